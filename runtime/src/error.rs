@@ -1,0 +1,117 @@
+//! The one error type, and MPI's error classes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::OnceLock;
+
+/// The result of a call into lull.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong. Each kind is one of MPI's error classes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A buffer is missing, too small, or overlaps another.
+    Buffer,
+    /// A count or length is not allowed.
+    Count,
+    /// A datatype is not allowed here.
+    Type,
+    /// A tag is out of range.
+    Tag,
+    /// A communicator is not allowed here.
+    Comm,
+    /// A rank is out of range.
+    Rank,
+    /// A root is out of range.
+    Root,
+    /// A group is not allowed here.
+    Group,
+    /// A reduction does not apply to the datatype.
+    Op,
+    /// The communicator lacks the topology, or the topology is inconsistent.
+    Topology,
+    /// The dimensions of a grid are not allowed.
+    Dims,
+    /// A request is not in a state that allows the call.
+    Request,
+    /// Some other argument is not allowed.
+    Arg,
+    /// A message is longer than the buffer that receives it.
+    Truncate,
+    /// Memory ran out.
+    NoMem,
+    /// The operation is not available.
+    Unsupported,
+    /// Anything else, such as a failed start-up.
+    Other,
+}
+
+/// A failed call. Its text names the operation, the rank, the host and the cause.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    operation: Option<&'static str>,
+    cause: Cow<'static, str>,
+}
+
+/// This process's rank in the world, once it is known.
+static WORLD_RANK: OnceLock<usize> = OnceLock::new();
+
+impl Error {
+    #[doc(hidden)]
+    #[cold]
+    pub fn new(kind: ErrorKind, cause: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Details { kind, operation: None, cause: cause.into() }))
+    }
+
+    /// Names the call that the user made, in place of any inner one.
+    #[doc(hidden)]
+    #[cold]
+    #[must_use]
+    pub fn during(mut self, operation: &'static str) -> Self {
+        self.0.operation = Some(operation);
+        self
+    }
+
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What went wrong, without the operation, rank and host.
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed on ", self.0.operation.unwrap_or("a call"))?;
+        if let Some(rank) = WORLD_RANK.get() {
+            write!(f, "rank {rank} on ")?;
+        }
+        write!(f, "{}: {}", nix::unistd::gethostname().unwrap_or_default().display(), self.0.cause)
+    }
+}
+
+/// The same text as `Display`, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Returns early with an error of the given kind and a formatted cause.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! fail {
+    ($kind:ident, $($cause:tt)+) => {
+        return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($cause)+)))
+    };
+}

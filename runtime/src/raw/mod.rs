@@ -1,0 +1,3 @@
+//! The untyped core under the safe API, the C library and MPI-IO.
+//!
+//! It is public for lull's own crates only, and may change in any release.

@@ -1,0 +1,111 @@
+//! The interface between lull's protocol and the transports that carry it.
+//!
+//! A transport moves *frames*, a fixed [`Header`] and a payload of any length, reliably and in order between
+//! each pair of peers. It never waits, and it knows nothing of tags, matching or flow control.
+
+use std::io;
+
+/// A process, numbered from 0 in the job's peer table.
+pub type Peer = usize;
+
+/// The part of a frame that the protocol reads. Transports carry it unchanged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header(pub [u64; 3]);
+
+/// The bytes of an outgoing frame, which need not be contiguous in memory.
+pub trait Payload {
+    /// The length in bytes.
+    fn size(&self) -> usize;
+
+    /// All the bytes, if they lie side by side.
+    fn contiguous(&self) -> Option<&[u8]>;
+
+    /// Fills `out` with the bytes from `offset` on.
+    fn copy_to(&self, offset: usize, out: &mut [u8]);
+}
+
+impl Payload for [u8] {
+    #[inline]
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        Some(self)
+    }
+
+    #[inline]
+    fn copy_to(&self, offset: usize, out: &mut [u8]) {
+        out.copy_from_slice(&self[offset..offset + out.len()]);
+    }
+}
+
+/// How far a transport has got with one frame. It starts as the default; only the transport interprets it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(pub usize);
+
+/// Takes the frames that arrive.
+///
+/// A frame comes as one call of [`begin`](Self::begin), then calls of [`more`](Self::more) or
+/// [`landed`](Self::landed) until its payload is whole. Frames of different peers may interleave.
+pub trait Sink {
+    /// A frame with `size` bytes of payload starts, and `first` holds the first of them, perhaps all or none.
+    fn begin(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]);
+
+    /// The next bytes of the peer's unfinished frame.
+    fn more(&mut self, peer: Peer, bytes: &[u8]);
+
+    /// Memory into which the next bytes of the peer's unfinished frame may be read directly.
+    /// It is never empty, and never longer than the rest of the frame.
+    fn landing(&mut self, peer: Peer) -> Option<&mut [u8]>;
+
+    /// The first `count` bytes of the latest [`landing`](Self::landing) are filled.
+    fn landed(&mut self, peer: Peer, count: usize);
+
+    /// Whether the sink would rather get further frames in a later poll, when it may have a place for them.
+    /// This is a hint, to be consulted only after something was delivered.
+    fn is_sated(&self) -> bool {
+        false
+    }
+}
+
+/// A link to a peer is lost for good, or could not be made.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach rank {peer}: {cause}")]
+pub struct LinkError {
+    /// The far end.
+    pub peer: Peer,
+    /// What happened and, where there is one, the cure.
+    pub cause: io::Error,
+}
+
+/// Moves frames between this process and other peers. No method waits.
+///
+/// To sleep: [`arm`](Self::arm), wait in the way that the transport documents unless it refused, then
+/// [`disarm`](Self::disarm). Another thread may send and poll while one is armed.
+pub trait Transport {
+    /// Sends as much of a frame as fits, and says whether all of it has gone. A frame that has gone is delivered
+    /// with no further call by the sender.
+    ///
+    /// After `false` the caller offers the same frame with the same cursor again, before any other frame for
+    /// that peer.
+    fn send<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        cursor: &mut Cursor,
+    ) -> Result<bool, LinkError>;
+
+    /// Delivers a bounded amount of what has arrived, favouring no peer for ever, and says whether anything
+    /// moved.
+    fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError>;
+
+    /// Asks to be woken when something arrives or an unfinished send can go on. Refuses, with `false`, if that
+    /// is so already; the transport is then not armed.
+    fn arm(&mut self) -> bool;
+
+    /// Withdraws the request of a successful [`arm`](Self::arm).
+    fn disarm(&mut self);
+}
