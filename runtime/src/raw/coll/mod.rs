@@ -1,0 +1,7 @@
+//! Collective operations.
+
+mod placement;
+mod port;
+
+pub use placement::Placement;
+pub use port::Port;
