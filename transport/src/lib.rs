@@ -3,6 +3,11 @@
 //! A transport moves *frames*, a fixed [`Header`] and a payload of any length, reliably and in order between
 //! each pair of peers. It never waits, and it knows nothing of tags, matching or flow control.
 
+#[cfg(feature = "testing")]
+pub mod conformance;
+#[cfg(feature = "testing")]
+pub mod sim;
+
 use std::io;
 
 /// A process, numbered from 0 in the job's peer table.
