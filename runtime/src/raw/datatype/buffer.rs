@@ -1,0 +1,176 @@
+//! A description of the memory that a message comes from or goes to.
+
+use std::ptr;
+use std::sync::Arc;
+
+use super::copy::Copier;
+use super::{Datatype, Layout, Repr};
+
+/// How much [`Buffer::copy_from`] moves at a time when both sides are scattered.
+const SCRATCH: usize = 8 << 10;
+
+/// Memory seen as a stream of packed bytes. It owns and borrows nothing: whoever moves bytes through it
+/// answers for the memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    base: *mut u8,
+    size: usize,
+    /// `None` when the bytes are all in one run at `base`.
+    layout: Option<Arc<Layout>>,
+}
+
+// SAFETY: only unsafe methods follow the pointer.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// No bytes.
+    pub const EMPTY: Self = Self::bytes(ptr::dangling_mut(), 0);
+
+    /// `len` bytes at `start`.
+    #[inline]
+    pub const fn bytes(start: *mut u8, len: usize) -> Self {
+        Self { base: start, size: len, layout: None }
+    }
+
+    /// `count` items of `datatype` at `base`, which is null if the datatype holds absolute addresses.
+    ///
+    /// A count that comes from a user must pass [`Datatype::size_of`] first.
+    #[inline]
+    pub fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Self {
+        match datatype.0 {
+            Repr::Predefined(basic) if !basic.has_padding() => Self::bytes(base, count * basic.size()),
+            _ => Self::laid_out(base, count, datatype.layout()),
+        }
+    }
+
+    fn laid_out(base: *mut u8, count: usize, layout: &Arc<Layout>) -> Self {
+        let size = count * layout.size;
+        match layout.plan.solid_at() {
+            _ if size == 0 => Self::bytes(base, 0),
+            Some(offset) if count == 1 || layout.extent == layout.size as isize => {
+                let start = base.expose_provenance().wrapping_add_signed(offset);
+                Self::bytes(ptr::with_exposed_provenance_mut(start), size)
+            }
+            _ => Self { base, size, layout: Some(layout.clone()) },
+        }
+    }
+
+    /// The number of packed bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Where the bytes start, if they are all in one run. May be null if there are none.
+    #[inline]
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        self.layout.is_none().then_some(self.base)
+    }
+
+    /// The first `size` packed bytes, or all of them if there are fewer.
+    #[inline]
+    #[must_use]
+    pub fn truncated(mut self, size: usize) -> Self {
+        self.size = self.size.min(size);
+        self
+    }
+
+    /// Fills `out` with the packed bytes from `offset` on.
+    ///
+    /// # Safety
+    /// The memory must be readable and not overlap `out`, and `offset + out.len()` is at most the size.
+    #[inline]
+    pub unsafe fn pack(&self, offset: usize, out: &mut [u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// Stores `bytes` as the packed bytes from `offset` on.
+    ///
+    /// # Safety
+    /// The memory must be writable and not overlap `bytes`, and `offset + bytes.len()` is at most the size.
+    #[inline]
+    pub unsafe fn unpack(&self, offset: usize, bytes: &[u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.unpack_raw(offset, bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// [`Self::pack`] into memory that may be uninitialised.
+    ///
+    /// # Safety
+    /// As for [`Self::pack`], and `out` has room for `len` bytes.
+    #[inline]
+    pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, len: usize) {
+        debug_assert!(offset + len <= self.size);
+        // SAFETY: the caller's promise. Copying no bytes allows any pointer.
+        unsafe {
+            match &self.layout {
+                None => ptr::copy_nonoverlapping(self.base.wrapping_add(offset), out, len),
+                Some(layout) => self.copy_scattered::<true>(layout, offset, out, len),
+            }
+        }
+    }
+
+    /// [`Self::unpack`] from a pointer.
+    ///
+    /// # Safety
+    /// As for [`Self::unpack`], and `bytes` holds `len` bytes.
+    #[inline]
+    pub unsafe fn unpack_raw(&self, offset: usize, bytes: *const u8, len: usize) {
+        debug_assert!(offset + len <= self.size);
+        // SAFETY: the caller's promise. Copying no bytes allows any pointer.
+        unsafe {
+            match &self.layout {
+                None => ptr::copy_nonoverlapping(bytes, self.base.wrapping_add(offset), len),
+                Some(layout) => self.copy_scattered::<false>(layout, offset, bytes.cast_mut(), len),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn copy_scattered<const PACK: bool>(
+        &self,
+        layout: &Layout,
+        from: usize,
+        stream: *mut u8,
+        len: usize,
+    ) {
+        // SAFETY: the walk shows `len` bytes of this buffer, which the caller vouches for.
+        let mut copier = unsafe { Copier::<PACK>::new(self.base, stream) };
+        layout.plan.walk_copies(0, layout.extent, from, len, &mut copier);
+    }
+
+    /// Copies all the packed bytes of `source` to the start of this buffer.
+    ///
+    /// # Safety
+    /// `source` must be readable, and this buffer writable and at least as large. They may overlap only if
+    /// both are contiguous.
+    #[inline]
+    pub unsafe fn copy_from(&self, source: &Self) {
+        debug_assert!(source.size <= self.size);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self.contiguous(), source.contiguous()) {
+                (Some(to), Some(from)) => ptr::copy(from, to, source.size),
+                (Some(to), None) => source.pack_raw(0, to, source.size),
+                (None, Some(from)) => self.unpack_raw(0, from, source.size),
+                (None, None) => self.copy_through_scratch(source),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn copy_through_scratch(&self, source: &Self) {
+        let mut scratch = std::mem::MaybeUninit::<[u8; SCRATCH]>::uninit();
+        for offset in (0..source.size).step_by(SCRATCH) {
+            let len = SCRATCH.min(source.size - offset);
+            // SAFETY: the promise made to `copy_from`; the scratch is read only where it was just filled.
+            unsafe {
+                source.pack_raw(offset, scratch.as_mut_ptr().cast(), len);
+                self.unpack_raw(offset, scratch.as_ptr().cast(), len);
+            }
+        }
+    }
+}

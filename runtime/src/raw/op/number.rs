@@ -1,0 +1,132 @@
+//! The arithmetic of each kind of number that a reduction can meet.
+
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+
+use rustc_apfloat::{Float, ieee};
+
+/// A value that can be added and multiplied. Every bit pattern is valid.
+pub(super) trait Ring: Copy {
+    /// Whether loops over it are worth vectorising.
+    const IS_NATIVE: bool;
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+}
+
+/// A number on the real line.
+pub(super) trait Scalar: Ring + PartialOrd {
+    fn is_true(self) -> bool;
+    fn from_bool(value: bool) -> Self;
+}
+
+macro_rules! native {
+    ($($number:ty),*: $add:path, $sub:path, $mul:path) => {$(
+        impl Ring for $number {
+            const IS_NATIVE: bool = size_of::<Self>() <= 8;
+            #[inline(always)]
+            fn add(self, other: Self) -> Self { $add(self, other) }
+            #[inline(always)]
+            fn sub(self, other: Self) -> Self { $sub(self, other) }
+            #[inline(always)]
+            fn mul(self, other: Self) -> Self { $mul(self, other) }
+        }
+
+        impl Scalar for $number {
+            #[inline(always)]
+            fn is_true(self) -> bool { self != 0 as Self }
+            #[inline(always)]
+            fn from_bool(value: bool) -> Self { u8::from(value) as Self }
+        }
+    )*};
+}
+
+native!(i8, i16, i32, i64, i128, u8, u16, u32, u64, u128: Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul);
+native!(f32, f64: std::ops::Add::add, std::ops::Sub::sub, std::ops::Mul::mul);
+
+/// A float that Rust lacks, stored as `Bits` and computed in software with IEEE rounding.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Soft<F, Bits>(Bits, PhantomData<F>);
+
+pub(super) type Half = Soft<ieee::Half, u16>;
+pub(super) type Brain = Soft<ieee::BFloat, u16>;
+pub(super) type Extended = Soft<ieee::X87DoubleExtended, u128>;
+pub(super) type Quad = Soft<ieee::Quad, u128>;
+
+pub(super) trait Storage: Copy + Into<u128> + TryFrom<u128> + Default {}
+impl Storage for u16 {}
+impl Storage for u128 {}
+
+impl<F: Float, Bits: Storage> Soft<F, Bits> {
+    /// Bits above the format's own are padding, and may hold anything.
+    fn get(self) -> F {
+        F::from_bits(self.0.into() & (u128::MAX >> (128 - F::BITS)))
+    }
+
+    fn new(value: F) -> Self {
+        Self(value.to_bits().try_into().unwrap_or_default(), PhantomData)
+    }
+}
+
+impl<F: Float, Bits: Storage> Ring for Soft<F, Bits> {
+    const IS_NATIVE: bool = false;
+
+    fn add(self, other: Self) -> Self {
+        Self::new((self.get() + other.get()).value)
+    }
+
+    fn sub(self, other: Self) -> Self {
+        Self::new((self.get() - other.get()).value)
+    }
+
+    fn mul(self, other: Self) -> Self {
+        Self::new((self.get() * other.get()).value)
+    }
+}
+
+impl<F: Float, Bits: Storage> PartialEq for Soft<F, Bits> {
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+impl<F: Float, Bits: Storage> PartialOrd for Soft<F, Bits> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        self.get().partial_cmp(&other.get())
+    }
+}
+
+impl<F: Float, Bits: Storage> Scalar for Soft<F, Bits> {
+    fn is_true(self) -> bool {
+        !self.get().is_zero()
+    }
+
+    fn from_bool(value: bool) -> Self {
+        Self::new(F::from_u128(value.into()).value)
+    }
+}
+
+/// A real part, then an imaginary one.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Complex<T>(T, T);
+
+impl<T: Ring> Ring for Complex<T> {
+    const IS_NATIVE: bool = T::IS_NATIVE;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(self.0.add(other.0), self.1.add(other.1))
+    }
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.sub(other.0), self.1.sub(other.1))
+    }
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        Self(self.0.mul(other.0).sub(self.1.mul(other.1)), self.0.mul(other.1).add(self.1.mul(other.0)))
+    }
+}
