@@ -35,6 +35,18 @@ pub enum ErrorKind {
     Dims,
     /// A request is not in a state that allows the call.
     Request,
+    /// An info object is not allowed here.
+    Info,
+    /// The key of a hint is empty or too long.
+    InfoKey,
+    /// The value of a hint is not allowed.
+    InfoValue,
+    /// There is no hint with the key.
+    InfoNoKey,
+    /// The key of an attribute is not allowed here.
+    Keyval,
+    /// A result does not fit the type that is to hold it.
+    ValueTooLarge,
     /// Some other argument is not allowed.
     Arg,
     /// A message is longer than the buffer that receives it.

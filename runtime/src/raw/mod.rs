@@ -2,8 +2,12 @@
 //!
 //! It is public for lull's own crates only, and may change in any release.
 
+pub mod attribute;
 pub mod datatype;
+pub mod info;
 pub mod op;
+pub mod user_errors;
 
 pub use datatype::{Buffer, Datatype, Predefined};
+pub use info::Info;
 pub use op::{Builtin, Op, Reducer};

@@ -1,0 +1,15 @@
+//! Writes the exported symbols for the functions declared under `src/chapters`.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+fn main() {
+    let api = lull_capi_generator::Api::read(Path::new("."));
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    fs::write(out.join("exports.rs"), api.exports()).expect("OUT_DIR is writable");
+    println!("cargo::rerun-if-changed=src");
+    println!("cargo::rerun-if-changed=missing");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi.so.12");
+    // `MPI_X` reaches `PMPI_X` by a direct jump. A full -Bsymbolic would break the exported variables.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions");
+}

@@ -1,0 +1,47 @@
+//! The Rust source of the exported symbols. It is kept thin, since there are some 1,400 of them.
+
+use crate::ctype::CType;
+use crate::{Api, Function, Missing};
+
+impl Api {
+    /// The text that `capi/src/exports.rs` includes.
+    pub fn exports(&self) -> String {
+        self.functions.iter().map(built).chain(self.missing.iter().map(missing)).collect()
+    }
+}
+
+fn built(function: &Function) -> String {
+    let Function { name, body, params, arguments, returns, .. } = function;
+    let subject = params.iter().find_map(|param| param.subject.as_deref()).unwrap_or("Subject::None");
+    let mut code = String::new();
+    for param in params.iter().filter(|param| param.required).map(|param| &param.name) {
+        code +=
+            &format!("if {param}.is_null() {{ return null_argument({name:?}, {subject}, c\"{param}\"); }}\n");
+    }
+    code += &format!("let boundary = Boundary({name:?});\n");
+    code += &format!("let outcome = {body}({});\nboundary.leave();\n", arguments.join(", "));
+    code += &match returns {
+        Some(_) => "outcome".to_owned(),
+        None => {
+            format!("match outcome {{ Ok(()) => 0, Err(why) => report({name:?}, {subject}, why.into()) }}")
+        }
+    };
+    let declared: Vec<_> =
+        params.iter().map(|param| format!("{}: {}", param.name, param.ctype.rust())).collect();
+    let passed: Vec<_> = params.iter().map(|param| param.name.as_str()).collect();
+    let returns = returns.as_ref().map_or("c_int".to_owned(), CType::rust);
+    pair(name, &format!("({}) -> {returns}", declared.join(", ")), &passed.join(", "), &code)
+}
+
+/// Callers clean up their arguments, so a function that reads none need not declare them.
+fn missing(Missing { name, .. }: &Missing) -> String {
+    pair(name, "() -> c_int", "", &format!("not_built({name:?})"))
+}
+
+/// A function under its profiling name, and under its plain name, which a tool may replace.
+fn pair(name: &str, signature: &str, passed: &str, code: &str) -> String {
+    let export = "#[unsafe(no_mangle)] pub unsafe extern \"C-unwind\" fn";
+    format!(
+        "{export} P{name}{signature} {{\n{code}\n}}\n{export} {name}{signature} {{ P{name}({passed}) }}\n"
+    )
+}

@@ -1,0 +1,50 @@
+//! Turns the C library's declarations into exported symbols, `mpi.h` and the coverage page.
+//!
+//! A declaration is a plain Rust function under `capi/src/chapters` whose name begins with `MPI`; the library's
+//! crate documentation gives the rules. This crate runs in build scripts, so it reports a mistake by panicking.
+
+mod ctype;
+mod exports;
+mod read;
+mod text;
+
+use ctype::CType;
+
+/// Everything that the C library offers.
+pub struct Api {
+    functions: Vec<Function>,
+    missing: Vec<Missing>,
+    /// Each constant's name and its C expression.
+    constants: Vec<(String, String)>,
+    header_template: String,
+}
+
+/// One C function: a declaration under one of its names, in one form and at one count width.
+struct Function {
+    name: String,
+    chapter: String,
+    /// The path of the Rust function.
+    body: String,
+    params: Vec<Param>,
+    /// The Rust expression for each argument of the body.
+    arguments: Vec<String>,
+    /// What it returns in place of an error code.
+    returns: Option<CType>,
+}
+
+/// One parameter of a C function.
+struct Param {
+    name: String,
+    ctype: CType,
+    /// Whether a null pointer is refused before the body runs.
+    required: bool,
+    /// An expression for the object whose error handler serves the call, if this parameter names one.
+    subject: Option<String>,
+}
+
+/// A standard function that is not built yet.
+struct Missing {
+    name: String,
+    chapter: String,
+    prototype: String,
+}

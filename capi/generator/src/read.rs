@@ -1,0 +1,216 @@
+//! Finds the declarations, parameter types and constants in the library's source.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use syn::{Expr, FnArg, ImplItem, Item, ItemConst, ItemFn, ItemImpl, Lit, LitStr, Pat, ReturnType, Type};
+
+use crate::ctype::{CType, split};
+use crate::{Api, Function, Missing, Param};
+
+impl Api {
+    /// Reads the package `lull-capi` in the folder `root`.
+    pub fn read(root: &Path) -> Self {
+        let source = root.join("src");
+        let (mut types, mut declarations, mut constants) = (Types::default(), Vec::new(), Vec::new());
+        for file in files(&source) {
+            // The compiler explains a syntax error better.
+            let Ok(parsed) = syn::parse_file(&contents(&file)) else { continue };
+            let relative = file.strip_prefix(&source).expect("found there").with_extension("");
+            let module: Vec<_> =
+                relative.iter().map(|part| part.display().to_string()).filter(|part| part != "mod").collect();
+            for item in parsed.items {
+                match item {
+                    Item::Impl(block) => types.learn(&block),
+                    Item::Const(item) if module[0] == "abi" => constants.extend(constant(&item)),
+                    Item::Fn(item)
+                        if module[0] == "chapters" && item.sig.ident.to_string().starts_with("MPI") =>
+                    {
+                        declarations.push((module.clone(), item));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let functions: Vec<_> =
+            declarations.iter().flat_map(|(module, item)| types.expand(module, item)).collect();
+        let mut missing: Vec<_> =
+            files(&root.join("missing")).iter().flat_map(|file| missing(file)).collect();
+        missing.retain(|listed| functions.iter().all(|built| built.name != listed.name));
+        Self { functions, missing, constants, header_template: contents(&root.join("mpi.h.in")) }
+    }
+}
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| {
+        path.is_dir() || path.extension().is_some_and(|ending| ending == "rs" || ending == "h")
+    });
+    paths.sort();
+    paths.into_iter().flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+fn contents(file: &Path) -> String {
+    fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
+}
+
+fn missing(file: &Path) -> Vec<Missing> {
+    let chapter = file.file_stem().unwrap_or_default().display().to_string();
+    let entry = |prototype: &str| {
+        let name = prototype.split_once('(')?.0.rsplit(' ').next()?.to_owned();
+        Some(Missing { name, chapter: chapter.clone(), prototype: prototype.to_owned() })
+    };
+    contents(file).lines().filter_map(entry).collect()
+}
+
+/// The name and C expression of an integer constant that belongs in the header.
+fn constant(item: &ItemConst) -> Option<(String, String)> {
+    fn value(expr: &Expr) -> Option<String> {
+        match expr {
+            Expr::Lit(syn::ExprLit { lit: Lit::Int(number), .. }) => {
+                Some(number.to_string().trim_end_matches("u32").replace('_', ""))
+            }
+            Expr::Unary(negated) => Some(format!("(-{})", value(&negated.expr)?)),
+            Expr::Cast(cast) => value(&cast.expr),
+            _ => None,
+        }
+    }
+    let (name, value) = (item.ident.to_string(), value(&item.expr)?);
+    let ctype = CType::of(&item.ty).filter(|_| name.starts_with("MPI"))?.declare("");
+    Some((name, if ctype == "int " { value } else { format!("(({}){value})", ctype.trim_end()) }))
+}
+
+/// The C types that implementations of `Kind` and `Pointer` name, by implementor and associated type.
+#[derive(Default)]
+struct Types(HashMap<(String, String), CType>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Blocking,
+    Immediate,
+    Persistent,
+}
+
+impl Types {
+    fn learn(&mut self, block: &ItemImpl) {
+        for item in &block.items {
+            if let ImplItem::Type(associated) = item
+                && let Some((implementor, _)) = split(&block.self_ty)
+                && let Some(ctype) = CType::of(&associated.ty)
+            {
+                self.0.insert((implementor, associated.ident.to_string()), ctype);
+            }
+        }
+    }
+
+    fn get(&self, implementor: &str, associated: &str) -> Option<CType> {
+        self.0.get(&(implementor.to_owned(), associated.to_owned())).cloned()
+    }
+
+    /// Every C function that one declaration stands for.
+    fn expand(&self, module: &[String], item: &ItemFn) -> Vec<Function> {
+        let name = item.sig.ident.to_string();
+        let build = |name: &str, form, large| self.function(module, item, name.to_owned(), form, large);
+        let mut forms = vec![(name.clone(), Form::Blocking)];
+        if parameters(item).any(|(_, ty)| split(ty).is_some_and(|(name, _)| name == "Form")) {
+            forms.push((format!("MPI_I{}", name["MPI_".len()..].to_lowercase()), Form::Immediate));
+            forms.push((format!("{name}_init"), Form::Persistent));
+        }
+        let mut functions = Vec::new();
+        for (name, form) in forms {
+            let (small, large) = (build(&name, form, false), build(&format!("{name}_c"), form, true));
+            let differs =
+                small.params.iter().zip(&large.params).any(|(a, b)| a.ctype.rust() != b.ctype.rust());
+            functions.push(small);
+            functions.extend(differs.then_some(large));
+        }
+        functions.extend(aliases(item).iter().map(|alias| build(alias, Form::Blocking, false)));
+        functions
+    }
+
+    fn function(&self, module: &[String], item: &ItemFn, name: String, form: Form, large: bool) -> Function {
+        let (mut params, mut arguments) = (Vec::new(), Vec::new());
+        for (param, ty) in parameters(item) {
+            let mut add = |param: &str, ty: &Type| {
+                let (param, argument) = self.param(param, ty, large).unwrap_or_else(|| {
+                    panic!("{name}: the type of the parameter `{param}` has no C spelling")
+                });
+                params.push(param);
+                argument
+            };
+            let mut implied = |param, ty| add(param, &syn::parse_str(ty).expect("a type"));
+            arguments.push(match (split(ty).is_some_and(|(name, _)| name == "Form"), form) {
+                (false, _) => add(&param, ty),
+                (true, Form::Blocking) => "Form::Blocking".to_owned(),
+                (true, Form::Immediate) => format!("Form::Immediate({})", implied("request", "Out<Request>")),
+                (true, Form::Persistent) => {
+                    let info = implied("info", "In<Info>");
+                    format!("Form::Persistent({info}, {})", implied("request", "Out<Request>"))
+                }
+            });
+        }
+        let returns = match &item.sig.output {
+            ReturnType::Type(_, ty) => CType::of(ty),
+            ReturnType::Default => panic!("{name} must return a Result or a C value"),
+        };
+        let body = format!("crate::{}::{}", module.join("::"), item.sig.ident);
+        Function { name, chapter: module[1].clone(), body, params, arguments, returns }
+    }
+
+    /// The C parameter, and the expression that wraps it for the body.
+    fn param(&self, name: &str, ty: &Type, large: bool) -> Option<(Param, String)> {
+        let param = |ctype| Param { name: name.to_owned(), ctype, required: false, subject: None };
+        if let Some(raw) = CType::of(ty) {
+            return Some((param(raw), name.to_owned()));
+        }
+        let (wrapper, kind) = split(ty)?;
+        let Some(kind) = kind else {
+            return Some((param(self.get(&wrapper, "Raw")?), format!("Pointer::new({name}, c\"{name}\")")));
+        };
+        let (kind, _) = split(kind)?;
+        let word = self.get(&kind, if large { "Large" } else { "Small" })?;
+        let has_handler = ["Comm", "File", "Win", "Session"].contains(&kind.as_str());
+        let subject = |handle: String| has_handler.then(|| format!("Subject::{kind}({handle})"));
+        let wrapped = format!("{wrapper}::new({name} as _, {large}, c\"{name}\")");
+        Some(match wrapper.as_str() {
+            "In" => {
+                let wrapped = format!("In::new({name} as _, c\"{name}\")");
+                (Param { subject: subject(name.to_owned()), ..param(word) }, wrapped)
+            }
+            "Out" => (Param { required: true, ..param(word.pointer(false)) }, wrapped),
+            "InOut" => {
+                let subject = subject(format!("if {name}.is_null() {{ 0 as _ }} else {{ *{name} }}"));
+                (Param { required: true, subject, ..param(word.pointer(false)) }, wrapped)
+            }
+            "Array" => (param(word.pointer(true)), wrapped),
+            "ArrayOut" => (param(word.pointer(false)), wrapped),
+            _ => return None,
+        })
+    }
+}
+
+fn parameters(item: &ItemFn) -> impl Iterator<Item = (String, &Type)> {
+    item.sig.inputs.iter().map(|input| {
+        if let FnArg::Typed(typed) = input
+            && let Pat::Ident(pattern) = &*typed.pat
+        {
+            return (pattern.ident.to_string().trim_start_matches('_').to_owned(), &*typed.ty);
+        }
+        panic!("{}: each parameter needs a plain name", item.sig.ident)
+    })
+}
+
+/// The names given by `#[doc(alias = "...")]`.
+fn aliases(item: &ItemFn) -> Vec<String> {
+    let mut names = Vec::new();
+    for attribute in item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc")) {
+        // Doc comments are `doc` attributes too, and fail to parse as a list.
+        let _ = attribute.parse_nested_meta(|entry| {
+            names.push(entry.value()?.parse::<LitStr>()?.value());
+            Ok(())
+        });
+    }
+    names
+}

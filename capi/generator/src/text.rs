@@ -1,0 +1,79 @@
+//! The header and the coverage page.
+
+use std::collections::BTreeMap;
+
+use crate::{Api, Function};
+
+impl Api {
+    /// The text of `mpi.h`.
+    pub fn header(&self) -> String {
+        let constants: String =
+            self.constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
+        let missing = self.missing.iter().map(|function| function.prototype.clone());
+        let functions: String = (self.functions.iter().map(prototype).chain(missing))
+            .map(|line| format!("{line}\n{}\n", line.replacen(" MPI", " PMPI", 1)))
+            .collect();
+        self.header_template.replace("@CONSTANTS@\n", &constants).replace("@FUNCTIONS@\n", &functions)
+    }
+
+    /// The text of `docs/coverage.md`.
+    pub fn coverage(&self) -> String {
+        let mut chapters = BTreeMap::<&str, [Vec<&str>; 2]>::new();
+        for function in self.functions.iter().filter(|function| function.name.starts_with("MPI_")) {
+            chapters.entry(&function.chapter).or_default()[0].push(&function.name);
+        }
+        for function in &self.missing {
+            chapters.entry(&function.chapter).or_default()[1].push(&function.name);
+        }
+        let total = |which: usize| chapters.values().map(|lists| lists[which].len()).sum::<usize>();
+        let mut page = format!(
+            "# Coverage of the C interface\n\n\
+             <!-- Generated: cargo run -p lull-capi-generator > docs/coverage.md -->\n\n\
+             Of the {} functions of MPI 5.0 in MPICH's ABI, {} are built and {} are missing. A missing function \
+             links and\nloads; calling it raises `MPI_ERR_UNSUPPORTED_OPERATION` with its name. Each function has its \
+             `PMPI_` twin.\n`[_c]` marks a function and its large-count form, which count as two.\n\n\
+             | Chapter | Built | Missing |\n|---|---|---|\n",
+            total(0) + total(1),
+            total(0),
+            total(1)
+        );
+        for (chapter, [built, missing]) in &chapters {
+            page += &format!("| {} | {} | {} |\n", title(chapter), built.len(), missing.len());
+        }
+        for (chapter, lists) in &chapters {
+            page += &format!("\n## {}\n", title(chapter));
+            for (label, names) in
+                ["Built", "Missing"].iter().zip(lists).filter(|(_, names)| !names.is_empty())
+            {
+                page += &format!("\n**{label}:**\n{}\n", listing(names));
+            }
+        }
+        page
+    }
+}
+
+fn prototype(function: &Function) -> String {
+    let mut params: Vec<_> = function.params.iter().map(|param| param.ctype.declare(&param.name)).collect();
+    // The standard's one variadic function, which reads only its fixed argument.
+    params.extend((function.name == "MPI_Pcontrol").then(|| "...".to_owned()));
+    let list = if params.is_empty() { "void".to_owned() } else { params.join(", ") };
+    let call = format!("{}({list});", function.name);
+    function.returns.as_ref().map_or_else(|| format!("int {call}"), |returns| returns.declare(&call))
+}
+
+fn title(chapter: &str) -> String {
+    match chapter {
+        "io" => "I/O".to_owned(),
+        _ => chapter[..1].to_uppercase() + &chapter[1..].replace('_', " "),
+    }
+}
+
+fn listing(names: &[&str]) -> String {
+    let has_large = |name: &str| names.contains(&format!("{name}_c").as_str());
+    let mut entries: Vec<_> =
+        (names.iter().filter(|name| !name.strip_suffix("_c").is_some_and(|n| names.contains(&n))))
+            .map(|name| format!("`{name}{}`", if has_large(name) { "[_c]" } else { "" }))
+            .collect();
+    entries.sort();
+    entries.chunks(4).map(|line| line.join(", ")).collect::<Vec<_>>().join(",\n")
+}

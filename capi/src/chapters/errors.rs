@@ -1,0 +1,80 @@
+//! Error handlers, classes, codes and strings.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lull_mpi::raw::user_errors::UserErrors;
+
+use crate::failure::code::{USER_ERRORS, class_of, text_of};
+use crate::prelude::*;
+
+/// The value of the attribute `MPI_LASTUSEDCODE`.
+pub static LAST_USED_CODE: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE);
+
+#[doc(alias = "MPI_Errhandler_create")]
+pub fn MPI_Comm_create_errhandler(
+    comm_errhandler_fn: Option<MPI_Comm_errhandler_function>,
+    errhandler: Out<Errhandler>,
+) -> Result<()> {
+    errhandler.set_raw(Errhandler::create(Class::Comm, comm_errhandler_fn)?)
+}
+
+pub fn MPI_Errhandler_free(errhandler: InOut<Errhandler>) -> Result<()> {
+    if let Errhandler::User(user) = errhandler.get()? {
+        user.take_back();
+    }
+    errhandler.set_raw(MPI_ERRHANDLER_NULL)
+}
+
+fn unknown(code: In<Int>) -> Error {
+    refuse(ErrorKind::Arg, code.name(), code.raw(), "a code that MPI returned or the program added")
+}
+
+pub fn MPI_Error_class(errorcode: In<Int>, errorclass: Out<Int>) -> Result<()> {
+    errorclass.set(class_of(errorcode.get()?).ok_or_else(|| unknown(errorcode))?)
+}
+
+pub fn MPI_Error_string(errorcode: In<Int>, string: TextOut, resultlen: Out<Natural>) -> Result<()> {
+    let text = text_of(errorcode.get()?).ok_or_else(|| unknown(errorcode))?;
+    resultlen.set(string.set(text, MPI_MAX_ERROR_STRING as usize)?)
+}
+
+fn change_classes<T>(change: impl FnOnce(&mut UserErrors) -> Result<T>) -> Result<T> {
+    let mut errors = lock(&USER_ERRORS);
+    let outcome = change(&mut errors);
+    LAST_USED_CODE.store(errors.last_class(), Relaxed);
+    outcome
+}
+
+pub fn MPI_Add_error_class(errorclass: Out<Int>) -> Result<()> {
+    errorclass.set(change_classes(|errors| errors.add(None))?)
+}
+
+pub fn MPI_Add_error_code(errorclass: In<Int>, errorcode: Out<Int>) -> Result<()> {
+    let class = errorclass.get()?;
+    if class_of(class) != Some(class) {
+        return Err(refuse(ErrorKind::Arg, errorclass.name(), class, "one of MPI's classes or an added one"));
+    }
+    errorcode.set(lock(&USER_ERRORS).add(Some(class))?)
+}
+
+pub fn MPI_Add_error_string(errorcode: In<Int>, string: Text) -> Result<()> {
+    let text = string.get()?.as_bytes();
+    if text.len() > MPI_MAX_ERROR_STRING as usize {
+        fail!(Arg, "string has {} bytes, but may have {MPI_MAX_ERROR_STRING}", text.len());
+    }
+    lock(&USER_ERRORS).set_text(errorcode.get()?, Some(text))
+}
+
+pub fn MPI_Remove_error_class(errorclass: In<Int>) -> Result<()> {
+    change_classes(|errors| errors.remove(errorclass.get()?, true))
+}
+
+pub fn MPI_Remove_error_code(errorcode: In<Int>) -> Result<()> {
+    lock(&USER_ERRORS).remove(errorcode.get()?, false)
+}
+
+pub fn MPI_Remove_error_string(errorcode: In<Int>) -> Result<()> {
+    lock(&USER_ERRORS).set_text(errorcode.get()?, None)
+}

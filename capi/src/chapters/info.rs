@@ -1,0 +1,88 @@
+//! Info objects.
+
+use std::os::unix::ffi::OsStrExt;
+
+use crate::prelude::*;
+
+pub fn MPI_Info_create(info: Out<Info>) -> Result<()> {
+    info.set(Info::new())
+}
+
+pub fn MPI_Info_dup(info: In<Info>, newinfo: Out<Info>) -> Result<()> {
+    let copy = lock(info.get()?).clone();
+    newinfo.set(copy)
+}
+
+pub fn MPI_Info_free(info: InOut<Info>) -> Result<()> {
+    info.free()
+}
+
+pub fn MPI_Info_set(info: In<Info>, key: Text, value: Text) -> Result<()> {
+    lock(info.get()?).set(key.get()?, value.get()?)
+}
+
+pub fn MPI_Info_delete(info: In<Info>, key: Text) -> Result<()> {
+    lock(info.get()?).delete(key.get()?)
+}
+
+/// Sets `flag`, and passes the value to `found` if there is one.
+fn look_up(
+    info: In<Info>,
+    key: Text,
+    flag: Out<Flag>,
+    found: impl FnOnce(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let (info, key) = (lock(info.get()?), key.get()?);
+    Info::check_key(key)?;
+    let value = info.get(key);
+    flag.set(value.is_some())?;
+    value.map_or(Ok(()), |value| found(value.as_bytes()))
+}
+
+pub fn MPI_Info_get(
+    info: In<Info>,
+    key: Text,
+    valuelen: In<Natural>,
+    value: TextOut,
+    flag: Out<Flag>,
+) -> Result<()> {
+    let room = valuelen.get()? + 1;
+    look_up(info, key, flag, |text| value.set(text, room).map(drop))
+}
+
+pub fn MPI_Info_get_string(
+    info: In<Info>,
+    key: Text,
+    buflen: InOut<Natural>,
+    value: TextOut,
+    flag: Out<Flag>,
+) -> Result<()> {
+    let room = buflen.get()?;
+    look_up(info, key, flag, |text| {
+        if room > 0 {
+            value.set(text, room)?;
+        }
+        buflen.set(text.len() + 1)
+    })
+}
+
+pub fn MPI_Info_get_valuelen(
+    info: In<Info>,
+    key: Text,
+    valuelen: Out<Natural>,
+    flag: Out<Flag>,
+) -> Result<()> {
+    look_up(info, key, flag, |text| valuelen.set(text.len()))
+}
+
+pub fn MPI_Info_get_nkeys(info: In<Info>, nkeys: Out<Natural>) -> Result<()> {
+    nkeys.set(lock(info.get()?).iter().len())
+}
+
+pub fn MPI_Info_get_nthkey(info: In<Info>, n: In<Natural>, key: TextOut) -> Result<()> {
+    let (info, n) = (lock(info.get()?), n.get()?);
+    let Some((found, _)) = info.iter().nth(n) else {
+        fail!(Arg, "n is {n}, but must be below {}, the number of keys", info.iter().len())
+    };
+    key.set(found.as_bytes(), Info::MAX_KEY + 1).map(drop)
+}

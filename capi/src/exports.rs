@@ -1,0 +1,8 @@
+//! The exported symbols, which the build script writes.
+
+#![allow(unsafe_op_in_unsafe_fn, unused_imports, clippy::all)]
+
+use crate::failure::{Boundary, not_built, null_argument, report};
+use crate::prelude::*;
+
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));

@@ -1,0 +1,130 @@
+//! Error codes, their classes and their texts.
+//!
+//! A code of the library is a class with a serial number above it. The messages of the latest codes are kept, so
+//! that `MPI_Error_string` can say which argument was wrong.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use lull_mpi::raw::user_errors::UserErrors;
+
+use crate::prelude::*;
+
+const MESSAGES_KEPT: usize = 256;
+
+static LATEST: Mutex<VecDeque<(c_int, String)>> = Mutex::new(VecDeque::new());
+
+pub static USER_ERRORS: Mutex<UserErrors> = Mutex::new(UserErrors::new(MPI_ERR_LASTCODE));
+
+/// A new code of `class` that stands for `message`.
+pub fn record(class: c_int, message: String) -> c_int {
+    let mut latest = lock(&LATEST);
+    let previous = latest.back().map_or(0, |(code, _)| code >> CLASS_BITS);
+    let code = (previous % (MPI_ERR_LASTCODE >> CLASS_BITS) + 1) << CLASS_BITS | class;
+    if latest.len() == MESSAGES_KEPT {
+        latest.pop_front();
+    }
+    latest.push_back((code, message));
+    code
+}
+
+/// The class of any valid code.
+pub fn class_of(code: c_int) -> Option<c_int> {
+    match code {
+        0..=MPI_ERR_LASTCODE => Some(code % (1 << CLASS_BITS)).filter(|&class| class <= LAST_CLASS),
+        _ => lock(&USER_ERRORS).class(code),
+    }
+}
+
+/// The text of any valid code.
+pub fn text_of(code: c_int) -> Option<Vec<u8>> {
+    if code > MPI_ERR_LASTCODE {
+        return lock(&USER_ERRORS).text(code).map(<[u8]>::to_vec);
+    }
+    let class = class_of(code)?;
+    let (name, meaning) = CLASSES
+        .iter()
+        .find(|row| row.0 == class)
+        .map_or(("MPI_ERR_UNKNOWN", "Unknown error"), |row| (row.1, row.3));
+    let message = lock(&LATEST).iter().find(|kept| kept.0 == code).map(|kept| format!("{} ({name})", kept.1));
+    Some(message.unwrap_or_else(|| meaning.to_owned()).into_bytes())
+}
+
+pub fn class_of_kind(kind: ErrorKind) -> c_int {
+    CLASSES.iter().find(|row| row.2 == Some(kind)).map_or(MPI_ERR_OTHER, |row| row.0)
+}
+
+macro_rules! classes {
+    (@kind) => { None };
+    (@kind $kind:ident) => { Some(ErrorKind::$kind) };
+    ($($class:ident $(= $kind:ident)?, $meaning:literal;)*) => {
+        &[$(($class, stringify!($class), classes!(@kind $($kind)?), $meaning)),*]
+    };
+}
+
+/// Each class, its name, the runtime's kind that maps to it, and its meaning.
+const CLASSES: &[(c_int, &str, Option<ErrorKind>, &str)] = classes! {
+    MPI_SUCCESS, "No error";
+    MPI_ERR_BUFFER = Buffer, "A buffer is not valid";
+    MPI_ERR_COUNT = Count, "A count is not valid";
+    MPI_ERR_TYPE = Type, "A datatype is not valid";
+    MPI_ERR_TAG = Tag, "A tag is not valid";
+    MPI_ERR_COMM = Comm, "A communicator is not valid";
+    MPI_ERR_RANK = Rank, "A rank is not valid";
+    MPI_ERR_ROOT = Root, "A root is not valid";
+    MPI_ERR_GROUP = Group, "A group is not valid";
+    MPI_ERR_OP = Op, "A reduction operation is not valid";
+    MPI_ERR_TOPOLOGY = Topology, "A topology is not valid";
+    MPI_ERR_DIMS = Dims, "A dimension is not valid";
+    MPI_ERR_ARG = Arg, "An argument is not valid";
+    MPI_ERR_UNKNOWN, "Unknown error";
+    MPI_ERR_TRUNCATE = Truncate, "A message was longer than its receive buffer";
+    MPI_ERR_OTHER = Other, "An error of no other class";
+    MPI_ERR_INTERN, "An internal error of the library";
+    MPI_ERR_IN_STATUS, "The error codes are in the statuses";
+    MPI_ERR_PENDING, "The request has neither failed nor completed";
+    MPI_ERR_REQUEST = Request, "A request is not valid";
+    MPI_ERR_ACCESS, "Permission to the file was denied";
+    MPI_ERR_AMODE, "The access mode is not valid";
+    MPI_ERR_BAD_FILE, "The file name is not valid";
+    MPI_ERR_CONVERSION, "A data conversion function failed";
+    MPI_ERR_DUP_DATAREP, "The data representation is already registered";
+    MPI_ERR_FILE_EXISTS, "The file exists";
+    MPI_ERR_FILE_IN_USE, "The file is in use";
+    MPI_ERR_FILE, "A file handle is not valid";
+    MPI_ERR_INFO = Info, "An info object is not valid";
+    MPI_ERR_INFO_KEY = InfoKey, "An info key is empty or too long";
+    MPI_ERR_INFO_VALUE = InfoValue, "An info value is not valid";
+    MPI_ERR_INFO_NOKEY = InfoNoKey, "The info object lacks the key";
+    MPI_ERR_IO, "Input or output failed";
+    MPI_ERR_NAME, "No service is published under the name";
+    MPI_ERR_NO_MEM = NoMem, "Memory ran out";
+    MPI_ERR_NOT_SAME, "The ranks' arguments to a collective call differ";
+    MPI_ERR_NO_SPACE, "The file system is full";
+    MPI_ERR_NO_SUCH_FILE, "The file does not exist";
+    MPI_ERR_PORT, "A port name is not valid";
+    MPI_ERR_QUOTA, "The disk quota is used up";
+    MPI_ERR_READ_ONLY, "The file or its file system is read-only";
+    MPI_ERR_SERVICE, "A service name is not valid";
+    MPI_ERR_SPAWN, "Processes could not be started";
+    MPI_ERR_UNSUPPORTED_DATAREP, "The data representation is not supported";
+    MPI_ERR_UNSUPPORTED_OPERATION = Unsupported, "The operation is not supported";
+    MPI_ERR_WIN, "A window is not valid";
+    MPI_ERR_BASE, "A base address is not valid";
+    MPI_ERR_LOCKTYPE, "A lock type is not valid";
+    MPI_ERR_KEYVAL = Keyval, "An attribute key is not valid";
+    MPI_ERR_RMA_CONFLICT, "Accesses to a window conflict";
+    MPI_ERR_RMA_SYNC, "One-sided calls are wrongly synchronised";
+    MPI_ERR_SIZE, "A size is not valid";
+    MPI_ERR_DISP, "A displacement is not valid";
+    MPI_ERR_ASSERT, "An assertion argument is not valid";
+    MPI_ERR_RMA_RANGE, "The target memory is outside the window";
+    MPI_ERR_RMA_ATTACH, "The memory cannot be attached";
+    MPI_ERR_RMA_SHARED, "The memory cannot be shared";
+    MPI_ERR_RMA_FLAVOR, "The window is of the wrong flavour";
+    MPI_ERR_SESSION, "A session is not valid";
+    MPI_ERR_PROC_ABORTED, "A peer has aborted";
+    MPI_ERR_VALUE_TOO_LARGE = ValueTooLarge, "A value is too large for its type";
+    MPI_ERR_ERRHANDLER, "An error handler is not valid";
+    MPI_ERR_ABI, "The call does not fit the binary interface";
+};

@@ -1,0 +1,144 @@
+//! The way from a failed call to its error handler, and the boundary that no panic crosses.
+
+pub mod code;
+
+use std::ffi::CStr;
+
+use crate::prelude::*;
+
+/// The object whose error handler serves a call.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    None,
+    Comm(MPI_Comm),
+}
+
+/// An error on its way to a handler. Most functions return the runtime's [`Error`], which converts to this.
+pub struct Failure(Box<Details>);
+
+struct Details {
+    error: Error,
+    /// The code to return, if it is not the one for the error's kind.
+    code: Option<c_int>,
+    subject: Option<Subject>,
+}
+
+impl From<Error> for Failure {
+    #[cold]
+    #[inline(never)]
+    fn from(error: Error) -> Self {
+        Self(Box::new(Details { error, code: None, subject: None }))
+    }
+}
+
+impl Failure {
+    /// Passes on the code that one of the program's callbacks returned.
+    pub fn from_callback(code: c_int, callback: &str) -> Result<(), Self> {
+        if code == MPI_SUCCESS {
+            return Ok(());
+        }
+        Err(Self::from(Error::new(ErrorKind::Other, format!("{callback} returned {code}"))).with_code(code))
+    }
+
+    #[must_use]
+    pub fn with_code(mut self, code: c_int) -> Self {
+        self.0.code = Some(code);
+        self
+    }
+
+    /// Names the object whose handler serves, when it is not among the call's arguments.
+    #[must_use]
+    pub fn on(mut self, subject: Subject) -> Self {
+        self.0.subject = Some(subject);
+        self
+    }
+
+    /// A code that stands for the failure.
+    pub fn code(&self, call: &'static str) -> c_int {
+        let Details { error, code, .. } = &*self.0;
+        code.unwrap_or_else(|| {
+            code::record(code::class_of_kind(error.kind()), error.clone().during(call).to_string())
+        })
+    }
+}
+
+/// Calls the error handler, and gives the code for the call to return.
+#[cold]
+#[inline(never)]
+pub fn report(call: &'static str, subject: Subject, failure: Failure) -> c_int {
+    let code = failure.code(call);
+    let Details { error, subject: named, .. } = *failure.0;
+    raise(named.unwrap_or(subject), code, &error.during(call).to_string());
+    code
+}
+
+/// Calls the error handler of `subject`.
+pub fn raise(subject: Subject, mut code: c_int, message: &str) {
+    let (handler, subject) = subject.handler();
+    match handler {
+        Errhandler::Return => {}
+        Errhandler::Fatal | Errhandler::Abort => {
+            let class = code::class_of(code).filter(|class| (1..=LAST_CLASS).contains(class));
+            abort(class.unwrap_or(MPI_ERR_OTHER), message)
+        }
+        // SAFETY: the program gave this callback for this type of handle.
+        Errhandler::User(user) => unsafe {
+            match subject {
+                Subject::Comm(mut comm) => (user.function)((&raw mut comm).cast(), &mut code),
+                Subject::None => unreachable!("a user's handler belongs to an object"),
+            }
+        },
+    }
+}
+
+impl Subject {
+    /// The handler, and the object that it belongs to.
+    fn handler(self) -> (Errhandler, Self) {
+        (Errhandler::Fatal, Self::None)
+    }
+}
+
+pub fn abort(code: c_int, message: &str) -> ! {
+    eprintln!("lull: {message}");
+    std::process::exit(code)
+}
+
+#[cold]
+#[inline(never)]
+pub fn null_argument(call: &'static str, subject: Subject, name: &'static CStr) -> c_int {
+    report(call, subject, null_pointer(name.into()).into())
+}
+
+#[cold]
+#[inline(never)]
+pub fn not_built(call: &'static str) -> c_int {
+    // The tool interface returns its errors, and never calls a handler.
+    if call.starts_with("MPI_T_") {
+        return code::record(MPI_T_ERR_NOT_SUPPORTED, format!("lull does not offer {call} yet"));
+    }
+    let error =
+        Error::new(ErrorKind::Unsupported, "lull does not offer this function yet; see docs/coverage.md");
+    report(call, Subject::None, error.into())
+}
+
+/// Stands around the body of each call. A panic means that the library's state cannot be trusted, so it ends the
+/// job; a C++ exception from a callback passes.
+pub struct Boundary(pub &'static str);
+
+impl Boundary {
+    #[inline(always)]
+    pub fn leave(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Boundary {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let error = Error::new(ErrorKind::Other, "the library panicked, which is a bug in lull");
+            abort(MPI_ERR_INTERN, &error.during(self.0).to_string());
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! lull's C library, with MPICH's ABI. Entry points convert their arguments, call the runtime and report; MPI's
+//! logic is not here.
+//!
+//! # Declaring a function
+//!
+//! A `pub fn` under [`chapters`] whose name begins with `MPI` is a declaration. The build script reads its signature
+//! and writes the `MPI_` and `PMPI_` symbols; the same reading yields `mpi.h` and the coverage page.
+//!
+//! ```ignore
+//! pub fn MPI_Comm_size(comm: In<Comm>, size: Out<Natural>) -> Result<()> {
+//!     size.set(comm.get()?.size())
+//! }
+//! ```
+//!
+//! - Parameters are the types of [`param`], or plain C types. They carry their name and are checked when they are
+//!   read, since many matter only on some ranks.
+//! - If a parameter is wider in MPI's large-count interface, as [`param::Count`] is, the function gets a `_c` form.
+//! - A last parameter of type `Form` adds the non-blocking and persistent forms of a collective.
+//! - `#[doc(alias = "MPI_Old_name")]` exports the function under that name too, with no `_c` form.
+//! - A function returns a C value, or a `Result` whose error goes to the handler of its first communicator or file.
+//!
+//! The standard's other functions are listed in `missing/`. They are exported too, and raise an error.
+//!
+//! # Safety
+//!
+//! The exported functions are `unsafe`: their callers promise what the MPI standard asks, namely that each pointer
+//! which matters is valid for as long as the operation needs it, and that no object is freed during a call that uses
+//! it. Only those functions can make the parameter types, which is why the types' methods are safe.
+
+#![allow(non_snake_case)]
+// Until the remaining chapters are declared.
+#![allow(dead_code, unused_imports)]
+
+mod abi;
+mod chapters;
+mod exports;
+mod failure;
+mod object;
+mod param;
+
+/// What a chapter needs.
+mod prelude {
+    pub use std::ffi::{c_char, c_double, c_int, c_void};
+
+    pub use lull_mpi::raw::{Buffer, Datatype, Info, Op};
+    pub use lull_mpi::{Error, ErrorKind, Result, fail};
+
+    pub use crate::abi::*;
+    pub use crate::failure::{Failure, Subject};
+    pub use crate::object::*;
+    pub use crate::param::*;
+}

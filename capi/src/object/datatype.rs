@@ -1,0 +1,132 @@
+//! Datatype handles.
+
+use std::fmt::Display;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lull_mpi::raw::Predefined;
+
+use crate::prelude::*;
+
+static DERIVED: Table<TypeObject> = Table::new(Class::Datatype);
+
+const CODES: usize = 128;
+#[allow(clippy::forget_non_drop)]
+static PREDEFINED: [Datatype; CODES] = {
+    let mut table = [const { Datatype::BYTE }; CODES];
+    let mut at = 0;
+    while at < Predefined::ALL.len() {
+        let which = Predefined::ALL[at];
+        std::mem::forget(std::mem::replace(&mut table[which as usize], Datatype::predefined(which)));
+        at += 1;
+    }
+    table
+};
+static PREDEFINED_LABELS: [Labels; CODES] = [const { Labels::new() }; CODES];
+
+struct TypeObject {
+    datatype: Datatype,
+    is_committed: AtomicBool,
+    labels: Labels,
+}
+
+fn derived(raw: i64, name: impl Display) -> Result<&'static TypeObject> {
+    DERIVED.get(raw).ok_or_else(|| DERIVED.refuse(raw, name, MPI_DATATYPE_NULL.into()))
+}
+
+#[inline(always)]
+fn predefined(raw: i64) -> Option<usize> {
+    predefined_datatype(raw as MPI_Datatype).map(|which| which as usize)
+}
+
+impl Kind for Datatype {
+    type Small = MPI_Datatype;
+    type Large = MPI_Datatype;
+    type Value = &'static Self;
+
+    #[inline]
+    fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
+        predefined(raw).map_or_else(|| Ok(&derived(raw, name)?.datatype), |code| Ok(&PREDEFINED[code]))
+    }
+}
+
+/// A derived datatype gets a new handle, which is not committed.
+impl Emit for Datatype {
+    type Given = Self;
+
+    fn emit(datatype: Self) -> Result<i64> {
+        Ok(i64::from(match datatype.as_predefined() {
+            Some(which) => datatype_handle(which),
+            None => {
+                DERIVED.insert(TypeObject { datatype, is_committed: false.into(), labels: Labels::new() })?
+            }
+        }))
+    }
+}
+
+impl In<Datatype> {
+    /// The datatype, which must be fit for communication.
+    #[inline(always)]
+    pub fn committed(self) -> Result<&'static Datatype> {
+        match predefined(self.raw()) {
+            Some(code) => Ok(&PREDEFINED[code]),
+            None => self.committed_derived(),
+        }
+    }
+
+    fn committed_derived(self) -> Result<&'static Datatype> {
+        let object = derived(self.raw(), self.name())?;
+        if !object.is_committed.load(Relaxed) {
+            fail!(Type, "{} is not committed; call MPI_Type_commit on it first", self.name());
+        }
+        Ok(&object.datatype)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        if predefined(self.raw()).is_none() {
+            derived(self.raw(), self.name())?.is_committed.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    pub fn labels(self) -> Result<&'static Labels> {
+        match predefined(self.raw()) {
+            Some(code) => Ok(&PREDEFINED_LABELS[code]),
+            None => Ok(&derived(self.raw(), self.name())?.labels),
+        }
+    }
+}
+
+impl Out<Datatype> {
+    /// Gives out `copy` with the attributes and the committed state of `original`.
+    pub fn set_duplicate(self, original: In<Datatype>, copy: Datatype) -> Result<(), Failure> {
+        let copy = In::<Datatype>::new(Datatype::emit(copy)?, c"newtype");
+        if original.committed().is_ok() {
+            copy.commit()?;
+        }
+        let copied =
+            original.labels()?.attributes.copy_to(original.raw(), &copy.labels()?.attributes, copy.raw());
+        if copied.is_err() {
+            DERIVED.remove(copy.raw());
+        }
+        self.set_raw(if copied.is_ok() { copy.raw() } else { MPI_DATATYPE_NULL.into() })?;
+        copied
+    }
+
+    /// Deletes the datatype's attributes and its handle.
+    pub fn free(self) -> Result<(), Failure> {
+        let datatype = self.input();
+        if let Some(which) = datatype.get()?.as_predefined() {
+            return Err(refuse(ErrorKind::Type, datatype.name(), which.name(), "a derived datatype").into());
+        }
+        datatype.labels()?.attributes.clear(datatype.raw())?;
+        DERIVED.remove(datatype.raw());
+        Ok(self.set_raw(MPI_DATATYPE_NULL)?)
+    }
+}
+
+/// Deletes the attributes of the predefined datatypes, at the end of the job.
+pub fn clear_predefined_datatypes() -> Result<(), Failure> {
+    let clear = |&which| PREDEFINED_LABELS[which as usize].attributes.clear(datatype_handle(which).into());
+    Predefined::ALL.iter().try_for_each(|which: &Predefined| clear(which))
+}

@@ -1,0 +1,101 @@
+//! Handles of reduction operations.
+
+use std::fmt::Display;
+
+use lull_mpi::raw::{Builtin, Reducer};
+
+use crate::prelude::*;
+
+static USER_OPS: Table<UserOp> = Table::new(Class::Op);
+
+#[derive(Clone, Copy)]
+pub struct UserOp {
+    pub function: UserFunction,
+    pub is_commutative: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum UserFunction {
+    Small(MPI_User_function),
+    Large(MPI_User_function_c),
+}
+
+/// What an `MPI_Op` stands for.
+#[derive(Clone, Copy)]
+pub enum OpObject {
+    Builtin(Builtin),
+    User(UserOp),
+}
+
+impl Kind for Op {
+    type Small = MPI_Op;
+    type Large = MPI_Op;
+    type Value = OpObject;
+
+    #[inline]
+    fn read(raw: i64, name: impl Display) -> Result<OpObject> {
+        (builtin_op(raw as MPI_Op).map(OpObject::Builtin))
+            .or_else(|| USER_OPS.get(raw).copied().map(OpObject::User))
+            .ok_or_else(|| USER_OPS.refuse(raw, name, MPI_OP_NULL.into()))
+    }
+}
+
+impl Emit for Op {
+    type Given = UserOp;
+
+    fn emit(op: UserOp) -> Result<i64> {
+        USER_OPS.insert(op).map(i64::from)
+    }
+}
+
+impl In<Op> {
+    /// The operation as it applies to `datatype` in a reduction.
+    #[inline]
+    pub fn bind(self, datatype: In<Datatype>) -> Result<Reducer> {
+        let op = match self.get()? {
+            OpObject::Builtin(which @ (Builtin::Replace | Builtin::NoOp)) => {
+                fail!(Op, "{} is {}, which is allowed only in one-sided calls", self.name(), which.name())
+            }
+            OpObject::Builtin(which) => Op::builtin(which),
+            OpObject::User(user) => user.for_datatype(datatype.raw() as MPI_Datatype),
+        };
+        op.bind(datatype.committed()?)
+    }
+}
+
+impl UserOp {
+    /// The callback is told the very handle that the program passed.
+    fn for_datatype(self, handle: MPI_Datatype) -> Op {
+        let max_count =
+            if let UserFunction::Small(_) = self.function { c_int::MAX as usize } else { usize::MAX };
+        Op::user(self.is_commutative, max_count, move |input, inout, count, _| {
+            let (input, inout, mut handle) = (input.cast_mut().cast(), inout.cast(), handle);
+            // SAFETY: the program gave this callback for this use, and the runtime passes `count` items.
+            unsafe {
+                match self.function {
+                    UserFunction::Small(function) => {
+                        function(input, inout, &mut (count as c_int), &mut handle)
+                    }
+                    UserFunction::Large(function) => {
+                        function(input, inout, &mut (count as MPI_Count), &mut handle)
+                    }
+                }
+            }
+        })
+    }
+}
+
+impl Out<Op> {
+    pub fn free(self) -> Result<()> {
+        if let OpObject::Builtin(which) = self.get()? {
+            return Err(refuse(
+                ErrorKind::Op,
+                self.input().name(),
+                which.name(),
+                "an operation that the program made",
+            ));
+        }
+        USER_OPS.remove(self.input().raw());
+        self.set_raw(MPI_OP_NULL)
+    }
+}

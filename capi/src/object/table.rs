@@ -1,0 +1,207 @@
+//! The tables behind handles.
+//!
+//! A handle is a negative `int`, unlike every null handle. From the top its bits are: a one, the table's number (4),
+//! the slot's generation (5) and the slot's index (22). A slot holds the handle that is live in it, so a look-up is two
+//! loads and a comparison, and a stale handle is refused until its slot has been reused 32 times.
+
+use std::alloc::{Layout, alloc_zeroed};
+use std::cell::UnsafeCell;
+use std::fmt::Display;
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use lull_mpi::{Error, ErrorKind, Result, fail};
+
+const INDEX_BITS: u32 = 22;
+const GENERATION_BITS: u32 = 5;
+const CHUNK: usize = 1 << 12;
+const CAPACITY: usize = 1 << INDEX_BITS;
+
+/// What a table holds. The numbers avoid 1, whose handles MPICH gives to predefined pairs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(dead_code)]
+pub enum Class {
+    Comm = 2,
+    Datatype,
+    Errhandler,
+    File,
+    Group,
+    Info,
+    Keyval,
+    Message,
+    Op,
+    Request,
+}
+
+/// Set when the program has promised to make one call at a time.
+static IS_SERIAL: AtomicBool = AtomicBool::new(false);
+
+/// Lets the table of requests, which is on the hot path, go without its lock.
+pub fn promise_serial_calls() {
+    IS_SERIAL.store(true, Relaxed);
+}
+
+/// Objects by handle. Slots never move, so a look-up takes no lock.
+pub struct Table<T> {
+    class: Class,
+    lock: Mutex<()>,
+    /// Guarded by `lock`.
+    vacant: UnsafeCell<Vacant>,
+    chunks: [AtomicPtr<Slot<T>>; CAPACITY / CHUNK],
+}
+
+struct Vacant {
+    /// The next handle of each slot that has been emptied.
+    emptied: Vec<i32>,
+    first_unused: usize,
+}
+
+struct Slot<T> {
+    /// Zero when there is no value. Its `Release` store pairs with the `Acquire` load in `slot`.
+    handle: AtomicI32,
+    value: UnsafeCell<MaybeUninit<T>>,
+}
+
+// SAFETY: `vacant` is guarded, and values are shared and moved between threads only as `T` allows.
+unsafe impl<T: Send + Sync> Sync for Table<T> {}
+
+impl<T> Table<T> {
+    pub const fn new(class: Class) -> Self {
+        Self {
+            class,
+            lock: Mutex::new(()),
+            vacant: UnsafeCell::new(Vacant { emptied: Vec::new(), first_unused: 0 }),
+            chunks: [const { AtomicPtr::new(std::ptr::null_mut()) }; CAPACITY / CHUNK],
+        }
+    }
+
+    #[inline]
+    pub fn insert(&self, value: T) -> Result<i32> {
+        self.insert_with(|_| value)
+    }
+
+    /// Adds a value that knows its own handle.
+    #[inline]
+    pub fn insert_with(&self, make: impl FnOnce(i32) -> T) -> Result<i32> {
+        let handle = self.with_vacant(|vacant| vacant.emptied.pop().map_or_else(|| self.grow(vacant), Ok))?;
+        let slot = self.place(handle).expect("a vacant handle has a chunk");
+        // SAFETY: the slot is empty, and its handle is this thread's alone.
+        unsafe { (*slot.value.get()).write(make(handle)) };
+        slot.handle.store(handle, Release);
+        Ok(handle)
+    }
+
+    /// The object. A program may not free it during the call that looks it up, and the reference must not outlive
+    /// that call.
+    #[inline(always)]
+    pub fn get(&self, handle: i64) -> Option<&T> {
+        // SAFETY: the slot is live, and stays so by the rule above.
+        self.slot(handle).map(|slot| unsafe { (*slot.value.get()).assume_init_ref() })
+    }
+
+    /// As [`Self::get`], for a kind of object that only one thread at a time may use.
+    #[inline(always)]
+    pub fn get_raw(&self, handle: i64) -> Option<*mut T> {
+        self.slot(handle).map(|slot| slot.value.get().cast())
+    }
+
+    #[inline]
+    pub fn remove(&self, handle: i64) -> Option<T> {
+        self.with_vacant(|vacant| {
+            let slot = self.slot(handle)?;
+            slot.handle.store(0, Relaxed);
+            let generations = ((1 << GENERATION_BITS) - 1) << INDEX_BITS;
+            let handle = handle as i32;
+            vacant.emptied.push(handle & !generations | handle.wrapping_add(1 << INDEX_BITS) & generations);
+            // SAFETY: the slot was live, and no one can reuse it before the lock is released.
+            Some(unsafe { (*slot.value.get()).assume_init_read() })
+        })
+    }
+
+    /// The error for a handle that is not in the table.
+    #[cold]
+    #[inline(never)]
+    pub fn refuse(&self, handle: i64, name: impl Display, null: i64) -> Error {
+        self.refusal(handle, &name, null)
+    }
+
+    fn refusal(&self, handle: i64, name: &dyn Display, null: i64) -> Error {
+        let (kind, noun, null_name) = match self.class {
+            Class::Comm => (ErrorKind::Comm, "a communicator", "MPI_COMM_NULL"),
+            Class::Datatype => (ErrorKind::Type, "a datatype", "MPI_DATATYPE_NULL"),
+            Class::Errhandler => (ErrorKind::Arg, "an error handler", "MPI_ERRHANDLER_NULL"),
+            Class::File => (ErrorKind::Arg, "an open file", "MPI_FILE_NULL"),
+            Class::Group => (ErrorKind::Group, "a group", "MPI_GROUP_NULL"),
+            Class::Info => (ErrorKind::Info, "an info object", "MPI_INFO_NULL"),
+            Class::Keyval => {
+                (ErrorKind::Keyval, "an attribute key that the program made", "MPI_KEYVAL_INVALID")
+            }
+            Class::Message => (ErrorKind::Request, "a matched message", "MPI_MESSAGE_NULL"),
+            Class::Op => (ErrorKind::Op, "an operation", "MPI_OP_NULL"),
+            Class::Request => (ErrorKind::Request, "a request", "MPI_REQUEST_NULL"),
+        };
+        let bits = handle as i32;
+        let was_ours = bits >> (INDEX_BITS + GENERATION_BITS)
+            == self.first_handle() >> (INDEX_BITS + GENERATION_BITS)
+            && bits as usize % CAPACITY < self.with_vacant(|vacant| vacant.first_unused);
+        let value = match handle {
+            _ if handle == null => null_name.to_owned(),
+            _ if was_ours => format!("{bits:#x}, which has been freed"),
+            _ => format!("{bits:#x}"),
+        };
+        crate::param::refuse(kind, name, value, noun)
+    }
+
+    fn first_handle(&self) -> i32 {
+        i32::MIN | (self.class as i32) << (INDEX_BITS + GENERATION_BITS)
+    }
+
+    #[inline(always)]
+    fn place(&self, handle: i32) -> Option<&Slot<T>> {
+        let index = handle as usize % CAPACITY;
+        let chunk = self.chunks[index / CHUNK].load(Acquire);
+        // SAFETY: a chunk has `CHUNK` slots, and is never freed.
+        (!chunk.is_null()).then(|| unsafe { &*chunk.add(index % CHUNK) })
+    }
+
+    #[inline(always)]
+    fn slot(&self, handle: i64) -> Option<&Slot<T>> {
+        self.place(handle as i32).filter(|slot| handle < 0 && i64::from(slot.handle.load(Acquire)) == handle)
+    }
+
+    #[cold]
+    fn grow(&self, vacant: &mut Vacant) -> Result<i32> {
+        let index = vacant.first_unused;
+        if index == CAPACITY {
+            fail!(
+                Other,
+                "all {CAPACITY} handles of type {:?} are in use; free those that are done with",
+                self.class
+            );
+        }
+        if index.is_multiple_of(CHUNK) {
+            // SAFETY: the layout is not empty. Zeros are empty slots, and cost no memory until they are used.
+            let chunk = unsafe { alloc_zeroed(Layout::new::<[Slot<T>; CHUNK]>()) };
+            if chunk.is_null() {
+                fail!(NoMem, "there is no memory for more handles of type {:?}", self.class);
+            }
+            self.chunks[index / CHUNK].store(chunk.cast(), Release);
+        }
+        vacant.first_unused += 1;
+        Ok(self.first_handle() | index as i32)
+    }
+
+    #[inline(always)]
+    fn with_vacant<R>(&self, change: impl FnOnce(&mut Vacant) -> R) -> R {
+        let _guard = (self.class != Class::Request || !IS_SERIAL.load(Relaxed)).then(|| lock(&self.lock));
+        // SAFETY: the lock is held, or the program makes one call at a time.
+        change(unsafe { &mut *self.vacant.get() })
+    }
+}
+
+/// A panic ends the job, so poison means nothing here.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

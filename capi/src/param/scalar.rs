@@ -1,0 +1,147 @@
+//! One integer or handle, going in or out.
+
+use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
+
+use lull_mpi::{Result, fail};
+
+use super::{Emit, Kind, Name, Word};
+use crate::abi::MPI_UNDEFINED;
+
+/// An argument passed by value.
+pub struct In<K> {
+    raw: i64,
+    name: Name,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K> Clone for In<K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K> Copy for In<K> {}
+
+impl<K: Kind> In<K> {
+    #[inline(always)]
+    pub fn new(raw: i64, name: &'static CStr) -> Self {
+        Self { raw, name: name.into(), kind: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Result<K::Value> {
+        K::read(self.raw, self.name)
+    }
+
+    /// The argument as it came, unchecked.
+    #[inline(always)]
+    pub fn raw(self) -> i64 {
+        self.raw
+    }
+
+    #[inline(always)]
+    pub fn name(self) -> Name {
+        self.name
+    }
+}
+
+/// A place for a result. Null is refused before the body runs.
+pub struct Out<K> {
+    pub(super) place: *mut c_void,
+    pub(super) name: Name,
+    pub(super) large: bool,
+    kind: PhantomData<fn() -> K>,
+}
+
+/// An [`Out`] that holds an argument too. If that is a communicator or a file, its error handler serves the call.
+pub type InOut<K> = Out<K>;
+
+impl<K> Clone for Out<K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K> Copy for Out<K> {}
+
+impl<K: Kind> Out<K> {
+    /// # Safety
+    /// `place` is valid for a `K::Large` if `large`, and otherwise for a `K::Small`.
+    #[inline(always)]
+    pub unsafe fn new(place: *mut c_void, large: bool, name: &'static CStr) -> Self {
+        Self { place, name: name.into(), large, kind: PhantomData }
+    }
+
+    /// The argument that the place holds.
+    #[inline(always)]
+    pub fn input(self) -> In<K> {
+        // SAFETY: the promise made to `new`.
+        let raw = unsafe {
+            if self.large {
+                self.place.cast::<K::Large>().read().widen()
+            } else {
+                self.place.cast::<K::Small>().read().widen()
+            }
+        };
+        In { raw, name: self.name, kind: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Result<K::Value> {
+        self.input().get()
+    }
+
+    #[inline(always)]
+    pub fn set(self, value: K::Given) -> Result<()>
+    where
+        K: Emit,
+    {
+        self.set_raw(K::emit(value)?)
+    }
+
+    /// Stores a constant, such as a null handle.
+    #[inline(always)]
+    pub fn set_raw(self, raw: impl Word) -> Result<()> {
+        let raw = raw.widen();
+        if self.store(raw).is_none() {
+            fail!(
+                ValueTooLarge,
+                "{} would be {raw}, which an int cannot hold; use the function's _c form",
+                self.name
+            );
+        }
+        Ok(())
+    }
+
+    /// Stores the value, or `MPI_UNDEFINED` if there is none or it does not fit.
+    pub fn set_or_undefined(self, value: Option<K::Given>) -> Result<()>
+    where
+        K: Emit,
+    {
+        match value.map(K::emit).transpose()?.and_then(|raw| self.store(raw)) {
+            Some(()) => Ok(()),
+            None => self.set_raw(MPI_UNDEFINED),
+        }
+    }
+
+    #[inline(always)]
+    fn store(self, raw: i64) -> Option<()> {
+        // SAFETY: the promise made to `new`.
+        unsafe {
+            if self.large {
+                self.place.cast::<K::Large>().write(Word::narrow(raw)?);
+            } else {
+                self.place.cast::<K::Small>().write(Word::narrow(raw)?);
+            }
+        }
+        Some(())
+    }
+
+    /// The place `index` elements on.
+    #[inline(always)]
+    pub(super) fn offset(self, index: usize) -> Self {
+        let width = if self.large { size_of::<K::Large>() } else { size_of::<K::Small>() };
+        Self { place: self.place.wrapping_byte_add(index * width), ..self }
+    }
+}

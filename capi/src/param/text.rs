@@ -1,0 +1,58 @@
+//! Strings.
+
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+
+use lull_mpi::Result;
+
+use super::{Name, Pointer, null_pointer};
+
+/// A string that the library reads.
+pub struct Text(*const c_char, Name);
+
+impl Pointer for Text {
+    type Raw = *const c_char;
+
+    unsafe fn new(raw: Self::Raw, name: &'static CStr) -> Self {
+        Self(raw, name.into())
+    }
+}
+
+impl Text {
+    pub fn get(&self) -> Result<&OsStr> {
+        if self.0.is_null() {
+            return Err(null_pointer(self.1));
+        }
+        // SAFETY: the promise made to `new`.
+        Ok(OsStr::from_bytes(unsafe { CStr::from_ptr(self.0) }.to_bytes()))
+    }
+}
+
+/// Room for a string.
+pub struct TextOut(*mut c_char, Name);
+
+impl Pointer for TextOut {
+    type Raw = *mut c_char;
+
+    unsafe fn new(raw: Self::Raw, name: &'static CStr) -> Self {
+        Self(raw, name.into())
+    }
+}
+
+impl TextOut {
+    /// Stores as much of `text` as fits in `room` bytes with a final zero, and gives its length. The standard must
+    /// promise that much room, which is at least 1.
+    pub fn set(&self, text: impl AsRef<[u8]>, room: usize) -> Result<usize> {
+        if self.0.is_null() {
+            return Err(null_pointer(self.1));
+        }
+        let text = text.as_ref();
+        let len = text.len().min(room - 1);
+        // SAFETY: the promise made to `new`.
+        unsafe {
+            self.0.copy_from(text.as_ptr().cast(), len);
+            self.0.add(len).write(0);
+        }
+        Ok(len)
+    }
+}

@@ -1,0 +1,78 @@
+//! Values that a user caches on a communicator or a datatype.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// The key of an attribute, which decides what copying and deleting its value mean.
+pub trait Keyval {
+    /// How the callbacks know the object.
+    type Owner: Copy;
+    /// How the callbacks fail.
+    type Error;
+
+    /// The value that a duplicate of `owner` gets, if any.
+    fn copy(&self, owner: Self::Owner, value: usize) -> Result<Option<usize>, Self::Error>;
+
+    /// Releases a value. If this fails, the attribute stays.
+    fn delete(&self, owner: Self::Owner, value: usize) -> Result<(), Self::Error>;
+}
+
+/// The attributes of one object, oldest first. Callbacks run with no lock held, so they may use these very attributes.
+pub struct Attributes<K>(Mutex<Vec<(Arc<K>, usize)>>);
+
+impl<K: Keyval> Attributes<K> {
+    /// None.
+    #[allow(clippy::new_without_default)]
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    /// The value under `key`.
+    pub fn get(&self, key: &Arc<K>) -> Option<usize> {
+        self.list().iter().find(|(held, _)| Arc::ptr_eq(held, key)).map(|(_, value)| *value)
+    }
+
+    /// Deletes the value under `key`, if there is one, and stores another.
+    pub fn set(&self, owner: K::Owner, key: Arc<K>, value: usize) -> Result<(), K::Error> {
+        self.delete(owner, &key)?;
+        self.list().push((key, value));
+        Ok(())
+    }
+
+    /// Deletes the value under `key`, if there is one.
+    pub fn delete(&self, owner: K::Owner, key: &Arc<K>) -> Result<(), K::Error> {
+        if let Some(value) = self.get(key) {
+            key.delete(owner, value)?;
+            self.list().retain(|(held, _)| !Arc::ptr_eq(held, key));
+        }
+        Ok(())
+    }
+
+    /// Deletes every value, newest first, and stops at a callback that fails.
+    pub fn clear(&self, owner: K::Owner) -> Result<(), K::Error> {
+        loop {
+            let Some((key, _)) = self.list().last().cloned() else { return Ok(()) };
+            self.delete(owner, &key)?;
+        }
+    }
+
+    /// Gives `duplicate`, the attributes of the new object `new_owner`, what each key's callback chooses.
+    /// If one fails, the copies made so far are deleted.
+    pub fn copy_to(&self, owner: K::Owner, duplicate: &Self, new_owner: K::Owner) -> Result<(), K::Error> {
+        let originals = self.list().clone();
+        for (key, value) in originals {
+            match key.copy(owner, value) {
+                Ok(copy) => duplicate.list().extend(copy.map(|copy| (key, copy))),
+                Err(error) => {
+                    // The first failure is the one to report.
+                    let _ = duplicate.clear(new_owner);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn list(&self) -> MutexGuard<'_, Vec<(Arc<K>, usize)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
