@@ -103,7 +103,7 @@ impl Buffer {
     /// As for [`Self::pack`], and `out` has room for `len` bytes.
     #[inline]
     pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, len: usize) {
-        debug_assert!(offset + len <= self.size);
+        debug_assert!(len == 0 || offset + len <= self.size);
         // SAFETY: the caller's promise. Copying no bytes allows any pointer.
         unsafe {
             match &self.layout {
@@ -119,7 +119,7 @@ impl Buffer {
     /// As for [`Self::unpack`], and `bytes` holds `len` bytes.
     #[inline]
     pub unsafe fn unpack_raw(&self, offset: usize, bytes: *const u8, len: usize) {
-        debug_assert!(offset + len <= self.size);
+        debug_assert!(len == 0 || offset + len <= self.size);
         // SAFETY: the caller's promise. Copying no bytes allows any pointer.
         unsafe {
             match &self.layout {

@@ -1,20 +1,43 @@
 //! Datatypes: what they hold, where its bytes lie, and how to move them.
+//!
+//! A [`Recipe`] is what the user asked for. Building it checks it and yields a type map (bounds, and a
+//! [`plan`] of the bytes), which a [`Buffer`] follows to pack and unpack.
 
+mod array;
 mod buffer;
+mod contents;
 mod copy;
+mod external;
+mod fortran;
 mod plan;
 mod predefined;
+mod recipe;
+mod runs;
+mod signature;
+#[cfg(test)]
+mod tests;
+mod typemap;
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+pub use array::{Distribution, GridAxis, Order, SubarrayAxis};
 pub use buffer::Buffer;
+pub use contents::{Combiner, Contents, Integer};
+pub use fortran::TypeClass;
 use plan::Plan;
 pub use predefined::Predefined;
 pub(crate) use predefined::{Class, Real};
+pub use recipe::{Field, Recipe, Unit};
+pub use runs::Stride;
+use signature::Signature;
+use typemap::TypeMap;
 
 use crate::{Result, fail};
+
+/// How deeply datatypes may nest. Walking and dropping them recurses.
+pub const MAX_DEPTH: usize = 2048;
 
 /// A datatype. It is immutable and ready for use; cloning shares it.
 #[derive(Clone)]
@@ -23,6 +46,18 @@ pub struct Datatype(Repr);
 #[derive(Clone)]
 enum Repr {
     Predefined(Predefined),
+    Derived(Arc<Derived>),
+}
+
+struct Derived {
+    recipe: Recipe,
+    /// Whether a large-count constructor made it, which changes how its contents are listed.
+    is_large: bool,
+    depth: usize,
+    lb: isize,
+    data: Range<isize>,
+    signature: Signature,
+    layout: Arc<Layout>,
 }
 
 /// What it takes to move an array of some datatype.
@@ -43,50 +78,87 @@ impl Datatype {
         Self(Repr::Predefined(which))
     }
 
-    /// Which predefined datatype this is, if it is not derived.
+    /// Builds a derived datatype.
+    pub fn derive(recipe: Recipe) -> Result<Self> {
+        Self::derive_with_counts(recipe, false)
+    }
+
+    /// [`Self::derive`], noting whether the request came through a large-count constructor.
+    pub fn derive_with_counts(recipe: Recipe, is_large: bool) -> Result<Self> {
+        let depth = 1 + recipe.ingredients().map(Self::depth).max().unwrap_or(0);
+        if depth > MAX_DEPTH {
+            fail!(Type, "datatypes nest at most {MAX_DEPTH} deep; list the pieces in one struct instead");
+        }
+        let map = recipe.type_map()?;
+        let signature = Signature::of(&recipe, map.size());
+        let (lb, data) = (map.lb(), map.data());
+        let layout = Arc::new(map.into_layout());
+        Ok(Self(Repr::Derived(Arc::new(Derived { recipe, is_large, depth, lb, data, signature, layout }))))
+    }
+
     #[inline]
-    pub fn as_predefined(&self) -> Option<Predefined> {
-        match self.0 {
-            Repr::Predefined(which) => Some(which),
+    fn either<'a, T>(
+        &'a self,
+        named: impl FnOnce(Predefined) -> T,
+        derived: impl FnOnce(&'a Derived) -> T,
+    ) -> T {
+        match &self.0 {
+            Repr::Predefined(which) => named(*which),
+            Repr::Derived(it) => derived(it),
         }
     }
 
-    /// The one predefined datatype that all the data is made of, if there is one.
-    pub fn element(&self) -> Option<Predefined> {
-        self.as_predefined()
+    fn depth(&self) -> usize {
+        self.either(|_| 0, |it| it.depth)
+    }
+
+    /// Which predefined datatype this is, if it is not derived.
+    #[inline]
+    pub fn as_predefined(&self) -> Option<Predefined> {
+        self.either(Some, |_| None)
+    }
+
+    /// How the datatype was built, if it is derived.
+    pub fn recipe(&self) -> Option<&Recipe> {
+        self.either(|_| None, |it| Some(&it.recipe))
+    }
+
+    /// Whether both are the same predefined datatype, or clones of one derived datatype.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Repr::Derived(a), Repr::Derived(b)) => Arc::ptr_eq(a, b),
+            _ => self.as_predefined() == other.as_predefined(),
+        }
     }
 
     /// Bytes of data in one item.
     #[inline]
     pub fn size(&self) -> usize {
-        let Repr::Predefined(which) = self.0;
-        which.size()
+        self.either(Predefined::size, |it| it.layout.size)
     }
 
     /// The lower bound.
     #[inline]
     pub fn lb(&self) -> isize {
-        0
+        self.either(|_| 0, |it| it.lb)
     }
 
     /// The distance between the items of an array. It may be negative.
     #[inline]
     pub fn extent(&self) -> isize {
-        let Repr::Predefined(which) = self.0;
-        which.extent() as isize
+        self.either(|which| which.extent() as isize, |it| it.layout.extent)
     }
 
     /// The offset of the lowest byte of data.
     #[inline]
     pub fn true_lb(&self) -> isize {
-        0
+        self.either(|_| 0, |it| it.data.start)
     }
 
     /// From the lowest byte of data to just past the highest.
     #[inline]
     pub fn true_extent(&self) -> isize {
-        let Repr::Predefined(which) = self.0;
-        which.true_extent() as isize
+        self.either(|which| which.true_extent() as isize, |it| it.data.end - it.data.start)
     }
 
     /// The packed size of `count` items, if that can be addressed.
@@ -110,23 +182,18 @@ impl Datatype {
     /// Whether an array of any length is one run of bytes, which starts at [`Self::true_lb`].
     #[inline]
     pub fn is_dense(&self) -> bool {
-        let Repr::Predefined(which) = self.0;
-        !which.has_padding()
+        self.either(
+            |which| !which.has_padding(),
+            |it| it.layout.plan.solid_at().is_some() && it.layout.extent == it.layout.size as isize,
+        )
     }
 
     fn layout(&self) -> &Arc<Layout> {
-        static LAYOUTS: [OnceLock<Arc<Layout>>; 128] = [const { OnceLock::new() }; 128];
-        let Repr::Predefined(which) = self.0;
-        LAYOUTS[which as usize].get_or_init(|| {
-            let plan = match which.pair() {
-                Some((value, index)) => {
-                    let index = Plan::solid(index.size()).shifted(self.extent() / 2);
-                    Plan::sequence([Plan::solid(value.size()), index].into_iter())
-                }
-                None => Plan::solid(which.size()),
-            };
-            Arc::new(Layout { plan, size: which.size(), extent: self.extent() })
-        })
+        static NAMED: [OnceLock<Arc<Layout>>; 128] = [const { OnceLock::new() }; 128];
+        self.either(
+            |which| NAMED[which as usize].get_or_init(|| Arc::new(TypeMap::predefined(which).into_layout())),
+            |it| &it.layout,
+        )
     }
 }
 
@@ -139,7 +206,11 @@ impl From<Predefined> for Datatype {
 
 impl fmt::Debug for Datatype {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Repr::Predefined(which) = self.0;
-        f.write_str(which.name())
+        match (self.as_predefined(), self.element()) {
+            (Some(which), _) => f.write_str(which.name()),
+            (None, Some(element)) => write!(f, "a derived datatype made of {}", element.name()),
+            (None, None) if self.size() == 0 => f.write_str("an empty derived datatype"),
+            (None, None) => f.write_str("a derived datatype that mixes several types"),
+        }
     }
 }

@@ -51,12 +51,6 @@ pub(super) trait Visitor {
             offset = offset.wrapping_add(stride);
         }
     }
-
-    /// Whether the walk may stop. It is asked now and then, so more runs may follow a `true`.
-    #[inline]
-    fn is_done(&self) -> bool {
-        false
-    }
 }
 
 /// `origin + index * stride`.
@@ -159,9 +153,6 @@ impl Plan {
             // An array of structs, without a call or a search for each.
             Shape::Runs(runs) => {
                 for index in 0..count {
-                    if to.is_done() {
-                        return;
-                    }
                     let (origin, mut start) = (step(first, index, stride), 0);
                     for run in runs.iter() {
                         to.run(origin.wrapping_add(run.offset), run.end - start);
@@ -171,9 +162,6 @@ impl Plan {
             }
             _ => {
                 for index in 0..count {
-                    if to.is_done() {
-                        return;
-                    }
                     self.walk(step(origin, index, stride), 0, self.size, to);
                 }
             }
@@ -190,7 +178,7 @@ impl Plan {
             Shape::Runs(runs) => {
                 let mut index = runs.partition_point(|run| run.end <= from);
                 let mut inside = from - index.checked_sub(1).map_or(0, |before| runs[before].end);
-                while at < end && !to.is_done() {
+                while at < end {
                     let run = runs[index];
                     let offset = origin.wrapping_add(run.offset).wrapping_add_unsigned(inside);
                     to.run(offset, run.end.min(end) - at);
@@ -199,7 +187,7 @@ impl Plan {
             }
             Shape::Parts(parts) => {
                 let mut index = parts.partition_point(|(_, part_end)| *part_end <= from);
-                while at < end && !to.is_done() {
+                while at < end {
                     let (part, part_end) = &parts[index];
                     part.walk(origin, at - (part_end - part.size), end.min(*part_end) - at, to);
                     (at, index) = (*part_end, index + 1);

@@ -3,6 +3,8 @@
 mod kernel;
 mod number;
 mod reducer;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,0 +1,121 @@
+//! The sequence of basic elements in a datatype, whatever their places.
+
+use super::{Datatype, Predefined, Recipe};
+
+/// A summary of a derived datatype's signature.
+pub(super) struct Signature {
+    /// The predefined type of all the data, if there is data and just one such type.
+    element: Option<Predefined>,
+    elements: usize,
+    external_size: usize,
+    alignment: usize,
+}
+
+impl Signature {
+    /// No sum overflows: each is at most `size`, or twice that for addresses on a 32-bit machine.
+    pub fn of(recipe: &Recipe, size: usize) -> Self {
+        let parts = || recipe.parts(size);
+        let first = parts().next().and_then(|(item, _)| item.element());
+        Self {
+            element: first.filter(|_| parts().all(|(item, _)| item.element() == first)),
+            elements: parts().map(|(item, count)| count * item.elements()).sum(),
+            external_size: parts().map(|(item, count)| count * item.external_size()).sum(),
+            alignment: parts().map(|(item, _)| item.alignment()).max().unwrap_or(1),
+        }
+    }
+}
+
+impl Datatype {
+    /// The one predefined datatype that all the data is made of, if there is one.
+    #[inline]
+    pub fn element(&self) -> Option<Predefined> {
+        self.either(Some, |it| it.signature.element)
+    }
+
+    /// The number of basic elements in one item. A pair has two.
+    pub fn elements(&self) -> usize {
+        self.either(|which| basics(which).count(), |it| it.signature.elements)
+    }
+
+    /// Bytes that one item takes in the `external32` representation.
+    pub fn external_size(&self) -> usize {
+        self.either(Predefined::external_size, |it| it.signature.external_size)
+    }
+
+    /// The strictest alignment among the elements.
+    pub fn alignment(&self) -> usize {
+        self.either(Predefined::alignment, |it| it.signature.alignment)
+    }
+
+    /// The number of basic elements in `bytes` packed bytes, unless they end inside one.
+    pub fn elements_in(&self, bytes: usize) -> Option<usize> {
+        let (elements, left_over) = self.measure(bytes, Self::size, Self::elements);
+        (left_over == 0).then_some(elements)
+    }
+
+    /// The packed size of the first `elements` basic elements of an array, if that can be addressed.
+    pub fn size_of_elements(&self, elements: usize) -> Option<usize> {
+        let (bytes, left_over) = self.measure(elements, Self::elements, Self::size);
+        (left_over == 0 && isize::try_from(bytes).is_ok()).then_some(bytes)
+    }
+
+    /// The packed size of the whole elements among `bytes` bytes of `external32` data.
+    pub fn size_of_external(&self, bytes: usize) -> usize {
+        self.measure(bytes, Self::external_size, Self::size).0
+    }
+
+    /// Takes whole elements from the start of an array until `amount`, measured by `given`, is used up.
+    /// Returns how much they are by `wanted`, and what is left of `amount`.
+    fn measure(
+        &self,
+        mut amount: usize,
+        given: fn(&Self) -> usize,
+        wanted: fn(&Self) -> usize,
+    ) -> (usize, usize) {
+        let mut total = 0usize;
+        let mut parts = vec![(self.clone(), usize::MAX)].into_iter();
+        while let Some((item, count)) = parts.next() {
+            let Some(whole) = amount.checked_div(given(&item)).map(|whole| whole.min(count)) else { break };
+            total = total.saturating_add(whole.saturating_mul(wanted(&item)));
+            amount -= whole * given(&item);
+            if amount == 0 {
+                break;
+            }
+            if whole < count {
+                parts = item.parts().into_iter();
+            }
+        }
+        (total, amount)
+    }
+
+    /// What one item consists of. Nothing, if it is a basic element.
+    fn parts(&self) -> Vec<(Self, usize)> {
+        self.either(
+            |which| which.pair().into_iter().flat_map(|(a, b)| [(a.into(), 1), (b.into(), 1)]).collect(),
+            |it| it.recipe.parts(self.size()).map(|(item, count)| (item.clone(), count)).collect(),
+        )
+    }
+
+    /// Calls `visit(basic, how_many)` for the elements of `count` items, in order.
+    pub(super) fn for_each_element(&self, count: usize, visit: &mut impl FnMut(Predefined, usize)) {
+        match (self.element(), self.recipe()) {
+            _ if self.size() == 0 => {}
+            (Some(basic), _) if basic.pair().is_none() => visit(basic, count * self.elements()),
+            (Some(pair), _) => {
+                (0..count * self.elements() / 2).flat_map(|_| basics(pair)).for_each(|basic| visit(basic, 1));
+            }
+            (None, recipe) => {
+                for (item, many) in
+                    recipe.iter().flat_map(|it| (0..count).flat_map(|_| it.parts(self.size())))
+                {
+                    item.for_each_element(many, visit);
+                }
+            }
+        }
+    }
+}
+
+fn basics(which: Predefined) -> impl Iterator<Item = Predefined> {
+    let both = which.pair().map_or([Some(which), None], |(value, index)| [Some(value), Some(index)]);
+    both.into_iter().flatten().filter(|basic| basic.size() > 0)
+}
