@@ -28,7 +28,7 @@ impl Api {
         let total = |which: usize| chapters.values().map(|lists| lists[which].len()).sum::<usize>();
         let mut page = format!(
             "# Coverage of the C interface\n\n\
-             <!-- Generated: cargo run -p lull-capi-generator > docs/coverage.md -->\n\n\
+             <!-- Generated: cargo run -p lull-capi-generator --example coverage > docs/coverage.md -->\n\n\
              Of the {} functions of MPI 5.0 in MPICH's ABI, {} are built and {} are missing. A missing function \
              links and\nloads; calling it raises `MPI_ERR_UNSUPPORTED_OPERATION` with its name. Each function has its \
              `PMPI_` twin.\n`[_c]` marks a function and its large-count form, which count as two.\n\n\
