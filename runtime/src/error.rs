@@ -51,6 +51,36 @@ pub enum ErrorKind {
     Arg,
     /// A message is longer than the buffer that receives it.
     Truncate,
+    /// Permission to a file was denied.
+    Access,
+    /// The mode in which to open a file is inconsistent.
+    AccessMode,
+    /// A path cannot name a file.
+    BadFileName,
+    /// A function that converts data for a file failed.
+    Conversion,
+    /// A data representation of that name exists already.
+    DuplicateDatarep,
+    /// A file that was to be new exists already.
+    FileExists,
+    /// A file is in use.
+    FileInUse,
+    /// A file handle is not allowed here.
+    File,
+    /// Reading or writing a file failed.
+    Io,
+    /// The ranks gave a collective call arguments that must agree, and do not.
+    NotSame,
+    /// The file system is full.
+    NoSpace,
+    /// A file does not exist.
+    NoSuchFile,
+    /// The disk quota is used up.
+    Quota,
+    /// A file or its file system is read-only.
+    ReadOnly,
+    /// A data representation is not known.
+    UnsupportedDatarep,
     /// Memory ran out.
     NoMem,
     /// The operation is not available.

@@ -3,5 +3,6 @@
 // The standard fixes the signatures.
 #![allow(clippy::too_many_arguments)]
 
+pub mod datatypes;
 pub mod errors;
 pub mod info;

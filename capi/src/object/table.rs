@@ -132,7 +132,7 @@ impl<T> Table<T> {
             Class::Comm => (ErrorKind::Comm, "a communicator", "MPI_COMM_NULL"),
             Class::Datatype => (ErrorKind::Type, "a datatype", "MPI_DATATYPE_NULL"),
             Class::Errhandler => (ErrorKind::Arg, "an error handler", "MPI_ERRHANDLER_NULL"),
-            Class::File => (ErrorKind::Arg, "an open file", "MPI_FILE_NULL"),
+            Class::File => (ErrorKind::File, "an open file", "MPI_FILE_NULL"),
             Class::Group => (ErrorKind::Group, "a group", "MPI_GROUP_NULL"),
             Class::Info => (ErrorKind::Info, "an info object", "MPI_INFO_NULL"),
             Class::Keyval => {

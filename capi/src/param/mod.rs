@@ -9,6 +9,7 @@
 
 mod array;
 mod buffer;
+mod choice;
 mod number;
 mod scalar;
 mod status;
@@ -19,6 +20,7 @@ use std::fmt;
 
 pub use array::*;
 pub use buffer::*;
+pub use choice::*;
 use lull_mpi::{Error, ErrorKind, Result};
 pub use number::*;
 pub use scalar::*;

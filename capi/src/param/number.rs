@@ -83,6 +83,20 @@ impl Kind for Count {
     }
 }
 
+/// A length or position within a datatype, in items.
+pub enum Size {}
+
+impl Kind for Size {
+    type Small = c_int;
+    type Large = MPI_Count;
+    type Value = usize;
+
+    #[inline(always)]
+    fn read(raw: i64, name: impl Display) -> Result<usize> {
+        not_negative(raw, name, ErrorKind::Arg)
+    }
+}
+
 /// A signed number of items.
 pub enum Stride {}
 

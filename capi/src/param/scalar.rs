@@ -73,6 +73,11 @@ impl<K: Kind> Out<K> {
         Self { place, name: name.into(), large, kind: PhantomData }
     }
 
+    /// Whether the call is a large-count form.
+    pub fn is_large(self) -> bool {
+        self.large
+    }
+
     /// The argument that the place holds.
     #[inline(always)]
     pub fn input(self) -> In<K> {
