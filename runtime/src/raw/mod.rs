@@ -3,6 +3,7 @@
 //! It is public for lull's own crates only, and may change in any release.
 
 pub mod attribute;
+pub mod coll;
 pub mod datatype;
 pub mod info;
 pub mod op;

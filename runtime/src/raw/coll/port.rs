@@ -2,7 +2,7 @@
 
 use super::Placement;
 use crate::Result;
-use crate::raw::datatype::Buffer;
+use crate::raw::Buffer;
 
 /// One collective call on one communicator.
 ///

@@ -1,0 +1,138 @@
+//! Allreduce. Costs are for p ranks and m bytes.
+//!
+//! Each element is either combined on one rank and copied, or combined in one order on all ranks. So every rank
+//! gets the same bits, and the order depends on nothing but the call and the placement.
+
+use std::ops::Range;
+
+use super::blocks::{Blocks, filled, share};
+use super::reduction::{Place, Reduction, SEGMENT, SLICE};
+use super::registry::Allreduce;
+use super::team::Team;
+use super::tree::Tree;
+use super::{Port, allgather, broadcast, reduce, reduce_scatter};
+use crate::Result;
+
+pub(super) async fn run<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()> {
+    let Some(hosts) = team.hierarchy::<Allreduce>(job.size(), job.is_commutative()) else {
+        return level(team, job).await;
+    };
+    team.enter_host(hosts, 0);
+    reduce::level(team, job, 0).await?;
+    if team.enter_leaders(hosts, 0).is_some() {
+        level(team, Reduction { input: job.output, ..job }).await?;
+    }
+    team.enter_host(hosts, 0);
+    broadcast::level(team, &job.whole(job.output), 0).await?;
+    team.enter_all();
+    Ok(())
+}
+
+async fn level<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()> {
+    if team.size == 1 {
+        job.copy(team, job.input, job.output, job.count);
+        return Ok(());
+    }
+    let algorithm = team.choose(job.size(), job.is_commutative());
+    let limit = match algorithm {
+        Allreduce::Doubling | Allreduce::Root => SLICE,
+        Allreduce::Flat => SEGMENT / team.size,
+        Allreduce::Halving | Allreduce::Direct => SEGMENT.min(SLICE * team.size),
+        Allreduce::Ring => SLICE * team.size,
+    };
+    for part in job.segments(limit) {
+        match algorithm {
+            Allreduce::Doubling => butterfly(team, part, false).await?,
+            Allreduce::Halving => butterfly(team, part, true).await?,
+            // One round, in which each rank receives and combines (p - 1)·m bytes.
+            Allreduce::Flat => reduce_scatter::direct(team, part, |_| 0..part.count, part.output).await?,
+            // Two rounds of p - 1 messages in all.
+            Allreduce::Root => {
+                reduce::up_tree(team, part, Tree::linear(team.rank, team.size, 0)).await?;
+                broadcast::linear(team, &part.whole(part.output), 0).await;
+            }
+            Allreduce::Direct => direct(team, part).await?,
+            Allreduce::Ring => ring(team, part).await?,
+        }
+    }
+    Ok(())
+}
+
+/// Partners at distances 1, 2, 4... combine what they hold.
+///
+/// Without `halve`, that is log p rounds of m bytes. With it, partners share the work between them and retrace
+/// their steps to collect the results: 2·log p rounds, and 2·m bytes in all. Unless p is a power of two, some
+/// ranks first hand their input to a neighbour, for two more rounds of m bytes.
+async fn butterfly<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>, halve: bool) -> Result<()> {
+    let (rank, levels) = (team.rank, team.size.ilog2());
+    let pairs = team.size - (1 << levels);
+    let paired = rank < 2 * pairs;
+    if paired && rank % 2 == 0 {
+        team.send(rank + 1, job.whole(job.input)).await;
+        team.receive(rank + 1, job.whole(job.output)).await;
+        return Ok(());
+    }
+    let slots = job.slots(1, if halve && !paired { job.count.div_ceil(2) } else { job.count })?;
+    let theirs = slots.get(0);
+    let mut partial: Place = job.input;
+    if paired {
+        team.receive(rank - 1, job.whole(theirs)).await;
+        job.combine(theirs, partial, job.output, job.count);
+        partial = job.output;
+    }
+    let seat = if paired { rank / 2 } else { rank - pairs };
+    let partner = |level: u32| match seat ^ (1 << level) {
+        other if other < pairs => 2 * other + 1,
+        other => other + pairs,
+    };
+    for level in 0..levels {
+        let peer = partner(level);
+        let (kept, given) = if halve { halves(job.count, seat, level) } else { (0..job.count, 0..job.count) };
+        team.shift(peer, job.buffer(partial, given), peer, job.buffer(theirs, 0..kept.len())).await;
+        job.merge(
+            job.at(partial, kept.start),
+            theirs,
+            rank < peer,
+            job.at(job.output, kept.start),
+            kept.len(),
+        );
+        partial = job.output;
+    }
+    for level in (0..if halve { levels } else { 0 }).rev() {
+        let (peer, (kept, given)) = (partner(level), halves(job.count, seat, level));
+        team.shift(peer, job.buffer(job.output, kept), peer, job.buffer(job.output, given)).await;
+    }
+    if paired {
+        team.send(rank - 1, job.whole(job.output)).await;
+    }
+    Ok(())
+}
+
+/// The elements that a seat keeps at a level of the butterfly, and those that it gives to its partner.
+fn halves(count: usize, seat: usize, level: u32) -> (Range<usize>, Range<usize>) {
+    (0..=level).fold((0..count, 0..0), |(held, _), level| {
+        let middle = held.start.midpoint(held.end);
+        let (low, high) = (held.start..middle, middle..held.end);
+        if seat >> level & 1 == 0 { (low, high) } else { (high, low) }
+    })
+}
+
+/// Two rounds of p - 1 messages a rank, and 2·m bytes in all.
+async fn direct<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()> {
+    let (rank, size) = (team.rank, team.size);
+    let slice = move |rank| share(job.count, size, rank);
+    reduce_scatter::direct(team, job, slice, job.at(job.output, slice(rank).start)).await?;
+    let result = |rank| filled(job.buffer(job.output, slice(rank)));
+    team.exchange(|_| result(rank), result).await;
+    Ok(())
+}
+
+/// 2·(p - 1) rounds between neighbours, and 2·m bytes in all.
+async fn ring<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()> {
+    let size = team.size;
+    let slice = move |rank| share(job.count, size, rank);
+    let sum = job.at(job.output, slice(team.rank).start);
+    reduce_scatter::ring(team, job, slice, job.count.div_ceil(size), sum).await?;
+    allgather::ring(team, Blocks::Split(job.output, job.count, job.reducer.datatype(), size)).await;
+    Ok(())
+}
