@@ -1,0 +1,162 @@
+//! How a rank is told of news: a knock for a ring that it does not watch, a ring of its bell when it sleeps.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_utils::CachePadded;
+
+use crate::Segment;
+use crate::sys::{AtomicU32, AtomicU64, BellSocket, Futex, fence};
+
+/// Bits of the mark, which is zero while the rank is awake.
+const ASLEEP: u32 = 1;
+const ON_SOCKET: u32 = 2;
+const WANTS_SPACE: u32 = 4;
+
+const KNOCK_WORDS: usize = if cfg!(loom) { 1 } else { 64 };
+
+/// The part of a segment through which one rank is reached.
+#[repr(C)]
+#[cfg_attr(loom, derive(Default))]
+pub struct Station {
+    mark: CachePadded<Futex>,
+    /// A bit for each word of `knocks` that may have one set, so that an idle poll reads one word.
+    knocked_words: CachePadded<AtomicU64>,
+    /// A bit for each sender that filled a ring which was not watched.
+    knocks: [AtomicU64; KNOCK_WORDS],
+    socket_name: AtomicU64,
+    claimed: AtomicU32,
+}
+
+impl Station {
+    /// Says whether the caller is the first to take this place.
+    pub fn claim(&self) -> bool {
+        self.claimed.swap(1, Relaxed) == 0
+    }
+
+    pub fn knock(&self, sender: usize) {
+        // Both pair with the swaps in `take_knocks`.
+        self.knocks[sender / 64].fetch_or(1 << (sender % 64), Release);
+        self.knocked_words.fetch_or(1 << (sender / 64), Release);
+    }
+
+    #[inline]
+    pub fn has_knocks(&self) -> bool {
+        self.knocked_words.load(Relaxed) != 0
+    }
+
+    pub fn take_knocks(&self, mut each: impl FnMut(usize)) {
+        for word in set_bits(self.knocked_words.swap(0, Acquire)) {
+            set_bits(self.knocks[word].swap(0, Acquire)).for_each(|bit| each(word * 64 + bit));
+        }
+    }
+
+    /// Wakes the rank if it sleeps. The caller has stored its news and fenced.
+    #[inline]
+    pub fn wake(&self, segment: &Segment) {
+        if self.mark.word.load(Relaxed) != 0 {
+            self.clear_mark_and_ring(segment);
+        }
+    }
+
+    /// Wakes the rank if it sleeps with a send unfinished. The caller has freed space and fenced.
+    #[inline]
+    pub fn wake_for_space(&self, segment: &Segment) {
+        if self.mark.word.load(Relaxed) & WANTS_SPACE != 0 {
+            self.clear_mark_and_ring(segment);
+        }
+    }
+
+    #[cold]
+    fn clear_mark_and_ring(&self, segment: &Segment) {
+        // Of several wakers, only the one that clears the mark makes the system call.
+        match self.mark.word.swap(0, AcqRel) {
+            0 => {}
+            mark if mark & ON_SOCKET == 0 => self.mark.wake(),
+            _ => {
+                if segment.ringer.get().is_none()
+                    && let Ok(socket) = BellSocket::open()
+                {
+                    let _another_thread_was_first = segment.ringer.set(socket);
+                }
+                BellSocket::ring(segment.ringer.get(), self.socket_name.load(Relaxed));
+            }
+        }
+    }
+}
+
+fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        bit
+    })
+}
+
+/// The one place where a rank sleeps. Peers on its host ring it, and so can its own threads.
+#[derive(Clone)]
+pub struct Doorbell {
+    segment: Arc<Segment>,
+    rank: usize,
+    socket: Arc<OnceLock<BellSocket>>,
+}
+
+impl Doorbell {
+    pub(crate) fn new(segment: Arc<Segment>, rank: usize) -> Self {
+        Self { segment, rank, socket: Arc::default() }
+    }
+
+    fn station(&self) -> &Station {
+        self.segment.station(self.rank)
+    }
+
+    pub(crate) fn mark_asleep(&self, wants_space: bool) {
+        let place = if self.socket.get().is_some() { ON_SOCKET } else { 0 };
+        // Releases the socket's name to `clear_mark_and_ring`.
+        self.station().mark.word.swap(ASLEEP | place | if wants_space { WANTS_SPACE } else { 0 }, AcqRel);
+        fence(SeqCst); // SLEEP
+    }
+
+    pub(crate) fn mark_awake(&self) {
+        self.station().mark.word.swap(0, AcqRel);
+    }
+
+    /// Wakes this rank if it is armed. A thread that arms and then looks sees what the caller stored before.
+    pub fn ring(&self) {
+        fence(SeqCst); // SLEEP
+        self.station().wake(&self.segment);
+    }
+
+    /// Sleeps until the bell rings, unless it has since the transport was armed. Says whether it has rung,
+    /// since a signal may end the sleep early.
+    pub fn wait(&self) -> bool {
+        let futex = &self.station().mark;
+        let mark = futex.word.load(Acquire);
+        if mark != 0 {
+            futex.wait(mark);
+        }
+        futex.word.load(Relaxed) == 0
+    }
+
+    /// A descriptor that becomes readable when the bell rings, for sleeping on other descriptors too. From the
+    /// next time that the transport is armed it takes the place of [`wait`](Self::wait).
+    pub fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+        if self.socket.get().is_none() {
+            let fresh = BellSocket::open()?;
+            self.socket.get_or_init(|| {
+                self.station().socket_name.store(fresh.name, Relaxed);
+                fresh
+            });
+        }
+        Ok(self.socket.wait().descriptor())
+    }
+
+    /// Call this when the [`descriptor`](Self::descriptor) was readable.
+    pub fn take_ring(&self) {
+        if let Some(socket) = self.socket.get() {
+            socket.take_ring();
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The sizes of the shared structures, and where each lies in a segment.
+
+/// The most ranks that one host can hold: the bits of a two-level bitmap.
+pub const MAX_RANKS: usize = 64 * 64;
+
+/// Slots in a ring.
+pub const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
+
+/// Payload bytes that fit in a slot.
+pub const INLINE: usize = 32;
+
+/// Bytes that a pair has to itself for pieces. It never has to wait for another pair's receiver.
+pub const ARENA: usize = if cfg!(loom) { 128 } else { 16 << 10 };
+
+/// The largest piece in an arena.
+pub const ARENA_PIECE: usize = if cfg!(loom) { 64 } else { ARENA / 4 };
+
+/// Payloads up to this size go to the arena even when a cell is free.
+pub const SMALL: usize = if cfg!(loom) { 64 } else { 1 << 10 };
+
+/// A sender's cells carry the large pieces for all its receivers, so that this memory is linear in the ranks.
+pub const CELLS: usize = if cfg!(loom) { 1 } else { 32 };
+
+/// Bytes in a cell.
+pub const CELL: usize = if cfg!(loom) { 64 } else { 16 << 10 };
+
+/// The most cells that one receiver may hold, so that one that computes leaves some for the others.
+pub const CELLS_PER_PAIR: usize = CELLS.div_ceil(4) * 3;
+
+/// Where the pieces lie in the data part of a segment.
+#[derive(Clone, Copy)]
+pub struct DataLayout {
+    pub ranks: usize,
+}
+
+impl DataLayout {
+    const PER_SENDER: usize = CELLS * CELL;
+
+    pub fn cell(self, sender: usize, index: usize) -> usize {
+        sender * Self::PER_SENDER + index * CELL
+    }
+
+    pub fn arena(self, sender: usize, receiver: usize) -> usize {
+        self.ranks * Self::PER_SENDER + (sender * self.ranks + receiver) * ARENA
+    }
+
+    pub fn size(self) -> usize {
+        self.arena(self.ranks, 0)
+    }
+}

@@ -1,0 +1,113 @@
+//! lull's transport between the ranks of one host: lock-free rings in unnamed shared memory.
+//!
+//! All ranks of a host map one sparse [`Segment`]. Each ordered pair has a ring of cache-line slots, which is
+//! first touched when the pair talks. A small frame lies whole in its slot; a larger one travels in pieces that
+//! the slots point to, so that sender and receiver copy at the same time.
+//!
+//! # Who may touch what
+//!
+//! 1. A slot's body, and the piece it points to, belong to the sender until it stores the slot's stamp, and again
+//!    once it has loaded a head that is past the slot.
+//! 2. From loading the stamp until storing that head, they belong to the receiver, which only reads.
+//! 3. Each rank joins a segment once, so each ring has one sender and one receiver.
+//!
+//! # Why no wake-up is lost
+//!
+//! One side stores its news, fences, and loads the other's flag; the other stores its flag, fences, and looks for
+//! news. At least one of them sees the other. The fences of one such pair share a label: `SLEEP` for the mark of a
+//! sleeping rank, `WATCH` for the flag of a ring that is polled directly.
+
+mod doorbell;
+#[cfg(not(loom))]
+pub mod handover;
+mod inbound;
+mod layout;
+mod outbound;
+mod ring;
+#[cfg_attr(loom, path = "model/segment.rs")]
+mod segment;
+#[cfg_attr(loom, path = "model/sys.rs")]
+mod sys;
+
+use std::io;
+use std::sync::Arc;
+
+use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
+
+pub use doorbell::Doorbell;
+use inbound::Inbound;
+pub use layout::MAX_RANKS;
+use outbound::Outbound;
+pub use segment::Segment;
+
+/// One rank's end of a segment. Its peers are the segment's ranks, itself included.
+///
+/// While it is armed, sleep with [`Doorbell::wait`], or on [`Doorbell::descriptor`] if that was ever asked for.
+pub struct ShmTransport {
+    inbound: Inbound,
+    outbound: Outbound,
+    doorbell: Doorbell,
+    armed: bool,
+}
+
+impl ShmTransport {
+    /// Takes the place of `rank` in the segment. `peers` holds the number by which each of its ranks is known to
+    /// the caller; [`Transport::send`] takes the rank in the segment, and a [`Sink`] is told the caller's number.
+    pub fn join(segment: Arc<Segment>, rank: usize, peers: Vec<Peer>) -> io::Result<Self> {
+        if peers.len() != segment.ranks() || rank >= peers.len() || !segment.station(rank).claim() {
+            let ranks = segment.ranks();
+            return Err(io::Error::other(format!(
+                "place {rank} of the host's {ranks} is taken or does not exist"
+            )));
+        }
+        Ok(Self {
+            doorbell: Doorbell::new(segment.clone(), rank),
+            outbound: Outbound::new(segment.clone(), rank),
+            inbound: Inbound::new(segment, rank, peers),
+            armed: false,
+        })
+    }
+
+    /// The place where this rank sleeps, which any thread may use without the transport.
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.doorbell
+    }
+}
+
+impl Transport for ShmTransport {
+    #[inline]
+    fn send<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        cursor: &mut Cursor,
+    ) -> Result<bool, LinkError> {
+        let gone = self.outbound.send(peer, header, payload, &mut cursor.0);
+        if !gone && self.armed {
+            // The sleeping thread must arm again, this time asking for space.
+            self.doorbell.ring();
+        }
+        Ok(gone)
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
+        let published = self.outbound.take_moved();
+        Ok(self.inbound.poll(sink) | published)
+    }
+
+    fn arm(&mut self) -> bool {
+        self.doorbell.mark_asleep(self.outbound.is_stalled());
+        self.armed = !self.inbound.has_news() && !self.outbound.has_new_space();
+        if !self.armed {
+            self.doorbell.mark_awake();
+        }
+        self.armed
+    }
+
+    fn disarm(&mut self) {
+        self.armed = false;
+        self.doorbell.mark_awake();
+    }
+}

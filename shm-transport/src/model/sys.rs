@@ -1,0 +1,52 @@
+//! `sys` for the model checker: loom's atomics and cells, and a futex made of them.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use loom::cell::UnsafeCell;
+pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
+use loom::sync::{Condvar, Mutex};
+
+/// Like the kernel's, it compares the word and goes to sleep under a lock that wakers take too.
+#[derive(Default)]
+pub struct Futex {
+    pub word: AtomicU32,
+    bucket: Mutex<()>,
+    sleepers: Condvar,
+}
+
+impl Futex {
+    pub fn wait(&self, value: u32) {
+        let bucket = self.bucket.lock().unwrap();
+        if self.word.load(Relaxed) == value {
+            drop(self.sleepers.wait(bucket).unwrap());
+        }
+    }
+
+    pub fn wake(&self) {
+        let _bucket = self.bucket.lock().unwrap();
+        self.sleepers.notify_one();
+    }
+}
+
+/// The model has no sockets: its ranks sleep on the futex.
+pub struct BellSocket {
+    pub name: u64,
+}
+
+impl BellSocket {
+    pub fn open() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        unreachable!()
+    }
+
+    pub fn take_ring(&self) {}
+
+    pub fn ring(_: Option<&Self>, _: u64) {
+        unreachable!()
+    }
+}

@@ -1,0 +1,249 @@
+//! The sending side: finding room for a frame's pieces, and telling the receiver.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use lull_transport::{Header, Payload};
+
+use crate::Segment;
+use crate::layout::{ARENA, ARENA_PIECE, CELL, CELLS, CELLS_PER_PAIR, DataLayout, INLINE, SLOTS, SMALL};
+use crate::ring::Piece;
+use crate::sys::fence;
+
+pub struct Outbound {
+    segment: Arc<Segment>,
+    rank: usize,
+    targets: Vec<Target>,
+    free_cells: Vec<u8>,
+    /// The receiver that each cell was last lent to.
+    cell_holders: [usize; CELLS],
+    /// The receivers for which a frame is unfinished.
+    stalled: Vec<usize>,
+    /// Whether part of a frame has gone since the last poll.
+    moved: bool,
+}
+
+#[derive(Default)]
+struct Target {
+    tail: u32,
+    /// The receiver's head when we last looked.
+    head: u32,
+    is_stalled: bool,
+    cells: usize,
+    /// Bytes ever taken from the arena, and ever given back.
+    arena_taken: usize,
+    arena_returned: usize,
+    /// The pieces that the receiver may still be reading, oldest first, each with its slot's position.
+    lent: VecDeque<(u32, Loan)>,
+}
+
+#[derive(Clone, Copy)]
+enum Loan {
+    Cell(u8),
+    /// Arena bytes up to this value of `arena_taken`.
+    Arena(usize),
+}
+
+impl Outbound {
+    pub fn new(segment: Arc<Segment>, rank: usize) -> Self {
+        Self {
+            targets: (0..segment.ranks()).map(|_| Target::default()).collect(),
+            segment,
+            rank,
+            free_cells: (0..CELLS as u8).rev().collect(),
+            cell_holders: [0; CELLS],
+            stalled: Vec::new(),
+            moved: false,
+        }
+    }
+
+    /// Sends what fits of the payload from `sent` on, and says whether all of it has gone.
+    #[inline]
+    pub fn send<P: Payload + ?Sized>(
+        &mut self,
+        to: usize,
+        header: Header,
+        payload: &P,
+        sent: &mut usize,
+    ) -> bool {
+        let size = payload.size();
+        let gone = if size > INLINE {
+            self.send_pieces(to, header, payload, sent)
+        } else if self.has_slot(to) {
+            let ring = self.segment.ring(self.rank, to);
+            // SAFETY: by rule 3 this is the ring's sender, and `has_slot` has seen a head within a lap.
+            unsafe { ring.put_whole(self.targets[to].tail, header, size, |bytes| payload.copy_to(0, bytes)) };
+            self.announce(to);
+            true
+        } else {
+            false
+        };
+        if self.targets[to].is_stalled == gone {
+            self.set_stalled(to, !gone);
+        }
+        gone
+    }
+
+    fn send_pieces<P: Payload + ?Sized>(
+        &mut self,
+        to: usize,
+        header: Header,
+        payload: &P,
+        sent: &mut usize,
+    ) -> bool {
+        let size = payload.size();
+        // Bounded, so that a rank whose receiver keeps up still gets to read what is sent to it.
+        for _ in 0..CELLS {
+            let Some(piece) = self.reserve(to, size - *sent) else { return false };
+            // SAFETY: `reserve` found a slot and bytes that the receiver has given back, so rule 1 holds.
+            unsafe {
+                self.segment.write_piece(piece.offset, piece.length, |bytes| payload.copy_to(*sent, bytes));
+                let first = (*sent == 0).then_some((header, size));
+                self.segment.ring(self.rank, to).put_piece(self.targets[to].tail, first, piece);
+            }
+            self.announce(to);
+            *sent += piece.length;
+            if *sent == size {
+                return true;
+            }
+            self.moved = true;
+        }
+        false
+    }
+
+    /// Makes sure that the receiver will look at the slot that was just filled.
+    #[inline]
+    fn announce(&mut self, to: usize) {
+        let target = &mut self.targets[to];
+        target.tail = target.tail.wrapping_add(1);
+        let station = self.segment.station(to);
+        fence(SeqCst); // SLEEP, WATCH
+        if !self.segment.ring(self.rank, to).is_watched() {
+            station.knock(self.rank);
+            fence(SeqCst); // SLEEP
+        }
+        station.wake(&self.segment);
+    }
+
+    #[inline]
+    fn has_slot(&mut self, to: usize) -> bool {
+        let is_free = |target: &Target| target.tail.wrapping_sub(target.head) < SLOTS;
+        is_free(&self.targets[to]) || {
+            self.reclaim(to);
+            is_free(&self.targets[to])
+        }
+    }
+
+    /// Finds a slot, and room for up to `wanted` bytes.
+    fn reserve(&mut self, to: usize, wanted: usize) -> Option<Piece> {
+        if !self.has_slot(to) {
+            return None;
+        }
+        if wanted > SMALL {
+            if let Some(piece) = self.reserve_cell(to, wanted) {
+                return Some(piece);
+            }
+            if self.targets[to].cells > 0 {
+                // One of them is about to come back, which beats going on in small pieces.
+                return None;
+            }
+        }
+        self.reserve_in_arena(to, wanted).or_else(|| {
+            self.reclaim(to);
+            self.reserve_in_arena(to, wanted)
+        })
+    }
+
+    fn reserve_cell(&mut self, to: usize, wanted: usize) -> Option<Piece> {
+        if self.free_cells.is_empty() || self.targets[to].cells == CELLS_PER_PAIR {
+            self.reclaim(to);
+        }
+        if self.free_cells.is_empty() {
+            self.cell_holders.into_iter().for_each(|holder| self.reclaim_if_flowing(holder, to));
+        }
+        let target = &mut self.targets[to];
+        if target.cells == CELLS_PER_PAIR {
+            return None;
+        }
+        let cell = self.free_cells.pop()?;
+        target.cells += 1;
+        target.lent.push_back((target.tail, Loan::Cell(cell)));
+        self.cell_holders[usize::from(cell)] = to;
+        Some(Piece { offset: self.layout().cell(self.rank, cell.into()), length: wanted.min(CELL) })
+    }
+
+    fn reserve_in_arena(&mut self, to: usize, wanted: usize) -> Option<Piece> {
+        let base = self.layout().arena(self.rank, to);
+        let target = &mut self.targets[to];
+        let length = wanted.min(ARENA_PIECE);
+        // Pieces share no cache line, and none wraps around the end.
+        let room = length.next_multiple_of(64);
+        let fits_before_end = target.arena_taken % ARENA + room <= ARENA;
+        let start =
+            if fits_before_end { target.arena_taken } else { target.arena_taken.next_multiple_of(ARENA) };
+        if start + room - target.arena_returned > ARENA {
+            return None;
+        }
+        target.arena_taken = start + room;
+        target.lent.push_back((target.tail, Loan::Arena(target.arena_taken)));
+        Some(Piece { offset: base + start % ARENA, length })
+    }
+
+    /// Reclaims from another receiver than `except`. A stalled one is left alone: the head at which it stalled is
+    /// what tells, before a sleep, that it can go on.
+    fn reclaim_if_flowing(&mut self, holder: usize, except: usize) {
+        if holder != except && !self.targets[holder].is_stalled {
+            self.reclaim(holder);
+        }
+    }
+
+    /// Looks at the receiver's head, and takes back what it has finished with.
+    fn reclaim(&mut self, to: usize) {
+        let target = &mut self.targets[to];
+        target.head = self.segment.ring(self.rank, to).head();
+        let outstanding = target.tail.wrapping_sub(target.head);
+        while let Some(&(position, loan)) = target.lent.front()
+            && target.tail.wrapping_sub(position) > outstanding
+        {
+            target.lent.pop_front();
+            match loan {
+                Loan::Cell(cell) => {
+                    target.cells -= 1;
+                    self.free_cells.push(cell);
+                }
+                Loan::Arena(end) => target.arena_returned = end,
+            }
+        }
+    }
+
+    fn layout(&self) -> DataLayout {
+        DataLayout { ranks: self.segment.ranks() }
+    }
+
+    #[cold]
+    fn set_stalled(&mut self, to: usize, is_stalled: bool) {
+        self.targets[to].is_stalled = is_stalled;
+        if is_stalled {
+            self.stalled.push(to);
+        } else {
+            self.stalled.retain(|&other| other != to);
+        }
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        !self.stalled.is_empty()
+    }
+
+    /// Whether offering an unfinished frame again might move it.
+    pub fn has_new_space(&self) -> bool {
+        self.stalled
+            .iter()
+            .any(|&to| self.moved || self.segment.ring(self.rank, to).head() != self.targets[to].head)
+    }
+
+    #[inline]
+    pub fn take_moved(&mut self) -> bool {
+        std::mem::take(&mut self.moved)
+    }
+}

@@ -1,0 +1,113 @@
+//! The mapping that the ranks of a host share.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
+
+use memmap2::{Advice, MmapRaw};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::doorbell::Station;
+use crate::layout::{DataLayout, MAX_RANKS};
+use crate::ring::Ring;
+use crate::sys::BellSocket;
+
+const PAGE: usize = 4096;
+
+/// Sparse, unnamed memory for all the rings of a host: stations, then rings, then data.
+///
+/// It has no name in any file system, and the kernel frees it when the last rank has gone.
+pub struct Segment {
+    map: MmapRaw,
+    file: File,
+    ranks: usize,
+    rings_at: usize,
+    data_at: usize,
+    /// A socket of this process from which peers' sockets can be rung.
+    pub(crate) ringer: OnceLock<BellSocket>,
+}
+
+impl Segment {
+    /// Makes a segment for this many ranks.
+    pub fn create(ranks: usize) -> io::Result<Self> {
+        let (_, _, size) = Self::offsets(ranks)?;
+        let file = File::from(memfd_create("lull", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+        file.set_len(size as u64)?;
+        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
+        Self::open(file.into(), ranks)
+    }
+
+    /// Maps the segment that another rank created.
+    pub(crate) fn open(descriptor: OwnedFd, ranks: usize) -> io::Result<Self> {
+        let (rings_at, data_at, size) = Self::offsets(ranks)?;
+        let file = File::from(descriptor);
+        if file.metadata()?.len() != size as u64 {
+            return Err(io::Error::other(
+                "the ranks disagree about its size; build them with one version of lull",
+            ));
+        }
+        let map = MmapRaw::map_raw(&file)?;
+        // A core dump would otherwise make the kernel allocate every page of every pair.
+        map.advise(Advice::DontDump)?;
+        Ok(Self { map, file, ranks, rings_at, data_at, ringer: OnceLock::new() })
+    }
+
+    fn offsets(ranks: usize) -> io::Result<(usize, usize, usize)> {
+        if !(1..=MAX_RANKS).contains(&ranks) {
+            return Err(io::Error::other(format!("a host can hold 1 to {MAX_RANKS} ranks, not {ranks}")));
+        }
+        let rings_at = (ranks * size_of::<Station>()).next_multiple_of(PAGE);
+        let data_at = (rings_at + ranks * ranks * size_of::<Ring>()).next_multiple_of(PAGE);
+        Ok((rings_at, data_at, data_at + DataLayout { ranks }.size()))
+    }
+
+    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    /// How many ranks it has room for.
+    #[inline]
+    pub fn ranks(&self) -> usize {
+        self.ranks
+    }
+
+    #[inline]
+    pub(crate) fn station(&self, rank: usize) -> &Station {
+        assert!(rank < self.ranks);
+        // SAFETY: the stations start the mapping, and consist of atomics for which zero is valid.
+        unsafe { &*self.map.as_ptr().cast::<Station>().add(rank) }
+    }
+
+    #[inline]
+    pub(crate) fn ring(&self, sender: usize, receiver: usize) -> &Ring {
+        assert!(sender < self.ranks && receiver < self.ranks);
+        // SAFETY: `rings_at` is page-aligned and followed by ranks² rings, which consist of atomics and cells of
+        // integers for which zero is valid.
+        unsafe { &*self.map.as_ptr().add(self.rings_at).cast::<Ring>().add(receiver * self.ranks + sender) }
+    }
+
+    #[inline]
+    fn piece(&self, offset: usize, length: usize) -> *mut [u8] {
+        let size = self.map.len() - self.data_at;
+        assert!(offset <= size && length <= size - offset, "a piece lies outside the shared memory");
+        std::ptr::slice_from_raw_parts_mut(self.map.as_mut_ptr().wrapping_add(self.data_at + offset), length)
+    }
+
+    /// # Safety
+    /// The caller is the sender that the bytes belong to under rule 1.
+    #[inline]
+    pub(crate) unsafe fn write_piece(&self, offset: usize, length: usize, write: impl FnOnce(&mut [u8])) {
+        // SAFETY: the piece is in bounds, and the caller has it to itself.
+        write(unsafe { &mut *self.piece(offset, length) });
+    }
+
+    /// # Safety
+    /// The caller is the receiver that the bytes belong to under rule 2.
+    #[inline]
+    pub(crate) unsafe fn read_piece(&self, offset: usize, length: usize, read: impl FnOnce(&[u8])) {
+        // SAFETY: the piece is in bounds, and nobody writes it meanwhile.
+        read(unsafe { &*self.piece(offset, length) });
+    }
+}

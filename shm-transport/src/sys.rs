@@ -1,0 +1,103 @@
+//! Atomics, cells and the kernel's ways to sleep. The model checker has its own version of this file.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+
+use nix::sys::socket::{UnixAddr, bind};
+
+/// A cell with the interface of loom's.
+#[repr(transparent)]
+pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    #[inline(always)]
+    pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    #[inline(always)]
+    pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}
+
+/// A word that processes can sleep on.
+#[repr(transparent)]
+pub struct Futex {
+    pub word: AtomicU32,
+}
+
+impl Futex {
+    /// Sleeps if the word still holds `value`. It may return early, as for a signal.
+    pub fn wait(&self, value: u32) {
+        self.call(libc::FUTEX_WAIT, value);
+    }
+
+    pub fn wake(&self) {
+        self.call(libc::FUTEX_WAKE, 1);
+    }
+
+    fn call(&self, operation: i32, value: u32) {
+        // SAFETY: the word is a live, aligned 32-bit integer, and a null time-out means none.
+        unsafe {
+            libc::syscall(libc::SYS_futex, self.word.as_ptr(), operation, value, std::ptr::null::<u8>())
+        };
+    }
+}
+
+/// A datagram socket under an abstract name that the kernel chose, so that nobody can take the name first.
+pub fn named_socket() -> io::Result<(UnixDatagram, Vec<u8>)> {
+    let socket = UnixDatagram::unbound()?;
+    bind(socket.as_raw_fd(), &UnixAddr::new_unnamed())?;
+    let name = socket.local_addr()?.as_abstract_name().ok_or(io::ErrorKind::AddrNotAvailable)?.to_vec();
+    Ok((socket, name))
+}
+
+/// A doorbell that `poll` can wait on beside other descriptors, and that peers ring knowing only its name.
+pub struct BellSocket {
+    socket: UnixDatagram,
+    pub name: u64,
+}
+
+impl BellSocket {
+    /// The kernel's automatic names are five hexadecimal digits.
+    const NAME_LENGTH: usize = 5;
+
+    pub fn open() -> io::Result<Self> {
+        let (socket, name) = named_socket()?;
+        socket.set_nonblocking(true)?;
+        let mut word = [0; 8];
+        word[..Self::NAME_LENGTH].copy_from_slice(&name);
+        Ok(Self { socket, name: u64::from_ne_bytes(word) })
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+
+    /// Takes one ring. Any more make the next sleep return at once, and are taken then.
+    pub fn take_ring(&self) {
+        let _nothing_there = self.socket.recv(&mut [0]);
+    }
+
+    /// Rings the socket called `name`, from `own` if there is one.
+    pub fn ring(own: Option<&Self>, name: u64) {
+        let send = |socket: &UnixDatagram| {
+            socket.send_to_addr(
+                &[0],
+                &SocketAddr::from_abstract_name(&name.to_ne_bytes()[..Self::NAME_LENGTH])?,
+            )
+        };
+        if own.is_some_and(|own| send(&own.socket).is_ok()) {
+            return;
+        }
+        // Rings that others have not taken yet count against our own socket. A new one can fail to send only if
+        // the sleeper's queue is full, which wakes it too, or if the sleeper is gone.
+        let fresh = UnixDatagram::unbound().and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
+        let _full_or_gone =
+            send(&fresh.expect("no descriptor is left to wake a peer with; raise `ulimit -n`"));
+    }
+}

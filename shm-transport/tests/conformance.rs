@@ -1,0 +1,65 @@
+//! The conformance suite, once for each way of sleeping.
+#![cfg(not(loom))]
+
+use std::sync::Arc;
+
+use lull_shm_transport::{Segment, ShmTransport};
+use lull_transport::conformance::Fixture;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+fn join_all(count: usize) -> Vec<ShmTransport> {
+    let segment = Arc::new(Segment::create(count).unwrap());
+    (0..count).map(|rank| ShmTransport::join(segment.clone(), rank, (0..count).collect()).unwrap()).collect()
+}
+
+mod on_the_futex {
+    use super::*;
+
+    struct Futex;
+
+    impl Fixture for Futex {
+        type Endpoint = ShmTransport;
+
+        fn connect(count: usize) -> Vec<ShmTransport> {
+            join_all(count)
+        }
+
+        fn sleep(endpoint: &mut ShmTransport) {
+            endpoint.doorbell().wait();
+        }
+    }
+
+    lull_transport::conformance_suite!(Futex);
+}
+
+mod on_the_descriptor {
+    use super::*;
+
+    struct Descriptor;
+
+    impl Fixture for Descriptor {
+        type Endpoint = ShmTransport;
+
+        fn connect(count: usize) -> Vec<ShmTransport> {
+            let endpoints = join_all(count);
+            endpoints.iter().for_each(|endpoint| _ = endpoint.doorbell().descriptor().unwrap());
+            endpoints
+        }
+
+        fn sleep(endpoint: &mut ShmTransport) {
+            let bell = endpoint.doorbell();
+            poll(&mut [PollFd::new(bell.descriptor().unwrap(), PollFlags::POLLIN)], PollTimeout::NONE)
+                .unwrap();
+            bell.take_ring();
+        }
+    }
+
+    lull_transport::conformance_suite!(Descriptor);
+}
+
+#[test]
+fn a_place_is_taken_once() {
+    let segment = Arc::new(Segment::create(2).unwrap());
+    let join = |rank| ShmTransport::join(segment.clone(), rank, vec![0, 1]).is_ok();
+    assert_eq!([join(1), join(1), join(2), join(0)], [true, false, false, true]);
+}
