@@ -103,6 +103,26 @@ struct Details {
 /// This process's rank in the world, once it is known.
 static WORLD_RANK: OnceLock<usize> = OnceLock::new();
 
+pub(crate) fn set_world_rank(rank: usize) {
+    WORLD_RANK.get_or_init(|| rank);
+}
+
+/// Prints as "rank 3 on HOST", or as the host alone before the rank is known.
+pub(crate) struct Whereabouts;
+
+impl fmt::Display for Whereabouts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(rank) = WORLD_RANK.get() {
+            write!(f, "rank {rank} on ")?;
+        }
+        f.write_str(&host_name())
+    }
+}
+
+pub(crate) fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 impl Error {
     #[doc(hidden)]
     #[cold]
@@ -132,11 +152,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} failed on ", self.0.operation.unwrap_or("a call"))?;
-        if let Some(rank) = WORLD_RANK.get() {
-            write!(f, "rank {rank} on ")?;
-        }
-        write!(f, "{}: {}", nix::unistd::gethostname().unwrap_or_default().display(), self.0.cause)
+        write!(f, "{} failed on {Whereabouts}: {}", self.0.operation.unwrap_or("a call"), self.0.cause)
     }
 }
 
@@ -148,6 +164,13 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Lets `?` carry a failed read or write out of a function, or a [`scope`](crate::Comm::scope), that calls lull too.
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::new(ErrorKind::Other, cause.to_string())
+    }
+}
 
 /// Returns early with an error of the given kind and a formatted cause.
 #[doc(hidden)]

@@ -4,11 +4,32 @@
 
 pub mod attribute;
 pub mod coll;
+mod comm;
 pub mod datatype;
+pub mod engine;
+mod gate;
+mod group;
 pub mod info;
+mod links;
+pub mod matching;
 pub mod op;
+mod progress;
+mod request;
+mod runtime;
+pub mod settings;
+mod startup;
+mod task;
 pub mod user_errors;
+pub(crate) mod wait;
 
+pub use comm::{Call, Comm, Pattern, Transfer};
 pub use datatype::{Buffer, Datatype, Predefined};
+pub use engine::{Message, Outcome, SendMode, Status};
+pub use group::{Group, Likeness};
 pub use info::Info;
 pub use op::{Builtin, Op, Reducer};
+pub use request::{Guarded, Inspector, Promise, Request};
+pub use runtime::{MAX_RANKS, Runtime};
+
+/// The datatype of plain bytes.
+pub static BYTE: Datatype = Datatype::predefined(Predefined::Byte);

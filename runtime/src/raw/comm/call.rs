@@ -1,0 +1,147 @@
+//! A communicator as the port of one collective call.
+
+use std::borrow::Borrow;
+use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+
+use lull_transport::Peer;
+
+use super::{Channel, Comm, Team};
+use crate::Result;
+use crate::raw::coll::{Placement, Port};
+use crate::raw::engine::SendMode;
+use crate::raw::matching::Envelope;
+use crate::raw::request::Guarded;
+use crate::raw::{Buffer, Request};
+
+/// One collective call's share of a communicator, which it owns or borrows. A persistent call keeps its share and
+/// uses it at each start.
+#[derive(Clone)]
+pub struct Call<C = Comm> {
+    comm: C,
+    channel: Channel,
+    tag: u32,
+}
+
+impl Comm {
+    /// Begins the next collective call, on the local group. All ranks must begin their calls in the same order.
+    #[inline]
+    pub fn call(&self) -> Call<&Self> {
+        // Not one atomic step, since the order of calls is the caller's to keep.
+        let tag = self.0.calls.load(Relaxed);
+        self.0.calls.store((tag + 1) % Envelope::ANY, Relaxed);
+        self.call_on(Channel::Local, tag)
+    }
+
+    /// Begins the next collective call, on all the processes of both groups.
+    pub(super) fn call_everyone(&self) -> Call<&Self> {
+        self.call_on(Channel::Both, self.call().tag)
+    }
+
+    pub(in crate::raw) fn farewell(&self) -> Call<&Self> {
+        self.call_on(Channel::Farewell, 0)
+    }
+
+    #[inline]
+    pub(super) fn call_on(&self, channel: Channel, tag: u32) -> Call<&Self> {
+        Call { comm: self, channel, tag }
+    }
+}
+
+impl<C: Borrow<Comm>> Call<C> {
+    /// The same call, able to outlive the borrow.
+    pub fn owned(&self) -> Call {
+        Call { comm: self.comm().clone(), channel: self.channel, tag: self.tag }
+    }
+
+    /// The same call's port to the remote group, if the communicator has one.
+    #[inline]
+    pub fn remote(&self) -> Option<Self>
+    where
+        C: Clone,
+    {
+        self.comm().remote_group().map(|_| Self { channel: Channel::Remote, ..self.clone() })
+    }
+
+    /// The communicator.
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        self.comm.borrow()
+    }
+
+    #[inline]
+    fn team(&self) -> &Team {
+        let shared = &*self.comm().0;
+        match (&shared.inter, self.channel) {
+            (Some(inter), Channel::Remote | Channel::Bridge) => &inter.remote,
+            (Some(inter), Channel::Both) => &inter.both,
+            _ => &shared.local,
+        }
+    }
+
+    #[inline]
+    pub(super) fn peer(&self, rank: usize) -> Peer {
+        self.team().group.peer(rank).expect("algorithms address only ranks that exist")
+    }
+
+    /// The source is a peer, not a rank, so that it means the same in every subgroup.
+    #[inline]
+    fn envelope(&self, source: Peer) -> Envelope {
+        Envelope { context: self.comm().context(self.channel), source: source as u32, tag: self.tag }
+    }
+}
+
+impl<C: Borrow<Comm> + Send + Sync> Port for Call<C> {
+    type Transfer = Transfer;
+
+    #[inline]
+    fn rank(&self) -> usize {
+        self.team().rank
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.team().group.size()
+    }
+
+    #[inline]
+    fn placement(&self) -> &Placement {
+        let (team, runtime) = (self.team(), self.comm().runtime());
+        team.placement.get_or_init(|| {
+            let hosts: Vec<_> = team.group.peers().map(|peer| runtime.host_of(peer)).collect();
+            Placement::new(&hosts, runtime.job.is_crowded)
+        })
+    }
+
+    #[inline]
+    unsafe fn send(&self, to: usize, data: Buffer) -> Transfer {
+        let runtime = self.comm().runtime();
+        let (peer, envelope) = (self.peer(to), self.envelope(runtime.peer()));
+        // SAFETY: the caller's promise.
+        let (id, _) =
+            runtime.progress.with(|engine| unsafe { engine.send(peer, envelope, &data, SendMode::Standard) });
+        Transfer(Request::new(runtime, id, None).guarded())
+    }
+
+    #[inline]
+    unsafe fn receive(&self, from: usize, into: Buffer) -> Transfer {
+        let (runtime, peer) = (self.comm().runtime(), self.peer(from));
+        // SAFETY: the caller's promise.
+        let id =
+            runtime.progress.with(|engine| unsafe { engine.receive(Some(peer), self.envelope(peer), into) });
+        Transfer(Request::new(runtime, Some(id), None).guarded())
+    }
+}
+
+/// A collective's send or receive. It gives the bytes received, and lets go of its buffer if dropped early.
+pub struct Transfer(Guarded);
+
+impl Future for Transfer {
+    type Output = Result<usize>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0.0).poll(context).map(|outcome| outcome.into_result().map(|status| status.bytes))
+    }
+}

@@ -1,0 +1,171 @@
+//! Making communicators from others. Each function is collective, and begins its call before it returns the future.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Call, Channel, Comm, Context};
+use crate::raw::coll::{self, Blocks, Port};
+use crate::raw::{BYTE, Buffer, Group};
+use crate::{Result, fail};
+
+/// What each rank tells the others in a split.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Wish {
+    context: Context,
+    colour: i64,
+    key: i64,
+    takes_part: u64,
+}
+
+fn buffer_of<T: Pod>(values: &mut [T]) -> Buffer {
+    Buffer::bytes(values.as_mut_ptr().cast(), size_of_val(values))
+}
+
+impl<C: std::borrow::Borrow<Comm> + Send + Sync> Call<C> {
+    async fn broadcast<T: Pod + Send>(&self, values: &mut [T], root: usize) -> Result<()> {
+        let data = buffer_of(values);
+        // SAFETY: the values are borrowed until the call ends.
+        unsafe { coll::broadcast(self, &data, root) }.await
+    }
+
+    async fn gather_all<T: Pod + Send>(&self, own: T) -> Result<Vec<T>> {
+        let mut all = vec![own; self.size()];
+        let blocks = Blocks::even(all.as_mut_ptr().cast(), size_of::<T>(), &BYTE);
+        // SAFETY: `all` has a block for each rank, and outlives the call.
+        unsafe { coll::allgather(self, None, blocks) }.await?;
+        Ok(all)
+    }
+
+    async fn swap<T: Pod + Send>(&self, other: usize, ours: &mut [T], theirs: &mut [T]) -> Result<()> {
+        // SAFETY: both are borrowed until the transfers end.
+        let (send, receive) =
+            unsafe { (self.send(other, buffer_of(ours)), self.receive(other, buffer_of(theirs))) };
+        send.await.and(receive.await).map(drop)
+    }
+
+    async fn agree_on_context(&self) -> Result<Context> {
+        let mut context = [self.comm().runtime().fresh_context()];
+        self.broadcast(&mut context, 0).await?;
+        Ok(context[0])
+    }
+}
+
+impl Comm {
+    /// A communicator with the same groups and a context of its own.
+    pub fn dup(&self) -> impl Future<Output = Result<Self>> + Send + use<> {
+        let call = self.call_everyone().owned();
+        async move {
+            let (context, old) = (call.agree_on_context().await?, call.comm());
+            Ok(Self::new(
+                old.runtime(),
+                context,
+                old.group().clone(),
+                old.rank(),
+                old.remote_group().cloned(),
+            ))
+        }
+    }
+
+    /// A communicator of the ranks with the caller's colour, ordered by key and then by rank. There is none
+    /// without a colour or, in an inter-communicator, if the remote group lacks it.
+    pub fn split(
+        &self,
+        colour: Option<i64>,
+        key: i64,
+    ) -> impl Future<Output = Result<Option<Self>>> + Send + use<> {
+        let call = self.call_everyone().owned();
+        async move {
+            let (old, runtime) = (call.comm(), call.comm().runtime());
+            let (context, takes_part) = (runtime.fresh_context(), colour.is_some().into());
+            let wishes =
+                call.gather_all(Wish { context, colour: colour.unwrap_or(0), key, takes_part }).await?;
+            let mut fellows: Vec<_> = (wishes.iter().enumerate())
+                .filter(|(_, wish)| wish.takes_part != 0 && Some(wish.colour) == colour)
+                .map(|(rank, wish)| (wish.key, call.peer(rank)))
+                .collect();
+            fellows.sort_by_key(|&(key, _)| key);
+            let among = |group: &Group| -> Group {
+                fellows.iter().map(|&(_, peer)| peer).filter(|&peer| group.rank_of(peer).is_some()).collect()
+            };
+            let (group, remote) = (among(old.group()), old.remote_group().map(among));
+            let rank = group.peers().position(|peer| peer == runtime.peer());
+            // The new communicators have no member in common, so they can share a context.
+            Ok(rank
+                .filter(|_| remote.as_ref().is_none_or(|remote| remote.size() > 0))
+                .map(|rank| Self::new(runtime, wishes[0].context, group, rank, remote)))
+        }
+    }
+
+    /// A communicator of `group`, for its members. Other ranks may pass other groups that share no member with it.
+    pub async fn create(&self, group: &Group) -> Result<Option<Self>> {
+        self.check_contains(group)?;
+        let rank = group.rank_of(self.runtime().peer());
+        let name = if self.remote_group().is_some() { Some(0) } else { group.peer(0) };
+        self.split(rank.and(name).map(|name| name as i64), rank.unwrap_or(0) as i64).await
+    }
+
+    /// Like [`create`](Self::create), but collective over the members alone. `tag` keeps concurrent calls apart.
+    pub async fn create_group(&self, group: &Group, tag: u32) -> Result<Option<Self>> {
+        self.check_contains(group)?;
+        let Some(rank) = group.rank_of(self.runtime().peer()) else { return Ok(None) };
+        let with_context = |context| Self::new(self.runtime(), context, group.clone(), rank, None);
+        let context = with_context(self.0.context).call_on(Channel::Subgroup, tag).agree_on_context().await?;
+        Ok(Some(with_context(context)))
+    }
+
+    fn check_contains(&self, group: &Group) -> Result<()> {
+        match group.peers().position(|peer| self.group().rank_of(peer).is_none()) {
+            Some(rank) => fail!(Group, "rank {rank} of the group is not in the communicator"),
+            None => Ok(()),
+        }
+    }
+
+    /// An inter-communicator between this group and another. The rank `leader` passes `bridge`: a communicator
+    /// through which it reaches the other leader, and that one's rank in it.
+    pub async fn connect(&self, leader: usize, bridge: Option<(&Self, usize)>, tag: u32) -> Result<Self> {
+        self.partner(leader)?;
+        let call = self.call();
+        // A context and a size; a size of zero says that the leader could not reach the other.
+        let (mut theirs, mut peers, mut reached) = ([0; 2], Vec::new(), Ok(()));
+        if let Some((bridge, other)) = bridge {
+            reached = bridge.partner(other).map(drop);
+            if reached.is_ok() {
+                let bridge = bridge.call_on(Channel::Bridge, tag);
+                let mut ours = [self.runtime().fresh_context(), self.size() as u64];
+                bridge.swap(other, &mut ours, &mut theirs).await?;
+                theirs[0] = theirs[0].min(ours[0]);
+                peers = vec![0; theirs[1] as usize];
+                bridge.swap(other, &mut self.group().peers().collect::<Vec<_>>(), &mut peers).await?;
+            }
+        }
+        call.broadcast(&mut theirs, leader).await?;
+        reached?;
+        let [context, size] = theirs;
+        if size == 0 {
+            fail!(Rank, "the local leader, rank {leader}, named a remote leader that does not exist");
+        }
+        peers.resize(size as usize, 0);
+        call.broadcast(&mut peers, leader).await?;
+        if let Some(peer) = peers.iter().find(|&&peer| self.group().rank_of(peer).is_some()) {
+            fail!(Comm, "world rank {peer} is in both groups, which must have no member in common");
+        }
+        let remote = Some(peers.into_iter().collect());
+        Ok(Self::new(self.runtime(), context, self.group().clone(), self.rank(), remote))
+    }
+
+    /// The two groups of an inter-communicator as one, with the group that says `high` last.
+    pub async fn merge(&self, high: bool) -> Result<Self> {
+        let call = self.call_everyone();
+        let wishes = call.gather_all([self.runtime().fresh_context(), high.into()]).await?;
+        let mut ranks: Vec<_> = (0..wishes.len()).collect();
+        ranks.sort_by_key(|&rank| wishes[rank][1]);
+        let rank = ranks.iter().position(|&rank| rank == call.rank()).expect("the caller is among all ranks");
+        Ok(Self::new(
+            self.runtime(),
+            wishes[0][0],
+            ranks.iter().map(|&rank| call.peer(rank)).collect(),
+            rank,
+            None,
+        ))
+    }
+}

@@ -1,0 +1,170 @@
+//! Point-to-point calls on a communicator.
+
+use lull_transport::Peer;
+
+use super::{Channel, Comm};
+use crate::raw::engine::{Message, SendMode};
+use crate::raw::matching::Envelope;
+use crate::raw::{Buffer, Outcome, Request, Runtime, Status};
+use crate::{Error, ErrorKind, Result};
+
+/// Which messages a receive or a probe accepts. `None` is a wildcard.
+#[derive(Clone, Copy, Debug)]
+pub struct Pattern {
+    /// The sender's rank.
+    pub source: Option<usize>,
+    /// The tag.
+    pub tag: Option<i32>,
+}
+
+#[inline]
+fn checked_tag(tag: i32) -> Result<u32> {
+    #[cold]
+    fn refuse(tag: i32) -> Error {
+        Error::new(ErrorKind::Tag, format!("tag {tag} is out of range; tags are 0 to {}", i32::MAX))
+    }
+    u32::try_from(tag).map_err(|_| refuse(tag))
+}
+
+impl Comm {
+    #[inline]
+    pub(super) fn partner(&self, rank: usize) -> Result<Peer> {
+        #[cold]
+        fn refuse(rank: usize, size: usize) -> Error {
+            Error::new(
+                ErrorKind::Rank,
+                format!("rank {rank} does not exist; the ranks are 0 to {}", size - 1),
+            )
+        }
+        self.partners().peer(rank).ok_or_else(|| refuse(rank, self.partners().size()))
+    }
+
+    #[inline]
+    fn address(&self, to: usize, tag: i32) -> Result<(Peer, Envelope)> {
+        let context = self.context(Channel::PointToPoint);
+        Ok((self.partner(to)?, Envelope { context, source: self.rank() as u32, tag: checked_tag(tag)? }))
+    }
+
+    #[inline]
+    fn filter(&self, pattern: Pattern) -> Result<(Option<Peer>, Envelope)> {
+        let peer = pattern.source.map(|rank| self.partner(rank)).transpose()?;
+        let source = pattern.source.map_or(Envelope::ANY, |rank| rank as u32);
+        let tag = pattern.tag.map_or(Ok(Envelope::ANY), checked_tag)?;
+        Ok((peer, Envelope { context: self.context(Channel::PointToPoint), source, tag }))
+    }
+
+    /// Sends, and waits until that is done.
+    ///
+    /// # Safety
+    /// `data` is readable and unchanged until it returns.
+    #[inline]
+    pub unsafe fn send(&self, data: &Buffer, to: usize, tag: i32, mode: SendMode) -> Result<()> {
+        let (peer, envelope) = self.address(to, tag)?;
+        let id = self.runtime().progress.wait(Some(peer), |engine| {
+            // SAFETY: the caller's promise, since we wait below.
+            (!engine.awaits_credit(peer, data.size()))
+                .then(|| unsafe { engine.send(peer, envelope, data, mode) }.0)
+        });
+        if id.is_some() {
+            Request::new(self.runtime(), id, None).wait_or_detach();
+        }
+        Ok(())
+    }
+
+    /// Starts a send.
+    ///
+    /// # Safety
+    /// `data` stays readable and unchanged until the request is done or detached.
+    #[inline]
+    pub unsafe fn start_send(&self, data: &Buffer, to: usize, tag: i32, mode: SendMode) -> Result<Request> {
+        let (peer, envelope) = self.address(to, tag)?;
+        // SAFETY: the caller's promise.
+        let (id, ticket) =
+            self.runtime().progress.with(|engine| unsafe { engine.send(peer, envelope, data, mode) });
+        Ok(Request::new(self.runtime(), id, Some(ticket)))
+    }
+
+    /// Receives. It fails for bad arguments, and the outcome tells of a truncated message.
+    ///
+    /// # Safety
+    /// `into` is writable, and nothing else touches it, until it returns.
+    #[inline]
+    pub unsafe fn receive(&self, into: Buffer, pattern: Pattern) -> Result<Outcome> {
+        // SAFETY: the caller's promise, since we wait.
+        Ok(unsafe { self.start_receive(into, pattern) }?.wait_or_detach())
+    }
+
+    /// Starts a receive.
+    ///
+    /// # Safety
+    /// `into` stays writable, and nothing else touches it, until the request is done or detached.
+    #[inline]
+    pub unsafe fn start_receive(&self, into: Buffer, pattern: Pattern) -> Result<Request> {
+        let (peer, envelope) = self.filter(pattern)?;
+        // SAFETY: the caller's promise.
+        let id = self.runtime().progress.with(|engine| unsafe { engine.receive(peer, envelope, into) });
+        Ok(Request::new(self.runtime(), Some(id), None))
+    }
+
+    /// Sends and receives at the same time, and waits for both. Nothing starts if an argument is bad.
+    ///
+    /// # Safety
+    /// As for [`send`](Self::send) and [`receive`](Self::receive).
+    #[inline]
+    pub unsafe fn exchange(
+        &self,
+        data: &Buffer,
+        to: usize,
+        tag: i32,
+        into: Buffer,
+        from: Pattern,
+    ) -> Result<Outcome> {
+        self.filter(from)?;
+        // SAFETY: the caller's promises, since we wait for both.
+        unsafe {
+            let send = self.start_send(data, to, tag, SendMode::Standard)?.guarded();
+            let outcome = self.receive(into, from);
+            send.wait();
+            outcome
+        }
+    }
+
+    /// Waits for a message that the pattern accepts, and leaves it to be received.
+    pub fn probe(&self, pattern: Pattern) -> Result<Status> {
+        let (peer, envelope) = self.filter(pattern)?;
+        Ok(self.runtime().progress.wait(peer, |engine| engine.probe(envelope)))
+    }
+
+    /// Like [`probe`](Self::probe), but does not wait.
+    pub fn try_probe(&self, pattern: Pattern) -> Result<Option<Status>> {
+        let (peer, envelope) = self.filter(pattern)?;
+        Ok(self.runtime().progress.test(peer, |engine| engine.probe(envelope)))
+    }
+
+    /// Waits for a message that the pattern accepts, and takes it for [`Runtime::receive_claimed`].
+    pub fn claim(&self, pattern: Pattern) -> Result<Message> {
+        let (peer, envelope) = self.filter(pattern)?;
+        Ok(self.runtime().progress.wait(peer, |engine| engine.claim(envelope)))
+    }
+
+    /// Like [`claim`](Self::claim), but does not wait.
+    pub fn try_claim(&self, pattern: Pattern) -> Result<Option<Message>> {
+        let (peer, envelope) = self.filter(pattern)?;
+        Ok(self.runtime().progress.test(peer, |engine| engine.claim(envelope)))
+    }
+}
+
+impl Runtime {
+    /// Starts receiving a message that was claimed.
+    ///
+    /// # Safety
+    /// As for [`Comm::start_receive`].
+    pub unsafe fn receive_claimed(&'static self, message: Message, into: Buffer) -> Request {
+        // SAFETY: the caller's promise.
+        Request::new(
+            self,
+            Some(self.progress.with(|engine| unsafe { engine.receive_message(message, into) })),
+            None,
+        )
+    }
+}

@@ -1,0 +1,73 @@
+//! The frames of the point-to-point protocol.
+
+use lull_transport::Header;
+
+use super::Id;
+use crate::raw::matching::Envelope;
+
+/// What a frame's header says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// A message with its data as the payload.
+    Eager(Envelope),
+    /// The same, and the sender waits for [`Frame::Matched`].
+    EagerSync(Envelope, Id),
+    /// A message whose data stays with the sender until [`Frame::Accept`]. The payload is its size.
+    Offer(Envelope, Id),
+    /// A receive has taken an offer, and wants this many of its bytes.
+    Accept { send: Id, receive: Id, bytes: usize },
+    /// The accepted bytes, as the payload.
+    Data { receive: Id },
+    /// The send needs to do no more.
+    Matched { send: Id },
+    /// The sender may send this many more bytes eagerly.
+    Credit(usize),
+    /// A blocking send is waiting for credit.
+    Starved,
+    /// The sender would like its message of this number back, if no receive has taken it.
+    Retract { number: u32, asker: Id },
+    /// The answer to that.
+    Retracted { asker: Id, granted: bool },
+}
+
+impl Frame {
+    #[inline]
+    pub fn encode(self) -> Header {
+        let header =
+            |kind: u64, id: Id, first: u64, second: u64| Header([first, second, kind | u64::from(id) << 32]);
+        let message = |kind, id, envelope: Envelope| {
+            header(kind, id, envelope.context, u64::from(envelope.source) | u64::from(envelope.tag) << 32)
+        };
+        match self {
+            Self::Eager(envelope) => message(0, 0, envelope),
+            Self::EagerSync(envelope, send) => message(1, send, envelope),
+            Self::Offer(envelope, send) => message(2, send, envelope),
+            Self::Accept { send, receive, bytes } => header(3, send, bytes as u64, receive.into()),
+            Self::Data { receive } => header(4, receive, 0, 0),
+            Self::Matched { send } => header(5, send, 0, 0),
+            Self::Credit(bytes) => header(6, 0, bytes as u64, 0),
+            Self::Starved => header(7, 0, 0, 0),
+            Self::Retract { number, asker } => header(8, asker, number.into(), 0),
+            Self::Retracted { asker, granted } => header(9, asker, granted.into(), 0),
+        }
+    }
+
+    #[inline]
+    pub fn decode(Header([first, second, third]): Header) -> Self {
+        let id = (third >> 32) as Id;
+        let envelope = Envelope { context: first, source: second as u32, tag: (second >> 32) as u32 };
+        match third as u8 {
+            0 => Self::Eager(envelope),
+            1 => Self::EagerSync(envelope, id),
+            2 => Self::Offer(envelope, id),
+            3 => Self::Accept { send: id, receive: second as Id, bytes: first as usize },
+            4 => Self::Data { receive: id },
+            5 => Self::Matched { send: id },
+            6 => Self::Credit(first as usize),
+            7 => Self::Starved,
+            8 => Self::Retract { number: first as u32, asker: id },
+            9 => Self::Retracted { asker: id, granted: first != 0 },
+            kind => panic!("a rank of the same wire version sent a frame of unknown kind {kind}"),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The sends, receives and tasks that have started and whose outcome nobody has taken yet.
+
+use std::ops::{Index, IndexMut};
+use std::task::Waker;
+
+use lull_transport::Peer;
+use slab::Slab;
+
+use crate::raw::Buffer;
+use crate::{Error, Result};
+
+/// An operation's place in the table.
+pub type Id = u32;
+
+/// A table that has emptied gives back its memory if it has room for more operations than this.
+const KEPT: usize = 4096;
+
+/// What a finished receive or a probe says of its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The sender's rank in the communicator, or -1 if there was no message.
+    pub source: i32,
+    /// The tag, or -1 if there was no message.
+    pub tag: i32,
+    /// The packed size of what was received.
+    pub bytes: usize,
+    /// Whether the operation was cancelled.
+    pub cancelled: bool,
+}
+
+impl Status {
+    /// The status of anything but a receive.
+    pub const EMPTY: Self = Self { source: -1, tag: -1, bytes: 0, cancelled: false };
+}
+
+/// How an operation ended. A truncated receive has both a status and an error.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// What is known of the message.
+    pub status: Status,
+    /// What went wrong, if anything.
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    /// The outcome of a send that succeeded.
+    pub const EMPTY: Self = Self { status: Status::EMPTY, error: None };
+
+    /// The status, unless there is an error.
+    #[inline]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+impl From<Result<Status>> for Outcome {
+    fn from(result: Result<Status>) -> Self {
+        match result {
+            Ok(status) => Self { status, error: None },
+            Err(error) => Self { status: Status::EMPTY, error: Some(error) },
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// A receive that waits at this place in the table of posted receives.
+    Posted(u32),
+    Receiving,
+    Sending,
+    /// Finished by something other than the movement of its own data.
+    Elsewhere,
+    Done,
+}
+
+pub struct Operation {
+    pub stage: Stage,
+    pub buffer: Buffer,
+    /// The only peer that it depends on, if there is one.
+    pub peer: Option<Peer>,
+    pub outcome: Outcome,
+    pub waker: Option<Waker>,
+    /// Whether nobody will take the outcome.
+    pub is_abandoned: bool,
+    /// The memory behind `buffer`, once a send has had to let go of its caller's.
+    pub copy: Option<Box<[u8]>>,
+}
+
+#[derive(Default)]
+pub struct Operations {
+    table: Slab<Operation>,
+    /// How many have ever finished.
+    pub finished: u64,
+    /// To be woken once the engine is no longer borrowed.
+    pub wakers: Vec<Waker>,
+}
+
+impl Operations {
+    #[inline]
+    pub fn start(&mut self, stage: Stage, buffer: Buffer, peer: Option<Peer>) -> Id {
+        let operation = Operation {
+            stage,
+            buffer,
+            peer,
+            outcome: Outcome::EMPTY,
+            waker: None,
+            is_abandoned: false,
+            copy: None,
+        };
+        Id::try_from(self.table.insert(operation)).expect("fewer than 2³² requests are in progress")
+    }
+
+    #[inline]
+    pub fn finish(&mut self, id: Id) {
+        self.finished += 1;
+        let operation = &mut self.table[id as usize];
+        operation.stage = Stage::Done;
+        if let Some(waker) = operation.waker.take() {
+            self.wakers.push(waker);
+        }
+        if operation.is_abandoned {
+            self.remove(id);
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: Id) -> Outcome {
+        let outcome = self.table.remove(id as usize).outcome;
+        if self.table.is_empty() && self.table.capacity() > KEPT {
+            self.table = Slab::new();
+        }
+        outcome
+    }
+}
+
+impl Index<Id> for Operations {
+    type Output = Operation;
+
+    #[inline]
+    fn index(&self, id: Id) -> &Operation {
+        &self.table[id as usize]
+    }
+}
+
+impl IndexMut<Id> for Operations {
+    #[inline]
+    fn index_mut(&mut self, id: Id) -> &mut Operation {
+        &mut self.table[id as usize]
+    }
+}

@@ -1,0 +1,310 @@
+//! Starting receives, and taking frames from the transport.
+
+use lull_transport::{Header, Peer, Sink, Transport};
+use smallvec::SmallVec;
+
+use super::frame::Frame;
+use super::operations::Stage;
+use super::{Engine, Id, Protocol, Status};
+use crate::raw::Buffer;
+use crate::raw::matching::Envelope;
+use crate::{Error, ErrorKind};
+
+/// A message that has arrived and that no receive has taken yet.
+pub struct Message {
+    envelope: Envelope,
+    peer: u32,
+    number: u32,
+    size: usize,
+    /// The send that waits for an answer, if one does.
+    send: Option<Id>,
+    /// An eager message's data; that of an offer is still with its sender.
+    data: Option<SmallVec<[u8; 32]>>,
+}
+
+impl Message {
+    /// What a probe says of it.
+    pub fn status(&self) -> Status {
+        status_of(self.envelope, self.size)
+    }
+}
+
+#[inline]
+fn status_of(envelope: Envelope, bytes: usize) -> Status {
+    Status { source: envelope.source as i32, tag: envelope.tag as i32, bytes, cancelled: false }
+}
+
+/// Where the rest of a peer's unfinished frame goes.
+pub(super) enum Incoming {
+    Nothing,
+    /// Into a receive's buffer. Afterwards `send`, if any, is told that it was matched.
+    Receive {
+        receive: Id,
+        offset: usize,
+        size: usize,
+        send: Option<Id>,
+    },
+    /// Into a message, which is matched only once it is whole.
+    Message(Box<Message>),
+    /// Into the size of an offer.
+    Offer {
+        envelope: Envelope,
+        send: Id,
+        size: SmallVec<[u8; 8]>,
+    },
+}
+
+impl<T: Transport> Engine<T> {
+    /// Starts a receive. `peer` is the sender that `pattern` names, if it names one.
+    ///
+    /// # Safety
+    /// `into` stays writable, and nothing else touches it, until the receive is done or detached.
+    #[inline]
+    pub unsafe fn receive(&mut self, peer: Option<Peer>, pattern: Envelope, into: Buffer) -> Id {
+        match self.protocol.unexpected.take(pattern) {
+            // SAFETY: the caller's promise.
+            Some(message) => unsafe { self.receive_message(message, into) },
+            None => {
+                let receive = self.protocol.operations.start(Stage::Receiving, into, peer);
+                let place = self.protocol.posted.push(pattern, receive);
+                self.protocol.operations[receive].stage = Stage::Posted(place as u32);
+                receive
+            }
+        }
+    }
+
+    /// Starts receiving a message of [`claim`](Self::claim).
+    ///
+    /// # Safety
+    /// As for [`receive`](Self::receive).
+    pub unsafe fn receive_message(&mut self, message: Message, into: Buffer) -> Id {
+        let receive = self.protocol.operations.start(Stage::Receiving, into, Some(message.peer as Peer));
+        self.protocol.deliver(message, receive);
+        self.flush();
+        receive
+    }
+
+    /// The status of the message that a receive with this pattern would take now.
+    pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {
+        self.protocol.unexpected.peek(pattern).map(Message::status)
+    }
+
+    /// Takes that message out of the reach of other receives.
+    pub fn claim(&mut self, pattern: Envelope) -> Option<Message> {
+        self.protocol.unexpected.take(pattern)
+    }
+}
+
+impl Protocol {
+    #[inline]
+    fn begin_eager(&mut self, peer: Peer, envelope: Envelope, send: Option<Id>, size: usize, first: &[u8]) {
+        let number = self.next_number(peer);
+        if let Some(receive) = self.posted.take(envelope) {
+            self.pair(receive, peer, envelope, size);
+            self.return_credit(peer, size);
+            self.fill(peer, receive, 0, size, send, first);
+        } else {
+            let mut data = SmallVec::with_capacity(size);
+            data.extend_from_slice(first);
+            let message = Message { envelope, peer: peer as u32, number, size, send, data: Some(data) };
+            if first.len() == size {
+                self.unexpected.push(envelope, message);
+            } else {
+                self.partners[peer].incoming = Incoming::Message(Box::new(message));
+            }
+        }
+    }
+
+    #[inline]
+    fn next_number(&mut self, peer: Peer) -> u32 {
+        let received = &mut self.partners[peer].received;
+        std::mem::replace(received, received.wrapping_add(1))
+    }
+
+    fn continue_offer(&mut self, peer: Peer, envelope: Envelope, send: Id, size: SmallVec<[u8; 8]>) {
+        match size.into_inner() {
+            Ok(size) => {
+                let (number, size) = (self.next_number(peer), u64::from_le_bytes(size) as usize);
+                self.arrive(Message {
+                    envelope,
+                    peer: peer as u32,
+                    number,
+                    size,
+                    send: Some(send),
+                    data: None,
+                });
+            }
+            Err(size) => self.partners[peer].incoming = Incoming::Offer { envelope, send, size },
+        }
+    }
+
+    fn arrive(&mut self, message: Message) {
+        match self.posted.take(message.envelope) {
+            Some(receive) => self.deliver(message, receive),
+            None => self.unexpected.push(message.envelope, message),
+        }
+    }
+
+    fn deliver(&mut self, message: Message, receive: Id) {
+        let peer = message.peer as Peer;
+        let bytes = self.pair(receive, peer, message.envelope, message.size);
+        match (&message.data, message.send) {
+            (Some(data), send) => {
+                self.return_credit(peer, message.size);
+                self.fill(peer, receive, 0, message.size, send, data);
+            }
+            (None, Some(send)) => self.queue_notice(peer, Frame::Accept { send, receive, bytes }),
+            (None, None) => unreachable!("an offer has a send"),
+        }
+    }
+
+    /// Records that a message has matched a receive, and gives the number of bytes that fit.
+    #[inline]
+    fn pair(&mut self, receive: Id, peer: Peer, envelope: Envelope, size: usize) -> usize {
+        let operation = &mut self.operations[receive];
+        let room = operation.buffer.size();
+        operation.stage = Stage::Receiving;
+        operation.peer = Some(peer);
+        operation.outcome.status = status_of(envelope, size.min(room));
+        if size > room {
+            operation.outcome.error = Some(truncation(peer, envelope, size, room));
+        }
+        size.min(room)
+    }
+
+    #[inline]
+    fn return_credit(&mut self, peer: Peer, size: usize) {
+        if let Some(credit) = self.partners[peer].flow.consumed(size) {
+            self.give_credit(peer, credit);
+        }
+    }
+
+    /// Stores the part of `bytes` that fits, as the data from `offset` on of a frame with `size` in all.
+    #[inline]
+    fn fill(&mut self, peer: Peer, receive: Id, offset: usize, size: usize, send: Option<Id>, bytes: &[u8]) {
+        let buffer = &self.operations[receive].buffer;
+        let fitting = bytes.len().min(buffer.size().saturating_sub(offset));
+        if fitting > 0 {
+            // SAFETY: the buffer is valid, and the range lies inside it.
+            unsafe { buffer.unpack(offset, &bytes[..fitting]) };
+        }
+        self.advance(peer, receive, offset + bytes.len(), size, send);
+    }
+
+    #[inline]
+    fn advance(&mut self, peer: Peer, receive: Id, offset: usize, size: usize, send: Option<Id>) {
+        if offset < size {
+            self.partners[peer].incoming = Incoming::Receive { receive, offset, size, send };
+            return;
+        }
+        if let Some(send) = send {
+            self.queue_notice(peer, Frame::Matched { send });
+        }
+        self.operations.finish(receive);
+        self.has_received = true;
+    }
+
+    #[inline(never)]
+    fn begin_other(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
+        match Frame::decode(header) {
+            Frame::Eager(envelope) => self.begin_eager(peer, envelope, None, size, first),
+            Frame::EagerSync(envelope, send) => self.begin_eager(peer, envelope, Some(send), size, first),
+            Frame::Offer(envelope, send) => {
+                self.continue_offer(peer, envelope, send, SmallVec::from_slice(first))
+            }
+            Frame::Accept { send, receive, bytes } => self.queue_data(peer, send, receive, bytes),
+            Frame::Data { receive } => self.fill(peer, receive, 0, size, None, first),
+            Frame::Matched { send } => self.operations.finish(send),
+            Frame::Credit(credit) => self.partners[peer].flow.gain(credit),
+            Frame::Starved if self.starved.contains(&peer) => {}
+            Frame::Starved => self.starved.push(peer),
+            Frame::Retract { number, asker } => self.retract(peer, number, asker),
+            Frame::Retracted { asker, granted } => {
+                self.operations[asker].outcome.status.cancelled = granted;
+                self.operations.finish(asker);
+            }
+        }
+    }
+
+    fn retract(&mut self, peer: Peer, number: u32, asker: Id) {
+        let message =
+            self.unexpected.take_if(|message| (message.peer as Peer, message.number) == (peer, number));
+        if let Some(message) = &message {
+            if message.data.is_some() {
+                self.return_credit(peer, message.size);
+            }
+            if let Some(send) = message.send {
+                self.queue_notice(peer, Frame::Matched { send });
+            }
+        }
+        self.queue_notice(peer, Frame::Retracted { asker, granted: message.is_some() });
+    }
+
+    fn take_incoming(&mut self, peer: Peer) -> Incoming {
+        std::mem::replace(&mut self.partners[peer].incoming, Incoming::Nothing)
+    }
+}
+
+#[cold]
+fn truncation(peer: Peer, envelope: Envelope, size: usize, room: usize) -> Error {
+    let tag = envelope.tag;
+    let cause = format!(
+        "the message from world rank {peer} with tag {tag} has {size} bytes, but the buffer has room for {room}"
+    );
+    Error::new(ErrorKind::Truncate, cause)
+}
+
+impl Sink for Protocol {
+    #[inline]
+    fn begin(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
+        match Frame::decode(header) {
+            Frame::Eager(envelope) => self.begin_eager(peer, envelope, None, size, first),
+            _ => self.begin_other(peer, header, size, first),
+        }
+    }
+
+    fn more(&mut self, peer: Peer, bytes: &[u8]) {
+        match self.take_incoming(peer) {
+            Incoming::Receive { receive, offset, size, send } => {
+                self.fill(peer, receive, offset, size, send, bytes)
+            }
+            Incoming::Message(mut message) => {
+                let data = message.data.get_or_insert_default();
+                data.extend_from_slice(bytes);
+                if data.len() == message.size {
+                    self.arrive(*message);
+                } else {
+                    self.partners[peer].incoming = Incoming::Message(message);
+                }
+            }
+            Incoming::Offer { envelope, send, mut size } => {
+                size.extend_from_slice(bytes);
+                self.continue_offer(peer, envelope, send, size);
+            }
+            Incoming::Nothing => unreachable!("a transport delivers no more than a frame's size"),
+        }
+    }
+
+    fn landing(&mut self, peer: Peer) -> Option<&mut [u8]> {
+        let Incoming::Receive { receive, offset, size, .. } = self.partners[peer].incoming else {
+            return None;
+        };
+        let buffer = &self.operations[receive].buffer;
+        let length = size.min(buffer.size()).checked_sub(offset).filter(|&length| length > 0)?;
+        // SAFETY: the buffer is valid and ours alone, and the range lies inside it.
+        buffer.contiguous().map(|start| unsafe { std::slice::from_raw_parts_mut(start.add(offset), length) })
+    }
+
+    fn landed(&mut self, peer: Peer, count: usize) {
+        let Incoming::Receive { receive, offset, size, send } = self.take_incoming(peer) else {
+            unreachable!("only a receive offers a landing")
+        };
+        self.advance(peer, receive, offset + count, size, send);
+    }
+
+    /// Messages left in the transport go straight into their buffers once the caller has posted more receives.
+    #[inline]
+    fn is_sated(&self) -> bool {
+        self.has_received && self.posted.is_empty()
+    }
+}

@@ -1,0 +1,214 @@
+//! Starting sends, and feeding frames to the transport in order.
+
+use lull_transport::{Cursor, Header, Payload, Peer, Transport};
+
+use super::frame::Frame;
+use super::operations::Stage;
+use super::{Engine, Id, Protocol};
+use crate::raw::Buffer;
+use crate::raw::matching::Envelope;
+
+/// A queue that has emptied gives back its memory if it has room for more frames than this.
+const KEPT: usize = 256;
+
+/// When a send counts as done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// Once its buffer may be used again.
+    Standard,
+    /// Once, moreover, a receive has matched it.
+    Synchronous,
+}
+
+/// Names a message that was sent, for retracting it.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    peer: u32,
+    number: u32,
+}
+
+/// A frame that waits for room in the transport.
+pub(super) struct Outgoing {
+    header: Header,
+    cargo: Cargo,
+    cursor: Cursor,
+}
+
+#[derive(Clone, Copy)]
+enum Cargo {
+    Nothing,
+    Size(usize),
+    /// The first bytes of a send's buffer, and whether the send is done once they have gone.
+    Data {
+        send: Id,
+        bytes: usize,
+        is_last: bool,
+    },
+}
+
+/// The first bytes of a buffer that is valid for as long as this lives.
+struct Prefix<'a>(&'a Buffer, usize);
+
+impl Payload for Prefix<'_> {
+    #[inline]
+    fn size(&self) -> usize {
+        self.1
+    }
+
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        match self.1 {
+            0 => Some(&[]),
+            // SAFETY: the buffer is valid and holds at least that many bytes.
+            size => self.0.contiguous().map(|start| unsafe { std::slice::from_raw_parts(start, size) }),
+        }
+    }
+
+    #[inline]
+    fn copy_to(&self, offset: usize, out: &mut [u8]) {
+        assert!(offset + out.len() <= self.1);
+        // SAFETY: the buffer is valid, and the range lies inside it.
+        unsafe { self.0.pack(offset, out) }
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Starts a send. There is no operation to wait for if it is done at once.
+    ///
+    /// # Safety
+    /// `data` stays readable and unchanged until the send is done or detached.
+    #[inline]
+    pub unsafe fn send(
+        &mut self,
+        to: Peer,
+        envelope: Envelope,
+        data: &Buffer,
+        mode: SendMode,
+    ) -> (Option<Id>, Ticket) {
+        let partner = &mut self.protocol.partners[to];
+        let ticket = Ticket { peer: to as u32, number: partner.sent };
+        partner.sent = partner.sent.wrapping_add(1);
+        let is_eager = partner.flow.spend(data.size());
+        let mut cursor = Cursor::default();
+        if is_eager && mode == SendMode::Standard && partner.queue.is_empty() {
+            let sent = self.transport.send(
+                to,
+                Frame::Eager(envelope).encode(),
+                &Prefix(data, data.size()),
+                &mut cursor,
+            );
+            if sent.unwrap_or_else(|error| (self.on_lost_link)(error)) {
+                return (None, ticket);
+            }
+        }
+        (Some(self.queue_send(to, envelope, data, mode, is_eager.then_some(cursor))), ticket)
+    }
+
+    /// `eager` says how far an eager frame has got; without it the message is offered.
+    #[inline(never)]
+    fn queue_send(
+        &mut self,
+        to: Peer,
+        envelope: Envelope,
+        data: &Buffer,
+        mode: SendMode,
+        eager: Option<Cursor>,
+    ) -> Id {
+        let send = self.protocol.operations.start(Stage::Sending, data.clone(), Some(to));
+        let bytes = data.size();
+        let (frame, cargo) = match (eager, mode) {
+            (None, _) => (Frame::Offer(envelope, send), Cargo::Size(bytes)),
+            (_, SendMode::Standard) => (Frame::Eager(envelope), Cargo::Data { send, bytes, is_last: true }),
+            (_, SendMode::Synchronous) => {
+                (Frame::EagerSync(envelope, send), Cargo::Data { send, bytes, is_last: false })
+            }
+        };
+        self.protocol
+            .queue(to, Outgoing { header: frame.encode(), cargo, cursor: eager.unwrap_or_default() });
+        self.flush();
+        send
+    }
+
+    /// Whether a blocking send of this size should wait for credit before it starts. If so, the peer is told.
+    #[inline]
+    pub fn awaits_credit(&mut self, to: Peer, size: usize) -> bool {
+        let flow = &mut self.protocol.partners[to].flow;
+        let is_short = flow.is_short_of(size);
+        if is_short && flow.complain() {
+            self.protocol.queue_notice(to, Frame::Starved);
+            self.flush();
+        }
+        is_short
+    }
+
+    /// Asks for a message back. The new operation's status says whether it was cancelled; if so, its send is done.
+    pub fn retract(&mut self, ticket: Ticket) -> Id {
+        let peer = ticket.peer as Peer;
+        let asker = self.protocol.operations.start(Stage::Elsewhere, Buffer::EMPTY, Some(peer));
+        self.protocol.queue_notice(peer, Frame::Retract { number: ticket.number, asker });
+        self.flush();
+        asker
+    }
+
+    /// Sends what the transport has room for, and says whether any frame has gone.
+    #[inline]
+    pub(super) fn flush(&mut self) -> bool {
+        !self.protocol.backed_up.is_empty() && self.flush_queues()
+    }
+
+    #[inline(never)]
+    fn flush_queues(&mut self) -> bool {
+        let Protocol { partners, backed_up, operations, .. } = &mut self.protocol;
+        let mut moved = false;
+        backed_up.retain(|&peer| {
+            let queue = &mut partners[peer].queue;
+            while let Some(Outgoing { header, cargo, cursor }) = queue.front_mut() {
+                let sent = match *cargo {
+                    Cargo::Nothing => self.transport.send(peer, *header, &[][..], cursor),
+                    Cargo::Size(size) => {
+                        self.transport.send(peer, *header, &(size as u64).to_le_bytes()[..], cursor)
+                    }
+                    Cargo::Data { send, bytes, .. } => {
+                        self.transport.send(peer, *header, &Prefix(&operations[send].buffer, bytes), cursor)
+                    }
+                };
+                if !sent.unwrap_or_else(|error| (self.on_lost_link)(error)) {
+                    return true;
+                }
+                if let Cargo::Data { send, is_last: true, .. } = *cargo {
+                    operations.finish(send);
+                }
+                queue.pop_front();
+                moved = true;
+            }
+            queue.shrink_to(KEPT);
+            false
+        });
+        moved
+    }
+}
+
+impl Protocol {
+    fn queue(&mut self, peer: Peer, frame: Outgoing) {
+        let queue = &mut self.partners[peer].queue;
+        if queue.is_empty() {
+            self.backed_up.push(peer);
+        }
+        queue.push_back(frame);
+    }
+
+    /// Queues a frame with no payload.
+    pub(super) fn queue_notice(&mut self, peer: Peer, frame: Frame) {
+        self.queue(
+            peer,
+            Outgoing { header: frame.encode(), cargo: Cargo::Nothing, cursor: Cursor::default() },
+        );
+    }
+
+    /// Queues the data of an offer that was accepted.
+    pub(super) fn queue_data(&mut self, peer: Peer, send: Id, receive: Id, bytes: usize) {
+        assert!(bytes <= self.operations[send].buffer.size(), "a peer accepted more than was offered");
+        let (header, cargo) = (Frame::Data { receive }.encode(), Cargo::Data { send, bytes, is_last: true });
+        self.queue(peer, Outgoing { header, cargo, cursor: Cursor::default() });
+    }
+}

@@ -1,0 +1,243 @@
+//! Driving the engine: every wait and every test in lull is one of the two loops here.
+//!
+//! With threads, one sleeps on the transports and the others on a condition variable, which that one notifies
+//! whenever it gets up. Whatever might end some wait without a frame arriving counts as *news*: it raises a
+//! counter and rings the rank's own bell, and a thread sleeps only if the counter stands where it was when the
+//! thread last looked at what it waits for.
+
+use std::sync::Condvar;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::task::Waker;
+use std::time::Instant;
+
+use lull_transport::{Peer, Transport};
+
+use super::engine::Engine;
+use super::gate::{Gate, Inside};
+use super::links::{Bed, Links};
+use super::task::RunQueue;
+use super::wait::{Counters, Habits, Idleness, Pause, WaitMode};
+
+/// The engine that ranks run on.
+pub type Core = Engine<Links>;
+
+/// The engine behind its gate, and all that waiting needs.
+pub struct Progress {
+    gate: Gate<State>,
+    bed: Bed,
+    mode: AtomicU8,
+    news: AtomicU64,
+    bystanders: Condvar,
+    pub tasks: RunQueue,
+}
+
+struct State {
+    engine: Core,
+    habits: Habits,
+    counters: Counters,
+    /// Whether a thread sleeps on the transports.
+    has_sleeper: bool,
+    /// How many threads sleep on the condition variable.
+    bystanders: usize,
+    /// The engine's count of finished operations when other threads were last told.
+    announced: u64,
+}
+
+impl Progress {
+    /// # Safety
+    /// As for [`Gate::new`]: until [`enable_threads`](Self::enable_threads), one thread at a time uses it.
+    pub unsafe fn new(engine: Core, bed: Bed, mode: WaitMode) -> Self {
+        let (habits, counters) = Default::default();
+        let state = State { engine, habits, counters, has_sleeper: false, bystanders: 0, announced: 0 };
+        Self {
+            // SAFETY: the caller's promise. No code that could enter again is ever called from inside.
+            gate: unsafe { Gate::new(state) },
+            bed,
+            mode: AtomicU8::new(mode as u8),
+            news: AtomicU64::new(0),
+            bystanders: Condvar::new(),
+            tasks: RunQueue::default(),
+        }
+    }
+
+    pub fn enable_threads(&self) {
+        self.gate.share();
+    }
+
+    #[inline]
+    pub fn mode(&self) -> WaitMode {
+        WaitMode::ALL[usize::from(self.mode.load(Relaxed))]
+    }
+
+    pub fn set_mode(&self, mode: WaitMode) {
+        self.mode.store(mode as u8, Relaxed);
+        self.announce();
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.gate.enter().counters
+    }
+
+    /// How much news there has been.
+    #[inline]
+    pub fn news(&self) -> u64 {
+        self.news.load(Acquire)
+    }
+
+    /// Makes every waiting thread look again. Any thread may call it at any time.
+    pub fn announce(&self) {
+        self.news.fetch_add(1, Release);
+        self.bed.ring();
+    }
+
+    /// Uses the engine without waiting. `action` must not call into the runtime.
+    #[inline(always)]
+    pub fn with<R>(&self, action: impl FnOnce(&mut Core) -> R) -> R {
+        let mut state = self.gate.enter();
+        let result = action(&mut state.engine);
+        self.leave(state, false);
+        result
+    }
+
+    /// Leaves the gate, and tells those who may care what happened inside.
+    #[inline(always)]
+    fn leave(&self, mut state: Inside<'_, State>, moved: bool) {
+        if self.gate.is_shared() {
+            self.tell_other_threads(&mut state, moved);
+        }
+        let wakers = state.engine.take_wakers();
+        drop(state);
+        if let Some(wakers) = wakers {
+            wake_all(wakers);
+        }
+    }
+
+    #[inline(never)]
+    fn tell_other_threads(&self, state: &mut State, moved: bool) {
+        let finished = state.engine.finished();
+        if std::mem::replace(&mut state.announced, finished) != finished || moved {
+            self.news.fetch_add(1, Release);
+            if state.has_sleeper {
+                self.bed.ring();
+            }
+        }
+    }
+
+    /// Waits, in the rank's wait mode, until `check` gives something. `awaited` is the only peer that it depends
+    /// on, if there is one. `check` must not call into the runtime.
+    #[inline(always)]
+    pub fn wait<R>(&self, awaited: Option<Peer>, mut check: impl FnMut(&mut Core) -> Option<R>) -> R {
+        let mut result = self.with(&mut check);
+        if result.is_none() {
+            self.wait_until(awaited, &mut |engine| {
+                result = check(engine);
+                result.is_some()
+            });
+        }
+        result.expect("the wait ends only with a result")
+    }
+
+    fn wait_until(&self, awaited: Option<Peer>, is_over: &mut dyn FnMut(&mut Core) -> bool) {
+        let mut idleness = Idleness::default();
+        loop {
+            let news = self.news();
+            let mut state = self.gate.enter();
+            let moved = state.engine.progress();
+            let is_over = is_over(&mut state.engine);
+            let pause = if moved || is_over || self.tasks.has_work() {
+                state.counters.add(&std::mem::take(&mut idleness).counters);
+                None
+            } else {
+                state.engine.relieve_starved(awaited);
+                Some(idleness.pause(self.mode(), &state.habits, Instant::now))
+            };
+            self.leave(state, moved);
+            match pause {
+                None if is_over => return,
+                None => self.tasks.run(),
+                Some(Pause::Spin) if self.gate.is_wanted() => std::thread::yield_now(),
+                Some(Pause::Spin) => std::hint::spin_loop(),
+                Some(Pause::Yield) => {
+                    std::thread::yield_now();
+                    let now = Instant::now();
+                    idleness.yielded(&mut self.gate.enter().habits, now);
+                }
+                Some(Pause::Sleep) => self.sleep(news, &mut idleness),
+            }
+        }
+    }
+
+    /// Sleeps until something may have changed since there had been this much `news`.
+    #[inline(never)]
+    fn sleep(&self, news: u64, idleness: &mut Idleness) {
+        let mut state = self.gate.enter();
+        let mut was_woken = true;
+        if state.has_sleeper {
+            if self.news() != news {
+                return;
+            }
+            state.bystanders += 1;
+            state = state.wait(&self.bystanders);
+            state.bystanders -= 1;
+        } else {
+            if !state.engine.transport.arm() {
+                return;
+            }
+            // Arming has fenced, so `announce` either finds us armed or is seen here.
+            if self.news() != news {
+                return state.engine.transport.disarm();
+            }
+            state.has_sleeper = true;
+            drop(state);
+            was_woken = self.bed.sleep();
+            state = self.gate.enter();
+            state.has_sleeper = false;
+            state.engine.transport.disarm();
+            if state.bystanders > 0 {
+                self.bystanders.notify_all();
+            }
+        }
+        idleness.slept(&mut state.habits, was_woken, Instant::now());
+    }
+
+    /// Makes progress once, and gives what `check` then finds. A tight loop of fruitless tests yields its core.
+    pub fn test<R>(&self, awaited: Option<Peer>, check: impl FnOnce(&mut Core) -> Option<R>) -> Option<R> {
+        let moved = self.advance();
+        let mut state = self.gate.enter();
+        let result = check(&mut state.engine);
+        let mut should_yield = false;
+        if result.is_some() || moved {
+            state.habits.test_succeeded();
+        } else {
+            state.counters.polls += 1;
+            should_yield = state.habits.test_failed(self.mode(), Instant::now);
+            if state.habits.is_stuck_testing() {
+                state.engine.relieve_starved(awaited);
+            }
+        }
+        self.leave(state, false);
+        if should_yield {
+            let began = Instant::now();
+            std::thread::yield_now();
+            let (ended, mut state) = (Instant::now(), self.gate.enter());
+            state.counters.yields += 1;
+            state.habits.yielded_between_tests(began, ended);
+        }
+        result
+    }
+
+    /// Polls the transports and runs the tasks that can go on. Says whether a frame moved.
+    fn advance(&self) -> bool {
+        let mut state = self.gate.enter();
+        let moved = state.engine.progress();
+        self.leave(state, moved);
+        self.tasks.run();
+        moved
+    }
+}
+
+#[cold]
+fn wake_all(wakers: Vec<Waker>) {
+    wakers.into_iter().for_each(Waker::wake);
+}

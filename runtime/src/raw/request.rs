@@ -1,0 +1,203 @@
+//! Handles to operations in progress, and the ways to wait for them.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::engine::{Id, Ticket};
+use super::progress::Core;
+use super::task::watches_every_operation;
+use super::{Outcome, Runtime};
+
+/// An operation that has started. As a future it gives the [`Outcome`], but drives nothing: something must wait or
+/// test meanwhile, as [`Runtime::block_on`] does.
+///
+/// Dropping it lets the operation go on, still using its buffer.
+#[must_use]
+pub struct Request {
+    runtime: &'static Runtime,
+    /// `None` for a send that was done at once, and after the outcome was taken.
+    id: Option<Id>,
+    ticket: Option<Ticket>,
+}
+
+/// A send or receive that is [detached](Request::detach) if it is dropped unfinished.
+pub struct Guarded(pub Request);
+
+impl Guarded {
+    /// Waits until the operation is done.
+    #[inline]
+    pub fn wait(mut self) -> Outcome {
+        self.0.finish()
+    }
+}
+
+impl Drop for Guarded {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.detach();
+    }
+}
+
+/// The other end of a request that something outside the engine completes.
+pub struct Promise {
+    runtime: &'static Runtime,
+    id: Id,
+}
+
+impl Promise {
+    /// Completes the request.
+    pub fn keep(self, outcome: Outcome) {
+        self.runtime.progress.with(|engine| engine.finish(self.id, outcome));
+    }
+}
+
+/// Tells whether requests are done, inside [`Runtime::wait_until`] and [`Runtime::test`].
+pub struct Inspector<'a>(&'a Core);
+
+impl Inspector<'_> {
+    /// Whether waiting for the request would return at once.
+    #[inline]
+    pub fn is_done(&self, request: &Request) -> bool {
+        request.id.is_none_or(|id| self.0.outcome(id).is_some())
+    }
+}
+
+impl Runtime {
+    /// A request that is done when the promise is kept.
+    pub fn promise(&'static self) -> (Request, Promise) {
+        let id = self.progress.with(Core::start_elsewhere);
+        (Request::new(self, Some(id), None), Promise { runtime: self, id })
+    }
+
+    /// A request that is done already.
+    pub fn completed(&'static self, outcome: Outcome) -> Request {
+        let (request, promise) = self.promise();
+        promise.keep(outcome);
+        request
+    }
+
+    /// Waits until `check` gives something. It runs inside the runtime's lock, so it must not call the runtime,
+    /// drop a request or run a user's code. It is called again after each step of progress, and after
+    /// [`notify`](Self::notify).
+    #[inline]
+    pub fn wait_until<R>(&self, mut check: impl FnMut(&Inspector<'_>) -> Option<R>) -> R {
+        self.progress.wait(None, |engine| check(&Inspector(engine)))
+    }
+
+    /// Makes progress once and calls `check`, under the same rules. A tight loop of these that finds nothing
+    /// yields its core.
+    pub fn test<R>(&self, check: impl FnOnce(&Inspector<'_>) -> Option<R>) -> Option<R> {
+        self.progress.test(None, |engine| check(&Inspector(engine)))
+    }
+
+    /// Makes waiting threads check again. Any thread may call it, even without threads enabled.
+    pub fn notify(&self) {
+        self.progress.announce();
+    }
+}
+
+impl Request {
+    #[inline]
+    pub(super) fn new(runtime: &'static Runtime, id: Option<Id>, ticket: Option<Ticket>) -> Self {
+        Self { runtime, id, ticket }
+    }
+
+    /// Waits until the operation is done.
+    #[inline]
+    pub fn wait(mut self) -> Outcome {
+        self.finish()
+    }
+
+    /// Waits likewise, but detaches if a task's or a waker's panic unwinds through the wait.
+    #[inline]
+    pub fn wait_or_detach(self) -> Outcome {
+        self.guarded().wait()
+    }
+
+    /// Makes dropping it detach it.
+    #[inline]
+    pub fn guarded(self) -> Guarded {
+        Guarded(self)
+    }
+
+    #[inline]
+    fn finish(&mut self) -> Outcome {
+        let Some(id) = self.id else { return Outcome::EMPTY };
+        let progress = &self.runtime.progress;
+        let outcome = progress
+            .with(|engine| engine.take_outcome(id).ok_or_else(|| engine.peer_of(id)))
+            .unwrap_or_else(|peer| progress.wait(peer, |engine| engine.take_outcome(id)));
+        self.id = None;
+        outcome
+    }
+
+    /// Makes progress once, and gives the outcome if the operation is done. The request stays as it is.
+    pub fn test(&self) -> Option<Outcome> {
+        let progress = &self.runtime.progress;
+        let Some(id) = self.id else { return progress.test(None, |_| Some(Outcome::EMPTY)) };
+        progress.test(progress.with(|engine| engine.peer_of(id)), |engine| engine.outcome(id).cloned())
+    }
+
+    /// The outcome if the operation is done, without making progress.
+    pub fn peek(&self) -> Option<Outcome> {
+        self.id.map_or(Some(Outcome::EMPTY), |id| {
+            self.runtime.progress.with(|engine| engine.outcome(id).cloned())
+        })
+    }
+
+    /// Tries to cancel a send or receive that has not been matched. The request must still be waited for, and its
+    /// status tells. Cancelling a send needs an answer, which the receiver gives in its next call that waits.
+    pub fn cancel(&mut self) {
+        let runtime = self.runtime;
+        if let Some(ticket) = self.ticket.take() {
+            let answer =
+                Self::new(runtime, Some(runtime.progress.with(|engine| engine.retract(ticket))), None);
+            let send = Self::new(runtime, self.id.take(), None);
+            *self = runtime.spawn(async move {
+                send.await;
+                answer.await
+            });
+        } else if let Some(id) = self.id {
+            runtime.progress.with(|engine| engine.cancel_receive(id));
+        }
+    }
+
+    /// Makes a send or receive let go of its buffer at once. A send goes on from a copy. A receive is cancelled
+    /// or, if a message has matched it, drops the rest of that.
+    #[inline]
+    pub fn detach(&mut self) {
+        if let Some(id) = self.id {
+            self.runtime.progress.with(|engine| engine.detach(id));
+        }
+    }
+}
+
+impl Future for Request {
+    type Output = Outcome;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
+        let Some(id) = self.id else { return Poll::Ready(Outcome::EMPTY) };
+        // Wakers are foreign code, so they are cloned and dropped outside the gate.
+        let mut waker = (!watches_every_operation(context.waker())).then(|| context.waker().clone());
+        let outcome = self.runtime.progress.with(|engine| {
+            engine.take_outcome(id).or_else(|| {
+                waker = waker.take().and_then(|waker| engine.set_waker(id, waker));
+                None
+            })
+        });
+        outcome.map_or(Poll::Pending, |outcome| {
+            self.id = None;
+            Poll::Ready(outcome)
+        })
+    }
+}
+
+impl Drop for Request {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            self.runtime.progress.with(|engine| engine.abandon(id));
+        }
+    }
+}

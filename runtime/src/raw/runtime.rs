@@ -1,0 +1,168 @@
+//! The life of a rank: joining its job, leaving it, and ending it.
+
+use std::io::Write;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use lull_pmi::{Reply, Request};
+use lull_transport::{LinkError, Peer};
+
+use super::engine::{Engine, Limits};
+use super::progress::Progress;
+use super::settings::Settings;
+use super::startup::{self, Job};
+use super::wait::{Counters, WaitMode};
+use super::{Comm, coll};
+use crate::{Result, fail};
+
+/// The most ranks that a job can have.
+pub const MAX_RANKS: usize = 1 << 24;
+
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+
+/// This process's membership of a job. There is at most one, and it lives for ever.
+pub struct Runtime {
+    pub(super) progress: Progress,
+    pub(super) job: Job,
+    /// How many communicators this rank has named.
+    pub(super) contexts: AtomicU64,
+    world: OnceLock<Comm>,
+    alone: OnceLock<Comm>,
+    is_finalized: AtomicBool,
+}
+
+impl Runtime {
+    /// Joins the job that the launcher describes or, without one, makes a world of one.
+    ///
+    /// # Safety
+    /// Until [`enable_threads`](Self::enable_threads), no two threads use the runtime or anything made from it
+    /// without synchronising in between.
+    pub unsafe fn init() -> Result<&'static Self> {
+        static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+        if HAS_BEGUN.swap(true, Relaxed) {
+            fail!(Other, "this process has been initialised before, which can be done only once");
+        }
+        let settings = Settings::from_environment()?;
+        coll::force_algorithms(&settings.algorithms)?;
+        let (job, links) = startup::join(&settings)?;
+        let shared = Limits::share(settings.eager_limit, settings.backlog, job.hosts.len() - 1);
+        let limits = (0..job.hosts.len())
+            .map(|peer| if peer == job.rank { Limits::unbounded(settings.eager_limit) } else { shared });
+        let bed = links.bed();
+        // SAFETY: the caller's promise.
+        let progress = unsafe { Progress::new(Engine::new(links, limits, on_lost_link), bed, settings.wait) };
+        let (contexts, world, alone, is_finalized) = Default::default();
+        Ok(RUNTIME.get_or_init(|| Self { progress, job, contexts, world, alone, is_finalized }))
+    }
+
+    /// The runtime, once [`init`](Self::init) has succeeded.
+    #[inline]
+    pub fn get() -> Option<&'static Self> {
+        RUNTIME.get()
+    }
+
+    /// From now on, threads that hear of this call from the caller may use the runtime at the same time.
+    pub fn enable_threads(&self) {
+        self.progress.enable_threads();
+    }
+
+    /// All the job's ranks.
+    #[inline]
+    pub fn world(&'static self) -> &'static Comm {
+        self.world.get_or_init(|| Comm::world(self))
+    }
+
+    /// This rank by itself.
+    pub fn alone(&'static self) -> &'static Comm {
+        self.alone.get_or_init(|| Comm::alone(self))
+    }
+
+    /// This process's number in the peer table, which is its rank in the world.
+    #[inline]
+    pub fn peer(&self) -> Peer {
+        self.job.rank
+    }
+
+    /// Whether a launcher started this process.
+    pub fn has_launcher(&self) -> bool {
+        self.job.launcher.is_some()
+    }
+
+    /// A number that the peers of one host have in common.
+    pub fn host_of(&self, peer: Peer) -> u32 {
+        self.job.hosts[peer]
+    }
+
+    /// How this rank waits.
+    pub fn wait_mode(&self) -> WaitMode {
+        self.progress.mode()
+    }
+
+    /// Changes how this rank waits, waits in progress included. Any thread may call it.
+    pub fn set_wait_mode(&self, mode: WaitMode) {
+        self.progress.set_mode(mode);
+    }
+
+    /// How this rank has waited so far.
+    pub fn counters(&self) -> Counters {
+        self.progress.counters()
+    }
+
+    /// Which program of the launcher's command line this is, if it says.
+    pub fn app_number(&self) -> Option<i32> {
+        self.ask_number(&Request::GetAppNum)
+    }
+
+    /// How many processes the job could usefully have, if the launcher says.
+    pub fn universe_size(&self) -> Option<i32> {
+        self.ask_number(&Request::GetUniverseSize)
+    }
+
+    fn ask_number(&self, request: &Request) -> Option<i32> {
+        match self.job.launcher.as_ref()?.ask(request, self.wait_mode()) {
+            Ok(Reply::AppNum(number) | Reply::UniverseSize(number)) if number >= 0 => Some(number),
+            _ => None,
+        }
+    }
+
+    /// Waits until every rank has called it, serving their receives meanwhile, and leaves the job.
+    pub fn finalize(&'static self) -> Result<()> {
+        if self.is_finalized.swap(true, Relaxed) {
+            fail!(Other, "this process has been finalised before");
+        }
+        self.block_on(coll::barrier(&self.world().farewell()))?;
+        if let Some(launcher) = &self.job.launcher {
+            launcher.ask(&Request::Finalize, self.wait_mode())?;
+        }
+        Ok(())
+    }
+
+    /// Whether [`finalize`](Self::finalize) has been called.
+    #[inline]
+    pub fn is_finalized(&self) -> bool {
+        self.is_finalized.load(Relaxed)
+    }
+
+    /// Ends the whole job with this exit status. `cause` says what this rank did, as in "panicked: …". Any thread
+    /// may call it at any time, even before [`init`](Self::init).
+    pub fn abort(code: i32, cause: &str) -> ! {
+        let _nowhere_to_report = std::io::stdout().flush();
+        // SAFETY: flushing all of C's streams has no precondition.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        let launcher = Self::get().and_then(|runtime| runtime.job.launcher.as_ref());
+        let is_ours = std::env::var_os("LULL_LAUNCHER").is_some();
+        let tell = |message| launcher.is_some_and(|to| to.tell(&Request::Abort { code, message }).is_ok());
+        if !(is_ours && tell(Some(cause.into()))) {
+            let line = format!("lull: {} {cause}\n", crate::error::Whereabouts);
+            let _nowhere_to_report = std::io::stderr().write_all(line.as_bytes());
+            tell(None);
+        }
+        // SAFETY: it runs no exit handler, any of which might call MPI or wait for a thread.
+        unsafe { libc::_exit(code) }
+    }
+}
+
+fn on_lost_link(error: LinkError) -> ! {
+    Runtime::abort(1, &error.to_string())
+}

@@ -1,0 +1,100 @@
+//! The settings that a rank reads from its environment, from one table.
+
+use std::env::{self, VarError};
+
+use super::wait::WaitMode;
+use crate::{Error, ErrorKind, Result, fail};
+
+/// One environment variable.
+pub struct Setting {
+    /// Its name.
+    pub variable: &'static str,
+    /// The value that holds when it is unset or empty.
+    pub default: &'static str,
+    /// What it does, in one line.
+    pub help: &'static str,
+    store: fn(&mut Settings, &str) -> Result<()>,
+}
+
+/// Every setting.
+pub const TABLE: &[Setting] = &[
+    Setting {
+        variable: "LULL_WAIT",
+        default: "adaptive",
+        help: "How a rank waits: `adaptive`, `poll`, `yield` or `block`",
+        store: |settings, text| text.parse().map(|mode| settings.wait = mode),
+    },
+    Setting {
+        variable: "LULL_EAGER_LIMIT",
+        default: "64K",
+        help: "The largest message that is sent before a receive has matched it",
+        store: |settings, text| size(text).map(|bytes| settings.eager_limit = bytes),
+    },
+    Setting {
+        variable: "LULL_BACKLOG",
+        default: "16M",
+        help: "How much of such messages may wait at one receiver, shared evenly among its senders",
+        store: |settings, text| size(text).map(|bytes| settings.backlog = bytes),
+    },
+    Setting {
+        variable: "LULL_COLL",
+        default: "",
+        help: "Collective algorithms to use whatever the size, as in `allreduce=ring,bcast=binomial`",
+        store: |settings, text| {
+            text.clone_into(&mut settings.algorithms);
+            Ok(())
+        },
+    },
+];
+
+/// The values of all settings.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub wait: WaitMode,
+    pub eager_limit: usize,
+    pub backlog: usize,
+    pub algorithms: String,
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self> {
+        let mut settings = Self::default();
+        for setting in TABLE {
+            match env::var(setting.variable) {
+                Err(VarError::NotUnicode(_)) => fail!(Arg, "{} is not valid text", setting.variable),
+                text => setting.apply(&mut settings, &text.unwrap_or_default())?,
+            }
+        }
+        Ok(settings)
+    }
+}
+
+impl Setting {
+    fn apply(&self, settings: &mut Settings, text: &str) -> Result<()> {
+        let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(self.default);
+        (self.store)(settings, text)
+            .map_err(|error| Error::new(ErrorKind::Arg, format!("{}: {}", self.variable, error.cause())))
+    }
+
+    /// Fails, with the reason as the error's [`cause`](Error::cause), if a rank would refuse this value.
+    pub fn check(&self, text: &str) -> Result<()> {
+        self.apply(&mut Settings::default(), text)
+    }
+}
+
+/// A number of bytes, with `K`, `M` or `G` for powers of 1,024.
+fn size(text: &str) -> Result<usize> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = match text[digits.len()..].to_ascii_lowercase().as_str() {
+        "" | "b" => Some(1),
+        "k" | "kb" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    match digits.trim_end().parse::<usize>().ok().zip(unit).and_then(|(count, unit)| count.checked_mul(unit))
+    {
+        Some(bytes) if bytes as u64 <= 1 << 40 => Ok(bytes),
+        _ => fail!(Arg, "{text:?} is no size up to 1024G; write it like 4096, 64K or 16M"),
+    }
+}

@@ -1,0 +1,55 @@
+//! What rank 0 decides for the whole job, and publishes through the launcher.
+
+use std::str::FromStr;
+use std::{fmt, io};
+
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+
+/// Raised whenever frames or the layout of shared memory change.
+const WIRE_VERSION: &str = "1";
+
+pub struct Charter {
+    /// Knowing it is what makes a process one of the job's ranks.
+    pub secret: [u8; 32],
+    pub is_crowded: bool,
+}
+
+impl Charter {
+    /// For a job with this many ranks on the caller's host.
+    pub fn draw_up(neighbours: usize) -> io::Result<Self> {
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).map_err(io::Error::other)?;
+        Ok(Self { secret, is_crowded: usable_cores().is_some_and(|cores| neighbours > cores) })
+    }
+}
+
+/// The cores of this process and its launcher, which may have bound each rank to one of its own.
+fn usable_cores() -> Option<usize> {
+    let sets: Vec<_> = [Pid::this(), Pid::parent()].into_iter().flat_map(sched_getaffinity).collect();
+    let cores = (0..CpuSet::count()).filter(|&core| sets.iter().any(|set| set.is_set(core) == Ok(true)));
+    Some(cores.count()).filter(|&cores| cores > 0)
+}
+
+impl fmt::Display for Charter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{WIRE_VERSION}-{}-{}", u8::from(self.is_crowded), hex::encode(self.secret))
+    }
+}
+
+impl FromStr for Charter {
+    type Err = io::Error;
+
+    fn from_str(text: &str) -> io::Result<Self> {
+        match text.split('-').collect::<Vec<_>>()[..] {
+            [WIRE_VERSION, crowded, secret] => {
+                let secret = hex::FromHex::from_hex(secret).map_err(io::Error::other)?;
+                Ok(Self { secret, is_crowded: crowded == "1" })
+            }
+            ref words => Err(io::Error::other(format!(
+                "rank 0 speaks wire version {} and this rank {WIRE_VERSION}; build them with one version of lull",
+                words[0]
+            ))),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The rank's end of its socket to the launcher.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, PoisonError};
+
+use lull_pmi::{MAX_LINE, Reply, Request};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::socket::{getsockopt, sockopt};
+
+use crate::raw::wait::{WaitMode, until_readable};
+
+/// A launcher that speaks PMI-1.
+pub struct Launcher {
+    socket: UnixStream,
+    /// Held from a request to its reply.
+    turn: Mutex<()>,
+    space: String,
+}
+
+impl Launcher {
+    /// Takes over the inherited descriptor, and greets the launcher.
+    pub fn connect(descriptor: RawFd, mode: WaitMode) -> io::Result<Self> {
+        // SAFETY: the launcher left this descriptor to the MPI library; a closed one just fails the calls.
+        let borrowed = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        getsockopt(&borrowed, sockopt::SockType).map_err(|_| {
+            io::Error::other(format!(
+                "PMI_FD names descriptor {descriptor}, which is not an open socket; a wrapper must leave it open, \
+                 and a program that a rank starts must not inherit PMI_FD"
+            ))
+        })?;
+        fcntl(borrowed, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+        // SAFETY: it is an open socket, and a process starts lull only once.
+        let socket = unsafe { UnixStream::from_raw_fd(descriptor) };
+        let mut launcher = Self { socket, turn: Mutex::new(()), space: String::new() };
+        launcher.ask(&Request::Init { version: 1 }, mode)?;
+        launcher.space = match launcher.ask(&Request::GetSpaceName, mode)? {
+            Reply::SpaceName(name) => name,
+            other => return Err(unexpected(&other)),
+        };
+        Ok(launcher)
+    }
+
+    /// Sends a request that has no reply, even while another thread waits for one.
+    pub fn tell(&self, request: &Request) -> io::Result<()> {
+        (&self.socket).write_all(format!("{request}\n").as_bytes())
+    }
+
+    pub fn ask(&self, request: &Request, mode: WaitMode) -> io::Result<Reply> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        self.tell(request)?;
+        until_readable(self.socket.as_fd(), mode)?;
+        // Nothing follows a reply, so the reader holds nothing back.
+        let mut line = String::new();
+        if BufReader::new((&self.socket).take(MAX_LINE as u64)).read_line(&mut line)? == 0 {
+            return Err(io::Error::other("the launcher has gone"));
+        }
+        match line.parse().map_err(io::Error::other)? {
+            Reply::Refused { reason, .. } => Err(io::Error::other(format!("the launcher refused: {reason}"))),
+            reply => Ok(reply),
+        }
+    }
+
+    pub fn put(&self, key: &str, value: String, mode: WaitMode) -> io::Result<()> {
+        self.ask(&Request::Put { space: self.space.clone(), key: key.into(), value }, mode).map(drop)
+    }
+
+    pub fn get(&self, key: &str, mode: WaitMode) -> io::Result<String> {
+        match self.ask(&Request::Get { space: self.space.clone(), key: key.into() }, mode) {
+            Ok(Reply::Value(value)) => Ok(value),
+            Ok(other) => Err(unexpected(&other)),
+            Err(error) => Err(io::Error::other(format!("cannot read {key}: {error}"))),
+        }
+    }
+}
+
+fn unexpected(reply: &Reply) -> io::Error {
+    io::Error::other(format!("the launcher's reply `{reply}` answers another question"))
+}

@@ -1,0 +1,109 @@
+//! Ending a Rust rank.
+//!
+//! Finalising waits for the other ranks, which is right only for a rank that has succeeded: after `main` has
+//! returned an error, they may be waiting for this one. A destructor cannot tell the two apart, so the choice is
+//! made when the process exits, by its status.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread;
+
+use crate::Result;
+use crate::raw::Runtime;
+
+/// The status with which Rust's runtime exits after a panic.
+const PANIC_STATUS: i32 = 101;
+
+/// The process that joined the job, as opposed to its forks.
+static PROCESS: OnceLock<u32> = OnceLock::new();
+/// Whether the thread that joined the job has dropped all its communicators.
+static IS_RELEASED: AtomicBool = AtomicBool::new(false);
+static LATEST_PANIC: Mutex<Option<String>> = Mutex::new(None);
+
+thread_local! {
+    static IS_OWNER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The right to use the runtime, which stays on the thread that joined the job.
+pub struct Session(PhantomData<*const ()>);
+
+impl Session {
+    pub fn begin() -> Result<(Self, &'static Runtime)> {
+        // SAFETY: all that reaches the runtime holds the session, which cannot leave this thread, or is `at_exit`,
+        // which runs on this thread or after the session has ended.
+        let runtime = unsafe { Runtime::init() }?;
+        if runtime.has_launcher() {
+            IS_OWNER.set(true);
+            PROCESS.get_or_init(std::process::id);
+            remember_panics();
+            register_at_exit();
+        }
+        Ok((Self(PhantomData), runtime))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if thread::panicking() && is_launched_rank() {
+            at_exit(PANIC_STATUS);
+        }
+        IS_RELEASED.store(true, Release);
+    }
+}
+
+fn is_launched_rank() -> bool {
+    PROCESS.get() == Some(&std::process::id())
+}
+
+fn remember_panics() {
+    let earlier_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+        let message = panic.payload_as_str().unwrap_or("no message");
+        *LATEST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(format!("panicked{place}: {message}"));
+        earlier_hook(panic);
+    }));
+}
+
+#[cfg(target_env = "gnu")]
+fn register_at_exit() {
+    use std::ffi::c_void;
+
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn handler(status: c_int, _: *mut c_void) {
+        at_exit(status);
+    }
+    // SAFETY: the handler has the type that glibc calls, and ignores its argument.
+    unsafe { on_exit(handler, std::ptr::null_mut()) };
+}
+
+/// Other C libraries do not tell a handler the status, so there a rank that fails should call `abort`.
+#[cfg(not(target_env = "gnu"))]
+fn register_at_exit() {
+    extern "C" fn handler() {
+        at_exit(0);
+    }
+    // SAFETY: the handler has the type that the C library calls.
+    unsafe { libc::atexit(handler) };
+}
+
+fn at_exit(status: c_int) {
+    let Some(runtime) = Runtime::get().filter(|_| is_launched_rank()) else { return };
+    if status != 0 {
+        let panic = LATEST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let cause = panic.filter(|_| status == PANIC_STATUS);
+        Runtime::abort(status, &cause.unwrap_or_else(|| format!("exited with status {status}")));
+    }
+    if (IS_OWNER.get() || IS_RELEASED.load(Acquire))
+        && let Err(error) = runtime.finalize()
+    {
+        Runtime::abort(1, &format!("could not finalize: {}", error.cause()));
+    }
+}
