@@ -16,7 +16,7 @@
 //!   read, since many matter only on some ranks.
 //! - If a parameter is wider in MPI's large-count interface, as [`param::Count`] is, the function gets a `_c` form.
 //! - A last parameter of type `Form` adds the non-blocking and persistent forms of a collective.
-//! - `#[doc(alias = "MPI_Old_name")]` exports the function under that name too, with no `_c` form.
+//! - `#[doc(alias = "MPI_Old_name")]` exports the function under that name too; a `_c` form needs its own.
 //! - A function returns a C value, or a `Result` whose error goes to the handler of its first communicator or file.
 //!
 //! The standard's other functions are listed in `missing/`. They are exported too, and raise an error.
@@ -42,7 +42,7 @@ mod param;
 mod prelude {
     pub use std::ffi::{c_char, c_double, c_int, c_void};
 
-    pub use lull_mpi::raw::{Buffer, Datatype, Info, Op};
+    pub use lull_mpi::raw::{Buffer, Comm, Datatype, Group, Info, Op, Request, Runtime};
     pub use lull_mpi::{Error, ErrorKind, Result, fail};
 
     pub use crate::abi::*;

@@ -126,7 +126,8 @@ impl Types {
             functions.push(small);
             functions.extend(differs.then_some(large));
         }
-        functions.extend(aliases(item).iter().map(|alias| build(alias, Form::Blocking, false)));
+        functions
+            .extend(aliases(item).iter().map(|alias| build(alias, Form::Blocking, alias.ends_with("_c"))));
         functions
     }
 

@@ -64,6 +64,16 @@ impl MPI_Status {
         self.count_hi_and_cancelled = ((bytes as u64 >> 32) << 1) as c_int | self.count_hi_and_cancelled & 1;
     }
 
+    /// As Fortran's array.
+    pub const fn to_integers(self) -> [MPI_Fint; MPI_F_STATUS_SIZE as usize] {
+        [self.count_lo, self.count_hi_and_cancelled, self.MPI_SOURCE, self.MPI_TAG, self.MPI_ERROR]
+    }
+
+    pub const fn from_integers(integers: [MPI_Fint; MPI_F_STATUS_SIZE as usize]) -> Self {
+        let [count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR] = integers;
+        Self { count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR }
+    }
+
     pub const fn is_cancelled(&self) -> bool {
         self.count_hi_and_cancelled & 1 != 0
     }

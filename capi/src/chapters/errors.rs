@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use lull_mpi::raw::user_errors::UserErrors;
 
 use crate::failure::code::{USER_ERRORS, class_of, text_of};
+use crate::failure::raise;
 use crate::prelude::*;
 
 /// The value of the attribute `MPI_LASTUSEDCODE`.
@@ -18,6 +19,29 @@ pub fn MPI_Comm_create_errhandler(
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
     errhandler.set_raw(Errhandler::create(Class::Comm, comm_errhandler_fn)?)
+}
+
+#[doc(alias = "MPI_Errhandler_set")]
+pub fn MPI_Comm_set_errhandler(comm: In<Comm>, errhandler: In<Errhandler>) -> Result<()> {
+    *lock(&comm.object()?.errhandler) = errhandler.of(Class::Comm)?;
+    Ok(())
+}
+
+#[doc(alias = "MPI_Errhandler_get")]
+pub fn MPI_Comm_get_errhandler(comm: In<Comm>, errhandler: Out<Errhandler>) -> Result<()> {
+    errhandler.set(lock(&comm.object()?.errhandler).clone())
+}
+
+pub fn MPI_Comm_call_errhandler(comm: In<Comm>, errorcode: In<Int>) -> Result<()> {
+    comm.get()?;
+    call_errhandler(comm.subject(), errorcode.get()?);
+    Ok(())
+}
+
+/// Raises an error at the program's own wish.
+pub fn call_errhandler(subject: Subject, code: c_int) {
+    let text = text_of(code).unwrap_or_default();
+    raise(subject, code, &format!("raised error {code}: {}", String::from_utf8_lossy(&text)));
 }
 
 pub fn MPI_Errhandler_free(errhandler: InOut<Errhandler>) -> Result<()> {

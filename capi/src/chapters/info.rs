@@ -8,6 +8,32 @@ pub fn MPI_Info_create(info: Out<Info>) -> Result<()> {
     info.set(Info::new())
 }
 
+/// The arguments are not needed, since the system knows them.
+pub fn MPI_Info_create_env(_argc: c_int, _argv: *mut *mut c_char, info: Out<Info>) -> Result<()> {
+    info.set(environment())
+}
+
+/// How this process was started, as far as it can tell without asking anyone.
+pub fn environment() -> Info {
+    let mut words = std::env::args_os();
+    let command = words.next();
+    let arguments = Some(words.collect::<Vec<_>>().join(" ".as_ref())).filter(|joined| !joined.is_empty());
+    let known = [
+        ("command", command),
+        ("argv", arguments),
+        ("maxprocs", Some(std::env::var_os("PMI_SIZE").unwrap_or("1".into()))),
+        ("host", nix::unistd::gethostname().ok()),
+        ("arch", Some(std::env::consts::ARCH.into())),
+        ("wdir", std::env::current_dir().ok().map(Into::into)),
+    ];
+    let mut info = Info::new();
+    for (key, value) in known {
+        // A value that is too long for a hint is left out.
+        let _ = value.map(|value| info.set(key, value));
+    }
+    info
+}
+
 pub fn MPI_Info_dup(info: In<Info>, newinfo: Out<Info>) -> Result<()> {
     let copy = lock(info.get()?).clone();
     newinfo.set(copy)

@@ -3,6 +3,16 @@
 // The standard fixes the signatures.
 #![allow(clippy::too_many_arguments)]
 
+pub mod abi;
+pub mod attributes;
+pub mod communicators;
 pub mod datatypes;
+pub mod environment;
 pub mod errors;
+pub mod extensions;
+pub mod groups;
+pub mod handle_conversion;
 pub mod info;
+pub mod point_to_point;
+pub mod processes;
+pub mod requests;

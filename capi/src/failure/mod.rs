@@ -53,6 +53,12 @@ impl Failure {
         self
     }
 
+    /// The same failure, as one among several requests.
+    #[must_use]
+    pub fn in_status(self) -> Self {
+        self.with_code(MPI_ERR_IN_STATUS)
+    }
+
     /// A code that stands for the failure.
     pub fn code(&self, call: &'static str) -> c_int {
         let Details { error, code, .. } = &*self.0;
@@ -68,18 +74,18 @@ impl Failure {
 pub fn report(call: &'static str, subject: Subject, failure: Failure) -> c_int {
     let code = failure.code(call);
     let Details { error, subject: named, .. } = *failure.0;
-    raise(named.unwrap_or(subject), code, &error.during(call).to_string());
+    raise(named.unwrap_or(subject), code, &format!("failed in {call}: {}", error.cause()));
     code
 }
 
-/// Calls the error handler of `subject`.
+/// Calls the error handler of `subject`. `message` says what this rank did, in case that ends the job.
 pub fn raise(subject: Subject, mut code: c_int, message: &str) {
     let (handler, subject) = subject.handler();
     match handler {
         Errhandler::Return => {}
         Errhandler::Fatal | Errhandler::Abort => {
             let class = code::class_of(code).filter(|class| (1..=LAST_CLASS).contains(class));
-            abort(class.unwrap_or(MPI_ERR_OTHER), message)
+            Runtime::abort(class.unwrap_or(MPI_ERR_OTHER), message)
         }
         // SAFETY: the program gave this callback for this type of handle.
         Errhandler::User(user) => unsafe {
@@ -94,13 +100,16 @@ pub fn raise(subject: Subject, mut code: c_int, message: &str) {
 impl Subject {
     /// The handler, and the object that it belongs to.
     fn handler(self) -> (Errhandler, Self) {
-        (Errhandler::Fatal, Self::None)
+        let of = |comm| Some((lock(&CommObject::find(comm)?.errhandler).clone(), Self::Comm(comm)));
+        let own = match self {
+            Self::Comm(comm) => of(comm),
+            Self::None => None,
+        };
+        // MPI 4 gives errors without an object to MPI_COMM_SELF, and older programs expect MPI_COMM_WORLD.
+        own.or_else(|| of(MPI_COMM_SELF).filter(|(handler, _)| !matches!(handler, Errhandler::Fatal)))
+            .or_else(|| of(MPI_COMM_WORLD))
+            .expect("MPI_COMM_WORLD always has an object")
     }
-}
-
-pub fn abort(code: c_int, message: &str) -> ! {
-    eprintln!("lull: {message}");
-    std::process::exit(code)
 }
 
 #[cold]
@@ -137,8 +146,7 @@ impl Drop for Boundary {
     #[inline(never)]
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let error = Error::new(ErrorKind::Other, "the library panicked, which is a bug in lull");
-            abort(MPI_ERR_INTERN, &error.during(self.0).to_string());
+            Runtime::abort(MPI_ERR_INTERN, &format!("panicked in {}, which is a bug in lull", self.0));
         }
     }
 }

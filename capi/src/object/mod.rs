@@ -1,17 +1,25 @@
 //! Handles, and the objects behind them. Each is a [`Kind`](crate::param::Kind) of parameter.
 
+mod comm;
 mod datatype;
 mod errhandler;
+mod group;
 mod info;
 mod keyval;
 mod op;
+mod request;
+mod serial;
 mod shared;
 mod table;
 
+pub use comm::*;
 pub use datatype::*;
 pub use errhandler::*;
+pub use group::*;
 pub use info::*;
 pub use keyval::*;
 pub use op::*;
+pub use request::*;
+pub use serial::*;
 pub use shared::*;
 pub use table::*;

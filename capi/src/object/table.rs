@@ -9,10 +9,11 @@ use std::cell::UnsafeCell;
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicI32, AtomicPtr};
 
 use lull_mpi::{Error, ErrorKind, Result, fail};
+
+use super::Guarded;
 
 const INDEX_BITS: u32 = 22;
 const GENERATION_BITS: u32 = 5;
@@ -35,20 +36,10 @@ pub enum Class {
     Request,
 }
 
-/// Set when the program has promised to make one call at a time.
-static IS_SERIAL: AtomicBool = AtomicBool::new(false);
-
-/// Lets the table of requests, which is on the hot path, go without its lock.
-pub fn promise_serial_calls() {
-    IS_SERIAL.store(true, Relaxed);
-}
-
 /// Objects by handle. Slots never move, so a look-up takes no lock.
 pub struct Table<T> {
     class: Class,
-    lock: Mutex<()>,
-    /// Guarded by `lock`.
-    vacant: UnsafeCell<Vacant>,
+    vacant: Guarded<Vacant>,
     chunks: [AtomicPtr<Slot<T>>; CAPACITY / CHUNK],
 }
 
@@ -64,15 +55,14 @@ struct Slot<T> {
     value: UnsafeCell<MaybeUninit<T>>,
 }
 
-// SAFETY: `vacant` is guarded, and values are shared and moved between threads only as `T` allows.
+// SAFETY: values are shared and moved between threads only as `T` allows.
 unsafe impl<T: Send + Sync> Sync for Table<T> {}
 
 impl<T> Table<T> {
     pub const fn new(class: Class) -> Self {
         Self {
             class,
-            lock: Mutex::new(()),
-            vacant: UnsafeCell::new(Vacant { emptied: Vec::new(), first_unused: 0 }),
+            vacant: Guarded::new(Vacant { emptied: Vec::new(), first_unused: 0 }),
             chunks: [const { AtomicPtr::new(std::ptr::null_mut()) }; CAPACITY / CHUNK],
         }
     }
@@ -99,12 +89,6 @@ impl<T> Table<T> {
     pub fn get(&self, handle: i64) -> Option<&T> {
         // SAFETY: the slot is live, and stays so by the rule above.
         self.slot(handle).map(|slot| unsafe { (*slot.value.get()).assume_init_ref() })
-    }
-
-    /// As [`Self::get`], for a kind of object that only one thread at a time may use.
-    #[inline(always)]
-    pub fn get_raw(&self, handle: i64) -> Option<*mut T> {
-        self.slot(handle).map(|slot| slot.value.get().cast())
     }
 
     #[inline]
@@ -195,13 +179,6 @@ impl<T> Table<T> {
 
     #[inline(always)]
     fn with_vacant<R>(&self, change: impl FnOnce(&mut Vacant) -> R) -> R {
-        let _guard = (self.class != Class::Request || !IS_SERIAL.load(Relaxed)).then(|| lock(&self.lock));
-        // SAFETY: the lock is held, or the program makes one call at a time.
-        change(unsafe { &mut *self.vacant.get() })
+        self.vacant.with_lock_if(self.class != Class::Request, change)
     }
-}
-
-/// A panic ends the job, so poison means nothing here.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

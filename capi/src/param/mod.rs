@@ -7,10 +7,12 @@
 // The kinds and wrappers are a toolkit, and not every pairing is in use.
 #![allow(dead_code)]
 
+mod address;
 mod array;
 mod buffer;
 mod choice;
 mod number;
+mod rank;
 mod scalar;
 mod status;
 mod text;
@@ -18,11 +20,13 @@ mod text;
 use std::ffi::{CStr, c_char};
 use std::fmt;
 
+pub use address::*;
 pub use array::*;
 pub use buffer::*;
 pub use choice::*;
 use lull_mpi::{Error, ErrorKind, Result};
 pub use number::*;
+pub use rank::*;
 pub use scalar::*;
 pub use status::*;
 pub use text::*;

@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, c_int};
 
+use lull_mpi::raw::{Outcome, Status};
 use lull_mpi::{ErrorKind, Result};
 
 use super::{Name, Pointer, refuse};
-use crate::abi::{MPI_STATUS_IGNORE, MPI_Status};
+use crate::abi::{MPI_ANY_TAG, MPI_F08_status, MPI_PROC_NULL, MPI_STATUS_IGNORE, MPI_Status};
 
 /// A status that the library reads.
 pub struct StatusIn(StatusOut);
@@ -53,6 +54,13 @@ impl StatusOut {
         }
     }
 
+    /// Stores the status of an operation, and gives its error.
+    #[inline(always)]
+    pub fn report(self, outcome: Outcome) -> Result<()> {
+        self.set(outcome.status.into());
+        outcome.error.map_or(Ok(()), Err)
+    }
+
     pub fn set_error(self, code: c_int) {
         if self.is_wanted() {
             // SAFETY: the promise made to `new`.
@@ -88,5 +96,38 @@ impl StatusOut {
             if self.0.is_null() { "NULL" } else { "MPI_STATUS_IGNORE" },
             "a status",
         ))
+    }
+}
+
+/// Without a message, it is the status of a receive from `MPI_PROC_NULL`.
+impl From<Status> for MPI_Status {
+    #[inline(always)]
+    fn from(Status { source, tag, bytes, cancelled }: Status) -> Self {
+        let (source, tag) = if source < 0 { (MPI_PROC_NULL, MPI_ANY_TAG) } else { (source, tag) };
+        let mut status = Self::new(source, tag, bytes);
+        status.set_cancelled(cancelled);
+        status
+    }
+}
+
+/// A Fortran 2008 status that the library reads.
+pub struct F08StatusIn(pub StatusIn);
+
+impl Pointer for F08StatusIn {
+    type Raw = *const MPI_F08_status;
+
+    unsafe fn new(raw: Self::Raw, name: &'static CStr) -> Self {
+        Self(StatusIn(StatusOut(raw.cast_mut(), name.into())))
+    }
+}
+
+/// A place for a Fortran 2008 status.
+pub struct F08StatusOut(pub StatusOut);
+
+impl Pointer for F08StatusOut {
+    type Raw = *mut MPI_F08_status;
+
+    unsafe fn new(raw: Self::Raw, name: &'static CStr) -> Self {
+        Self(StatusOut(raw, name.into()))
     }
 }

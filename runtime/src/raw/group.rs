@@ -78,6 +78,30 @@ impl Group {
             .collect())
     }
 
+    /// The ranks that triples of a first rank, a last rank and a stride stand for.
+    pub fn ranks_in(&self, ranges: &[[i32; 3]]) -> Result<Vec<usize>> {
+        let (mut ranks, size) = (Vec::new(), self.size());
+        for (index, range) in ranges.iter().enumerate() {
+            let [first, last, stride] = range.map(i64::from);
+            if stride == 0 || (last - first).signum() == -stride.signum() {
+                fail!(
+                    Arg,
+                    "ranges[{index}] is {range:?}, but its stride must lead from the first rank to the last"
+                );
+            }
+            for rank in (0..=(last - first) / stride).map(|step| first + step * stride) {
+                if !(0..size as i64).contains(&rank) {
+                    fail!(Rank, "ranges[{index}] is {range:?}, but rank {rank} is not in a group of {size}");
+                }
+                ranks.push(rank as usize);
+            }
+            if ranks.len() > size {
+                fail!(Rank, "ranges[{index}] is {range:?}, which overlaps an earlier range");
+            }
+        }
+        Ok(ranks)
+    }
+
     fn chosen(&self, ranks: &[usize]) -> Result<Vec<bool>> {
         let mut chosen = vec![false; self.size()];
         for &rank in ranks {

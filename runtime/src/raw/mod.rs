@@ -3,6 +3,7 @@
 //! It is public for lull's own crates only, and may change in any release.
 
 pub mod attribute;
+pub mod buffered;
 pub mod coll;
 mod comm;
 pub mod datatype;
@@ -13,6 +14,7 @@ pub mod info;
 mod links;
 pub mod matching;
 pub mod op;
+pub mod operation;
 mod progress;
 mod request;
 mod runtime;

@@ -1,0 +1,149 @@
+//! Starting and ending, threads, versions, time and memory.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use nix::sys::pthread::{Pthread, pthread_self};
+use nix::time::ClockId;
+
+use super::info::environment;
+use crate::prelude::*;
+
+const THREAD_LEVELS: [(c_int, &str); 4] = [
+    (MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"),
+    (MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
+    (MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
+    (MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
+];
+
+/// The thread level and the main thread, once initialisation has succeeded.
+static THREADS: OnceLock<(c_int, Pthread)> = OnceLock::new();
+
+fn initialise(level: c_int) -> Result<()> {
+    let Some((_, level_name)) = THREAD_LEVELS.iter().find(|(known, _)| *known == level) else {
+        return Err(refuse(ErrorKind::Arg, "required", level, "one of the four MPI_THREAD_ levels"));
+    };
+    if THREADS.get().is_some() {
+        fail!(Other, "MPI has been initialised already, which can be done only once");
+    }
+    // SAFETY: below MPI_THREAD_MULTIPLE the program promises to make one call at a time.
+    let runtime = unsafe { Runtime::init() }?;
+    if level == MPI_THREAD_MULTIPLE {
+        runtime.enable_threads();
+    } else {
+        promise_serial_calls();
+    }
+    CommObject::open_predefined(runtime);
+    let mut info = environment();
+    info.set("thread_level", level_name)?;
+    *lock(&ENVIRONMENT) = info;
+    THREADS.get_or_init(|| (level, pthread_self()));
+    Ok(())
+}
+
+pub fn MPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> Result<()> {
+    initialise(MPI_THREAD_SINGLE)
+}
+
+/// `provided` is an array only so that it may be null, as MPICH allows.
+pub fn MPI_Init_thread(
+    _argc: *mut c_int,
+    _argv: *mut *mut *mut c_char,
+    required: c_int,
+    provided: ArrayOut<Int>,
+) -> Result<()> {
+    initialise(required)?;
+    provided.at(0).map_or(Ok(()), |provided| provided.set(required))
+}
+
+pub fn MPI_Finalize() -> Result<(), Failure> {
+    let runtime = runtime()?;
+    for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
+        In::<Comm>::new(comm.into(), c"comm").object()?.labels.attributes.clear(comm.into())?;
+    }
+    clear_predefined_datatypes()?;
+    Ok(runtime.finalize()?)
+}
+
+/// The whole job ends, whichever the communicator.
+pub fn MPI_Abort(_comm: MPI_Comm, errorcode: c_int) -> Result<()> {
+    Runtime::abort(errorcode, &format!("called MPI_Abort with code {errorcode}"))
+}
+
+pub fn MPI_Initialized(flag: Out<Flag>) -> Result<()> {
+    flag.set(THREADS.get().is_some())
+}
+
+pub fn MPI_Finalized(flag: Out<Flag>) -> Result<()> {
+    flag.set(Runtime::get().is_some_and(Runtime::is_finalized))
+}
+
+pub fn MPI_Query_thread(provided: Out<Int>) -> Result<()> {
+    runtime()?;
+    provided.set(THREADS.wait().0)
+}
+
+pub fn MPI_Is_thread_main(flag: Out<Flag>) -> Result<()> {
+    runtime()?;
+    flag.set(THREADS.wait().1 == pthread_self())
+}
+
+pub fn MPI_Get_version(version: Out<Int>, subversion: Out<Int>) -> Result<()> {
+    version.set(MPI_VERSION)?;
+    subversion.set(MPI_SUBVERSION)
+}
+
+pub fn MPI_Get_library_version(version: TextOut, resultlen: Out<Natural>) -> Result<()> {
+    let text = concat!("lull ", env!("CARGO_PKG_VERSION"), ", with the ABI of MPICH");
+    resultlen.set(version.set(text, MPI_MAX_LIBRARY_VERSION_STRING as usize)?)
+}
+
+pub fn MPI_Get_processor_name(name: TextOut, resultlen: Out<Natural>) -> Result<()> {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    resultlen.set(name.set(host.as_bytes(), MPI_MAX_PROCESSOR_NAME as usize)?)
+}
+
+/// lull scans no hardware, so it knows of no resource finer than the host.
+pub fn MPI_Get_hw_resource_info(hw_info: Out<Info>) -> Result<()> {
+    hw_info.set(Info::new())
+}
+
+/// It is there for profiling libraries to replace.
+pub fn MPI_Pcontrol(_level: c_int) -> Result<()> {
+    Ok(())
+}
+
+pub fn MPI_Wtime() -> c_double {
+    ClockId::CLOCK_MONOTONIC.now().map_or(0.0, |now| Duration::from(now).as_secs_f64())
+}
+
+pub fn MPI_Wtick() -> c_double {
+    ClockId::CLOCK_MONOTONIC.res().map_or(0.0, |tick| Duration::from(tick).as_secs_f64())
+}
+
+pub fn MPI_Alloc_mem(size: In<Aint>, info: In<Info>, baseptr: AddressOut) -> Result<()> {
+    const CACHE_LINE: usize = 64;
+    const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
+    let Ok(size) = usize::try_from(size.get()?) else {
+        return Err(refuse(ErrorKind::Arg, size.name(), size.raw(), "0 or more"));
+    };
+    let alignment = match info.hints()?.text(ALIGNMENT) {
+        None => CACHE_LINE,
+        Some(text) => (text.parse::<usize>().ok().filter(|bytes| bytes.is_power_of_two()))
+            .ok_or_else(|| refuse(ErrorKind::InfoValue, ALIGNMENT, format!("{text:?}"), "a power of two"))?,
+    };
+    baseptr.set(0)?;
+    let mut memory = std::ptr::null_mut();
+    // SAFETY: the alignment is a power of two and a multiple of a pointer's size.
+    if unsafe { libc::posix_memalign(&mut memory, alignment.max(CACHE_LINE), size.max(1)) } != 0 {
+        fail!(NoMem, "size is {size}, which is more memory than is available");
+    }
+    baseptr.set(memory.expose_provenance())
+}
+
+pub fn MPI_Free_mem(base: BufMut) -> Result<()> {
+    // SAFETY: the program passes what `MPI_Alloc_mem` gave.
+    unsafe { libc::free(base.address().cast()) };
+    Ok(())
+}

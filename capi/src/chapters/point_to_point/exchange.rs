@@ -1,0 +1,106 @@
+//! A send and a receive in one call.
+
+use lull_mpi::raw::SendMode;
+
+use super::{Outgoing, start_receive};
+use crate::prelude::*;
+
+/// A send and a receive that have started.
+struct Exchange {
+    send: Request,
+    receive: Request,
+}
+
+impl Exchange {
+    /// Without `into`, the message replaces the one that is sent.
+    #[inline(always)]
+    fn start(outgoing: Outgoing, into: Option<Buffer>, source: In<Rank>, tag: In<Tag>) -> Result<Self> {
+        let pattern = source.pattern(tag, outgoing.comm)?;
+        let mut send = outgoing.start(SendMode::Standard)?;
+        if into.is_none() && outgoing.to.is_some() {
+            send.detach();
+        }
+        Ok(Self { send, receive: start_receive(outgoing.comm, into.unwrap_or(outgoing.data), pattern)? })
+    }
+
+    #[inline(always)]
+    fn wait(self, status: StatusOut) -> Result<()> {
+        let received = self.receive.wait();
+        self.send.wait();
+        status.report(received)
+    }
+
+    fn give(self, comm: In<Comm>, request: Out<Request>) -> Result<()> {
+        let both = async move {
+            self.send.await;
+            self.receive.await
+        };
+        request.start(comm, runtime()?.spawn(both))
+    }
+}
+
+pub fn MPI_Sendrecv(
+    sendbuf: Buf,
+    sendcount: In<Count>,
+    sendtype: In<Datatype>,
+    dest: In<Rank>,
+    sendtag: In<Tag>,
+    recvbuf: BufMut,
+    recvcount: In<Count>,
+    recvtype: In<Datatype>,
+    source: In<Rank>,
+    recvtag: In<Tag>,
+    comm: In<Comm>,
+    status: StatusOut,
+) -> Result<()> {
+    let outgoing = Outgoing::new(sendbuf, sendcount, sendtype, dest, sendtag, comm)?;
+    Exchange::start(outgoing, Some(recvbuf.of(recvcount, recvtype)?), source, recvtag)?.wait(status)
+}
+
+pub fn MPI_Isendrecv(
+    sendbuf: Buf,
+    sendcount: In<Count>,
+    sendtype: In<Datatype>,
+    dest: In<Rank>,
+    sendtag: In<Tag>,
+    recvbuf: BufMut,
+    recvcount: In<Count>,
+    recvtype: In<Datatype>,
+    source: In<Rank>,
+    recvtag: In<Tag>,
+    comm: In<Comm>,
+    request: Out<Request>,
+) -> Result<()> {
+    let outgoing = Outgoing::new(sendbuf, sendcount, sendtype, dest, sendtag, comm)?;
+    Exchange::start(outgoing, Some(recvbuf.of(recvcount, recvtype)?), source, recvtag)?.give(comm, request)
+}
+
+pub fn MPI_Sendrecv_replace(
+    buf: BufMut,
+    count: In<Count>,
+    datatype: In<Datatype>,
+    dest: In<Rank>,
+    sendtag: In<Tag>,
+    source: In<Rank>,
+    recvtag: In<Tag>,
+    comm: In<Comm>,
+    status: StatusOut,
+) -> Result<()> {
+    Exchange::start(Outgoing::new(*buf, count, datatype, dest, sendtag, comm)?, None, source, recvtag)?
+        .wait(status)
+}
+
+pub fn MPI_Isendrecv_replace(
+    buf: BufMut,
+    count: In<Count>,
+    datatype: In<Datatype>,
+    dest: In<Rank>,
+    sendtag: In<Tag>,
+    source: In<Rank>,
+    recvtag: In<Tag>,
+    comm: In<Comm>,
+    request: Out<Request>,
+) -> Result<()> {
+    let outgoing = Outgoing::new(*buf, count, datatype, dest, sendtag, comm)?;
+    Exchange::start(outgoing, None, source, recvtag)?.give(comm, request)
+}

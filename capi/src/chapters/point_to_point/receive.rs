@@ -1,0 +1,146 @@
+//! Receives and probes.
+
+use lull_mpi::raw::{Message, Outcome, Status};
+
+use super::start_receive;
+use crate::prelude::*;
+
+pub fn MPI_Recv(
+    buf: BufMut,
+    count: In<Count>,
+    datatype: In<Datatype>,
+    source: In<Rank>,
+    tag: In<Tag>,
+    comm: In<Comm>,
+    status: StatusOut,
+) -> Result<()> {
+    let (comm, into) = (comm.get()?, buf.of(count, datatype)?);
+    let Some(pattern) = source.pattern(tag, comm)? else { return status.report(Outcome::EMPTY) };
+    // SAFETY: the program leaves the memory alone during the call.
+    status.report(unsafe { comm.receive(into, pattern) }?)
+}
+
+pub fn MPI_Irecv(
+    buf: BufMut,
+    count: In<Count>,
+    datatype: In<Datatype>,
+    source: In<Rank>,
+    tag: In<Tag>,
+    comm: In<Comm>,
+    request: Out<Request>,
+) -> Result<()> {
+    let on = comm.get()?;
+    request.start(comm, start_receive(on, buf.of(count, datatype)?, source.pattern(tag, on)?)?)
+}
+
+pub fn MPI_Recv_init(
+    buf: BufMut,
+    count: In<Count>,
+    datatype: In<Datatype>,
+    source: In<Rank>,
+    tag: In<Tag>,
+    comm: In<Comm>,
+    request: Out<Request>,
+) -> Result<()> {
+    let (on, into) = (comm.get()?.clone(), buf.of(count, datatype)?);
+    let pattern = source.pattern(tag, &on)?;
+    request.persistent(comm, move || start_receive(&on, into.clone(), pattern))
+}
+
+pub fn MPI_Probe(source: In<Rank>, tag: In<Tag>, comm: In<Comm>, status: StatusOut) -> Result<()> {
+    let comm = comm.get()?;
+    status.set(source.pattern(tag, comm)?.map_or(Ok(Status::EMPTY), |pattern| comm.probe(pattern))?.into());
+    Ok(())
+}
+
+pub fn MPI_Iprobe(
+    source: In<Rank>,
+    tag: In<Tag>,
+    comm: In<Comm>,
+    flag: Out<Flag>,
+    status: StatusOut,
+) -> Result<()> {
+    let comm = comm.get()?;
+    let found =
+        source.pattern(tag, comm)?.map_or(Ok(Some(Status::EMPTY)), |pattern| comm.try_probe(pattern))?;
+    if let Some(found) = found {
+        status.set(found.into());
+    }
+    flag.set(found.is_some())
+}
+
+/// `claimed` is `None` for `MPI_PROC_NULL`.
+fn give_message(
+    claimed: Option<Message>,
+    comm: In<Comm>,
+    message: Out<Message>,
+    status: StatusOut,
+) -> Result<()> {
+    status.set(claimed.as_ref().map_or(Status::EMPTY, Message::status).into());
+    message.set(claimed.map(|claimed| (claimed, comm.raw() as MPI_Comm)))
+}
+
+pub fn MPI_Mprobe(
+    source: In<Rank>,
+    tag: In<Tag>,
+    comm: In<Comm>,
+    message: Out<Message>,
+    status: StatusOut,
+) -> Result<()> {
+    let on = comm.get()?;
+    give_message(
+        source.pattern(tag, on)?.map(|pattern| on.claim(pattern)).transpose()?,
+        comm,
+        message,
+        status,
+    )
+}
+
+pub fn MPI_Improbe(
+    source: In<Rank>,
+    tag: In<Tag>,
+    comm: In<Comm>,
+    flag: Out<Flag>,
+    message: Out<Message>,
+    status: StatusOut,
+) -> Result<()> {
+    let on = comm.get()?;
+    let claimed = source.pattern(tag, on)?.map(|pattern| on.try_claim(pattern)).transpose()?;
+    flag.set(!matches!(claimed, Some(None)))?;
+    match claimed {
+        Some(None) => message.set_raw(MPI_MESSAGE_NULL),
+        _ => give_message(claimed.flatten(), comm, message, status),
+    }
+}
+
+fn start_matched(into: Buffer, message: InOut<Message>) -> Result<(Subject, Request)> {
+    let (runtime, claimed) = (runtime()?, message.get()?);
+    message.set_raw(MPI_MESSAGE_NULL)?;
+    Ok(match claimed {
+        // SAFETY: the program leaves the memory alone until the receive is complete.
+        Some((claimed, comm)) => (Subject::Comm(comm), unsafe { runtime.receive_claimed(claimed, into) }),
+        None => (Subject::None, runtime.completed(Outcome::EMPTY)),
+    })
+}
+
+pub fn MPI_Mrecv(
+    buf: BufMut,
+    count: In<Count>,
+    datatype: In<Datatype>,
+    message: InOut<Message>,
+    status: StatusOut,
+) -> Result<(), Failure> {
+    let (subject, receive) = start_matched(buf.of(count, datatype)?, message)?;
+    status.report(receive.wait()).map_err(|error| Failure::from(error).on(subject))
+}
+
+pub fn MPI_Imrecv(
+    buf: BufMut,
+    count: In<Count>,
+    datatype: In<Datatype>,
+    message: InOut<Message>,
+    request: Out<Request>,
+) -> Result<()> {
+    let (subject, receive) = start_matched(buf.of(count, datatype)?, message)?;
+    request.start(subject, receive)
+}

@@ -1,0 +1,194 @@
+//! Waiting for, testing and looking at any, some or all of an array of requests.
+
+use lull_mpi::raw::Inspector;
+
+use crate::prelude::*;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verb {
+    Wait,
+    Test,
+    /// Like a test, but it leaves the requests as they are.
+    Look,
+}
+
+/// An array of handles, all of them valid.
+struct Requests {
+    array: ArrayOut<Request>,
+    len: usize,
+    verb: Verb,
+}
+
+impl Requests {
+    fn new(count: In<Length>, array: ArrayOut<Request>, verb: Verb) -> Result<Self> {
+        let len = count.get()?;
+        (0..len).try_for_each(|index| array.get(index).map(drop))?;
+        Ok(Self { array, len, verb })
+    }
+
+    fn objects(&self) -> impl Iterator<Item = (usize, &'static RequestObject)> {
+        (0..self.len).filter_map(|index| Some((index, self.array.get(index).ok()??)))
+    }
+
+    fn has_active(&self) -> bool {
+        self.objects().any(|(_, object)| object.is_active())
+    }
+
+    fn done(&self, inspector: &Inspector<'_>) -> impl Iterator<Item = usize> {
+        self.objects().filter(|(_, object)| object.is_done(inspector) == Some(true)).map(|(index, _)| index)
+    }
+
+    /// What `check` finds: in the end if the verb waits, and otherwise now.
+    fn find<R>(&self, check: impl FnMut(&Inspector<'_>) -> Option<R>) -> Result<Option<R>> {
+        let runtime = runtime()?;
+        Ok(if self.verb == Verb::Wait { Some(runtime.wait_until(check)) } else { runtime.test(check) })
+    }
+
+    #[inline]
+    fn report(&self, index: usize, status: StatusOut) -> Result<(), Failure> {
+        let request = self.array.at(index)?;
+        if self.verb == Verb::Look { request.input().look(status) } else { request.complete(status) }
+    }
+
+    /// Reports each into the next status. The error fields are written only if some request failed.
+    fn report_each(&self, indices: impl Iterator<Item = usize>, statuses: StatusOut) -> Result<(), Failure> {
+        let mut first_failure = None;
+        for (place, index) in indices.enumerate() {
+            match self.report(index, statuses.at(place)) {
+                Ok(()) if first_failure.is_none() => {}
+                Ok(()) => statuses.at(place).set_error(MPI_SUCCESS),
+                Err(failure) => {
+                    statuses.at(place).set_error(failure.code("a request"));
+                    if first_failure.is_none() {
+                        (0..place).for_each(|earlier| statuses.at(earlier).set_error(MPI_SUCCESS));
+                        first_failure = Some(failure.in_status());
+                    }
+                }
+            }
+        }
+        first_failure.map_or(Ok(()), Err)
+    }
+
+    fn all(&self, flag: Out<Flag>, statuses: StatusOut) -> Result<(), Failure> {
+        let is_over = self.find(|inspector| {
+            self.objects().all(|(_, object)| object.is_done(inspector) != Some(false)).then_some(())
+        })?;
+        flag.set(is_over.is_some())?;
+        is_over.map_or(Ok(()), |()| self.report_each(0..self.len, statuses))
+    }
+
+    fn any(&self, index: Out<Natural>, flag: Option<Out<Flag>>, status: StatusOut) -> Result<(), Failure> {
+        let has_active = self.has_active();
+        let found = if has_active { self.find(|inspector| self.done(inspector).next())? } else { None };
+        index.set_or_undefined(found)?;
+        flag.map_or(Ok(()), |flag| flag.set(found.is_some() || !has_active))?;
+        if !has_active {
+            status.set(MPI_Status::EMPTY);
+        }
+        found.map_or(Ok(()), |found| self.report(found, status))
+    }
+
+    fn some(
+        &self,
+        outcount: Out<Natural>,
+        indices: ArrayOut<Natural>,
+        statuses: StatusOut,
+    ) -> Result<(), Failure> {
+        if !self.has_active() {
+            return Ok(outcount.set_or_undefined(None)?);
+        }
+        let found = self.find(|inspector| {
+            Some(self.done(inspector).collect::<Vec<_>>()).filter(|done| !done.is_empty())
+        })?;
+        let found = found.unwrap_or_default();
+        indices.fill(found.iter().copied())?;
+        outcount.set(found.len())?;
+        self.report_each(found.into_iter(), statuses)
+    }
+}
+
+pub fn MPI_Waitall(
+    count: In<Length>,
+    array_of_requests: ArrayOut<Request>,
+    array_of_statuses: StatusOut,
+) -> Result<(), Failure> {
+    let requests = Requests::new(count, array_of_requests, Verb::Wait)?;
+    requests.report_each(0..requests.len, array_of_statuses)
+}
+
+pub fn MPI_Testall(
+    count: In<Length>,
+    array_of_requests: ArrayOut<Request>,
+    flag: Out<Flag>,
+    array_of_statuses: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(count, array_of_requests, Verb::Test)?.all(flag, array_of_statuses)
+}
+
+pub fn MPI_Request_get_status_all(
+    count: In<Length>,
+    array_of_requests: Array<Request>,
+    flag: Out<Flag>,
+    array_of_statuses: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(count, array_of_requests, Verb::Look)?.all(flag, array_of_statuses)
+}
+
+pub fn MPI_Waitany(
+    count: In<Length>,
+    array_of_requests: ArrayOut<Request>,
+    index: Out<Natural>,
+    status: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(count, array_of_requests, Verb::Wait)?.any(index, None, status)
+}
+
+pub fn MPI_Testany(
+    count: In<Length>,
+    array_of_requests: ArrayOut<Request>,
+    index: Out<Natural>,
+    flag: Out<Flag>,
+    status: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(count, array_of_requests, Verb::Test)?.any(index, Some(flag), status)
+}
+
+pub fn MPI_Request_get_status_any(
+    count: In<Length>,
+    array_of_requests: Array<Request>,
+    index: Out<Natural>,
+    flag: Out<Flag>,
+    status: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(count, array_of_requests, Verb::Look)?.any(index, Some(flag), status)
+}
+
+pub fn MPI_Waitsome(
+    incount: In<Length>,
+    array_of_requests: ArrayOut<Request>,
+    outcount: Out<Natural>,
+    array_of_indices: ArrayOut<Natural>,
+    array_of_statuses: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(incount, array_of_requests, Verb::Wait)?.some(outcount, array_of_indices, array_of_statuses)
+}
+
+pub fn MPI_Testsome(
+    incount: In<Length>,
+    array_of_requests: ArrayOut<Request>,
+    outcount: Out<Natural>,
+    array_of_indices: ArrayOut<Natural>,
+    array_of_statuses: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(incount, array_of_requests, Verb::Test)?.some(outcount, array_of_indices, array_of_statuses)
+}
+
+pub fn MPI_Request_get_status_some(
+    incount: In<Length>,
+    array_of_requests: Array<Request>,
+    outcount: Out<Natural>,
+    array_of_indices: ArrayOut<Natural>,
+    array_of_statuses: StatusOut,
+) -> Result<(), Failure> {
+    Requests::new(incount, array_of_requests, Verb::Look)?.some(outcount, array_of_indices, array_of_statuses)
+}

@@ -1,0 +1,189 @@
+//! Communicator handles.
+
+use std::fmt::Display;
+use std::sync::{Mutex, OnceLock};
+
+use lull_mpi::raw::Outcome;
+use lull_mpi::raw::buffered::Allowance;
+
+use crate::prelude::*;
+
+static COMMS: Table<CommObject> = Table::new(Class::Comm);
+static WORLD: CommObject = CommObject::new(Errhandler::Fatal);
+static SELF: CommObject = CommObject::new(Errhandler::Fatal);
+
+/// A communicator, and what C keeps with one.
+pub struct CommObject {
+    /// Empty before `MPI_Init`, or until `MPI_Comm_idup` completes.
+    comm: OnceLock<Comm>,
+    pub errhandler: Mutex<Errhandler>,
+    pub labels: Labels,
+    pub hints: Mutex<Info>,
+    pub buffer: BufferSlot,
+}
+
+/// The address and the allowance of a buffer for buffered sends, if one is attached.
+pub type BufferSlot = Mutex<Option<(usize, Allowance)>>;
+
+impl CommObject {
+    const fn new(errhandler: Errhandler) -> Self {
+        Self {
+            comm: OnceLock::new(),
+            errhandler: Mutex::new(errhandler),
+            labels: Labels::new(),
+            hints: Mutex::new(Info::new()),
+            buffer: Mutex::new(None),
+        }
+    }
+
+    #[inline(always)]
+    pub fn find(handle: MPI_Comm) -> Option<&'static Self> {
+        match handle {
+            MPI_COMM_WORLD => Some(&WORLD),
+            MPI_COMM_SELF => Some(&SELF),
+            _ => COMMS.get(handle.into()),
+        }
+    }
+
+    /// Makes the predefined communicators usable.
+    pub fn open_predefined(runtime: &'static Runtime) {
+        WORLD.comm.get_or_init(|| runtime.world().clone());
+        SELF.comm.get_or_init(|| runtime.alone().clone());
+    }
+}
+
+/// The runtime, between `MPI_Init` and `MPI_Finalize`.
+#[inline(always)]
+pub fn runtime() -> Result<&'static Runtime> {
+    Runtime::get().filter(|runtime| !runtime.is_finalized()).ok_or_else(not_running)
+}
+
+#[cold]
+fn not_running() -> Error {
+    let cause = match Runtime::get() {
+        Some(_) => "MPI_Finalize has been called; this call must come before it",
+        None => "MPI_Init has not been called; this call must come after it",
+    };
+    Error::new(ErrorKind::Other, cause)
+}
+
+#[cold]
+#[inline(never)]
+fn unusable(raw: i64, name: &dyn Display) -> Error {
+    match runtime() {
+        Err(error) => error,
+        Ok(_) if COMMS.get(raw).is_none() => COMMS.refuse(raw, name, MPI_COMM_NULL.into()),
+        Ok(_) => {
+            Error::new(ErrorKind::Comm, format!("{name} is not ready; wait for its MPI_Comm_idup first"))
+        }
+    }
+}
+
+impl Kind for Comm {
+    type Small = MPI_Comm;
+    type Large = MPI_Comm;
+    type Value = &'static Self;
+
+    #[inline(always)]
+    fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
+        match CommObject::find(raw as MPI_Comm).and_then(|object| object.comm.get()) {
+            Some(comm) if !comm.runtime().is_finalized() => Ok(comm),
+            _ => Err(unusable(raw, &name)),
+        }
+    }
+}
+
+impl In<Comm> {
+    pub fn object(self) -> Result<&'static CommObject> {
+        self.get()?;
+        Ok(CommObject::find(self.raw() as MPI_Comm).expect("it was just read"))
+    }
+
+    #[inline(always)]
+    pub fn subject(self) -> Subject {
+        Subject::Comm(self.raw() as MPI_Comm)
+    }
+
+    /// The communicator, which must have one group.
+    pub fn intra(self) -> Result<&'static Comm> {
+        let comm = self.get()?;
+        if comm.remote_group().is_some() {
+            return Err(refuse(
+                ErrorKind::Comm,
+                self.name(),
+                "an inter-communicator",
+                "an intra-communicator",
+            ));
+        }
+        Ok(comm)
+    }
+
+    /// The communicator, which must have two groups, and the remote one.
+    pub fn inter(self) -> Result<(&'static Comm, &'static Group)> {
+        let comm = self.get()?;
+        let refusal =
+            || refuse(ErrorKind::Comm, self.name(), "an intra-communicator", "an inter-communicator");
+        Ok((comm, comm.remote_group().ok_or_else(refusal)?))
+    }
+
+    /// A new object, with no communicator yet, that inherits the error handler.
+    fn child(self) -> Result<(MPI_Comm, &'static CommObject)> {
+        let handle = COMMS.insert(CommObject::new(lock(&self.object()?.errhandler).clone()))?;
+        Ok((handle, CommObject::find(handle).expect("it was just added")))
+    }
+}
+
+impl Out<Comm> {
+    /// Gives out a communicator made from `parent`, or `MPI_COMM_NULL`.
+    pub fn set_child(self, parent: In<Comm>, child: Option<Comm>) -> Result<()> {
+        let Some(child) = child else { return self.set_raw(MPI_COMM_NULL) };
+        let (handle, object) = parent.child()?;
+        object.comm.get_or_init(|| child);
+        self.set_raw(handle)
+    }
+
+    /// Starts to duplicate `original`. The handle and its attributes are there at once, and the communicator when the
+    /// request is done.
+    pub fn start_duplicate(self, original: In<Comm>, hints: Info) -> Result<Request, Failure> {
+        let (comm, (handle, object)) = (original.get()?, original.child()?);
+        *lock(&object.hints) = hints;
+        // This comes first, so that a callback which fails on one rank does not leave the others waiting.
+        let duplicate = comm.dup();
+        let request = comm.runtime().spawn(async move {
+            let made =
+                duplicate.await.map(|comm| CommObject::find(handle).map(|object| object.comm.set(comm)));
+            Outcome { error: made.err(), ..Outcome::EMPTY }
+        });
+        let attributes = &original.object()?.labels.attributes;
+        if let Err(failure) = attributes.copy_to(original.raw(), &object.labels.attributes, handle.into()) {
+            request.wait();
+            COMMS.remove(handle.into());
+            self.set_raw(MPI_COMM_NULL)?;
+            return Err(failure);
+        }
+        self.set_raw(handle)?;
+        Ok(request)
+    }
+
+    /// Deletes the communicator's attributes and its handle. Operations in progress go on.
+    pub fn free(self) -> Result<(), Failure> {
+        let (comm, object) = (self.input(), self.input().object()?);
+        if let Some(name) = predefined_comm_name(comm.raw() as MPI_Comm) {
+            return Err(
+                refuse(ErrorKind::Comm, comm.name(), name, "a communicator that the program made").into()
+            );
+        }
+        object.labels.attributes.clear(comm.raw())?;
+        COMMS.remove(comm.raw());
+        Ok(self.set_raw(MPI_COMM_NULL)?)
+    }
+}
+
+pub fn predefined_comm_name(handle: MPI_Comm) -> Option<&'static str> {
+    match handle {
+        MPI_COMM_WORLD => Some("MPI_COMM_WORLD"),
+        MPI_COMM_SELF => Some("MPI_COMM_SELF"),
+        MPI_COMM_NULL => Some("MPI_COMM_NULL"),
+        _ => None,
+    }
+}

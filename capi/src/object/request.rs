@@ -1,0 +1,256 @@
+//! Handles of requests and of matched messages.
+
+use std::fmt::Display;
+use std::ptr::with_exposed_provenance_mut;
+use std::sync::Arc;
+
+use lull_mpi::raw::operation::{Generalized, Operation};
+use lull_mpi::raw::{Inspector, Message, Outcome};
+
+use crate::prelude::*;
+
+static REQUESTS: Table<RequestObject> = Table::new(Class::Request);
+static MESSAGES: Table<(Message, MPI_Comm)> = Table::new(Class::Message);
+
+/// Which of a collective's three functions was called.
+pub enum Form {
+    Blocking,
+    Immediate(Out<Request>),
+    Persistent(In<Info>, Out<Request>),
+}
+
+pub struct RequestObject {
+    /// Never held while waiting if calls may overlap, since another thread may cancel.
+    operation: Guarded<Operation>,
+    subject: Subject,
+    user: Option<Arc<UserRequest>>,
+}
+
+/// The callbacks of a generalized request.
+pub struct RequestCallbacks {
+    pub query: Option<MPI_Grequest_query_function>,
+    pub free: Option<MPI_Grequest_free_function>,
+    pub cancel: Option<MPI_Grequest_cancel_function>,
+    pub extra_state: usize,
+}
+
+struct UserRequest {
+    progress: Generalized,
+    callbacks: RequestCallbacks,
+}
+
+impl UserRequest {
+    fn state(&self) -> *mut c_void {
+        with_exposed_provenance_mut(self.callbacks.extra_state)
+    }
+
+    fn query(&self, status: StatusOut) -> Result<(), Failure> {
+        let mut filled = MPI_Status::EMPTY;
+        // SAFETY: the program gave this callback for this use.
+        let code =
+            self.callbacks.query.map_or(MPI_SUCCESS, |query| unsafe { query(self.state(), &mut filled) });
+        status.set(filled);
+        Failure::from_callback(code, "the request's query callback")
+    }
+
+    /// Ends the life of the request with this handle.
+    fn free(&self, handle: i64) -> Result<(), Failure> {
+        REQUESTS.remove(handle);
+        // SAFETY: the program gave this callback for this use.
+        let code = self.callbacks.free.map_or(MPI_SUCCESS, |free| unsafe { free(self.state()) });
+        Failure::from_callback(code, "the request's free callback")
+    }
+
+    fn cancel(&self) -> Result<(), Failure> {
+        let is_complete = self.progress.is_complete().into();
+        // SAFETY: the program gave this callback for this use.
+        let code =
+            self.callbacks.cancel.map_or(MPI_SUCCESS, |cancel| unsafe { cancel(self.state(), is_complete) });
+        Failure::from_callback(code, "the request's cancel callback")
+    }
+}
+
+/// `MPI_REQUEST_NULL` reads as `None`.
+impl Kind for Request {
+    type Small = MPI_Request;
+    type Large = MPI_Request;
+    type Value = Option<&'static RequestObject>;
+
+    #[inline(always)]
+    fn read(raw: i64, name: impl Display) -> Result<Self::Value> {
+        match REQUESTS.get(raw) {
+            None if raw != MPI_REQUEST_NULL.into() => {
+                Err(REQUESTS.refuse(raw, name, MPI_REQUEST_NULL.into()))
+            }
+            found => Ok(found),
+        }
+    }
+}
+
+impl RequestObject {
+    #[inline(always)]
+    pub fn is_active(&self) -> bool {
+        self.operation.with(|operation| operation.active().is_some())
+    }
+
+    /// Whether it is done, or `None` if it is inactive. This runs inside the runtime's lock, where waiting for a
+    /// thread that cancels would be a deadlock; that thread notifies afterwards.
+    #[inline(always)]
+    pub fn is_done(&self, inspector: &Inspector<'_>) -> Option<bool> {
+        let is_done =
+            |operation: &mut Operation| operation.active().map(|request| inspector.is_done(request));
+        self.operation.try_with(is_done).unwrap_or(Some(false))
+    }
+
+    #[inline]
+    pub fn start(&self) -> Result<(), Failure> {
+        self.operation.with(Operation::start).map_err(|error| self.blame(error))
+    }
+
+    pub fn cancel(&self) -> Result<(), Failure> {
+        if let Some(user) = &self.user {
+            return user.cancel();
+        }
+        let (runtime, cancelled) = (runtime()?, self.operation.with(Operation::cancel));
+        runtime.notify();
+        Ok(cancelled?)
+    }
+
+    #[cold]
+    fn blame(&self, error: Error) -> Failure {
+        Failure::from(error).on(self.subject)
+    }
+
+    #[inline(always)]
+    fn report(&self, outcome: Option<Outcome>, status: StatusOut) -> Result<(), Failure> {
+        let Some(outcome) = outcome else { return report_nothing(status) };
+        status.report(outcome).map_err(|error| self.blame(error))
+    }
+}
+
+#[inline(always)]
+fn report_nothing(status: StatusOut) -> Result<(), Failure> {
+    status.set(MPI_Status::EMPTY);
+    Ok(())
+}
+
+impl In<Request> {
+    /// The request, which must not be null.
+    #[inline]
+    pub fn real(self) -> Result<&'static RequestObject> {
+        self.get()?.ok_or_else(|| REQUESTS.refuse(self.raw(), self.name(), MPI_REQUEST_NULL.into()))
+    }
+
+    /// Reports a request that is null, inactive or done, and leaves it as it is.
+    pub fn look(self, status: StatusOut) -> Result<(), Failure> {
+        match self.get()? {
+            None => report_nothing(status),
+            Some(RequestObject { user: Some(user), .. }) => user.query(status),
+            Some(object) => {
+                object.report(object.operation.with(|operation| operation.active()?.peek()), status)
+            }
+        }
+    }
+
+    pub fn complete_generalized(self) -> Result<(), Failure> {
+        // A waiting thread may free the object as soon as it is complete.
+        let Some(user) = self.real()?.user.clone() else {
+            return Err(refuse(ErrorKind::Request, self.name(), "MPI's own", "a generalized request").into());
+        };
+        if user.progress.complete()? { user.free(self.raw()) } else { Ok(()) }
+    }
+}
+
+impl Out<Request> {
+    /// Gives out an operation that has started. Its errors go to the handler of `subject`.
+    #[inline(always)]
+    pub fn start(self, subject: impl Into<Subject>, request: Request) -> Result<()> {
+        self.give(subject.into(), Operation::once(request), None)
+    }
+
+    /// Gives out an inactive request that calls `restart` at each `MPI_Start`.
+    pub fn persistent(
+        self,
+        comm: In<Comm>,
+        restart: impl FnMut() -> Result<Request> + Send + 'static,
+    ) -> Result<()> {
+        self.give(comm.subject(), Operation::persistent(restart), None)
+    }
+
+    pub fn generalized(self, callbacks: RequestCallbacks) -> Result<()> {
+        let (progress, operation) = Generalized::start(runtime()?);
+        self.give(Subject::None, operation, Some(Arc::new(UserRequest { progress, callbacks })))
+    }
+
+    #[inline(always)]
+    fn give(self, subject: Subject, operation: Operation, user: Option<Arc<UserRequest>>) -> Result<()> {
+        self.set_raw(REQUESTS.insert(RequestObject { operation: Guarded::new(operation), subject, user })?)
+    }
+
+    /// Waits for the request and reports it. Unless it is persistent, it is freed.
+    #[inline]
+    pub fn complete(self, status: StatusOut) -> Result<(), Failure> {
+        let handle = self.input().raw();
+        let Some(object) = self.get()? else { return report_nothing(status) };
+        let runtime = runtime()?;
+        if !is_serial() {
+            runtime.wait_until(|inspector| (object.is_done(inspector) != Some(false)).then_some(()));
+        }
+        let (outcome, is_persistent) =
+            object.operation.with(|operation| (operation.finish(), operation.is_persistent()));
+        if let Some(user) = object.user.clone() {
+            self.set_raw(MPI_REQUEST_NULL)?;
+            return user.query(status).and(user.free(handle));
+        }
+        let reported = object.report(outcome, status);
+        if !is_persistent {
+            REQUESTS.remove(handle);
+            self.set_raw(MPI_REQUEST_NULL)?;
+        }
+        reported
+    }
+
+    /// Gives up the handle. An operation in progress goes on.
+    pub fn free(self) -> Result<(), Failure> {
+        let (handle, user) = (self.input().raw(), self.input().real()?.user.clone());
+        self.set_raw(MPI_REQUEST_NULL)?;
+        match user {
+            Some(user) if user.progress.release() => return user.free(handle),
+            // `MPI_Grequest_complete` still needs the handle.
+            Some(_) => {}
+            None => drop(REQUESTS.remove(handle)),
+        }
+        Ok(())
+    }
+}
+
+impl From<In<Comm>> for Subject {
+    #[inline(always)]
+    fn from(comm: In<Comm>) -> Self {
+        comm.subject()
+    }
+}
+
+/// Reading a message takes it, and gives its communicator too. `MPI_MESSAGE_NO_PROC` reads as `None`.
+impl Kind for Message {
+    type Small = MPI_Message;
+    type Large = MPI_Message;
+    type Value = Option<(Self, MPI_Comm)>;
+
+    fn read(raw: i64, name: impl Display) -> Result<Self::Value> {
+        match MESSAGES.remove(raw) {
+            None if raw != MPI_MESSAGE_NO_PROC.into() => {
+                Err(MESSAGES.refuse(raw, name, MPI_MESSAGE_NULL.into()))
+            }
+            found => Ok(found),
+        }
+    }
+}
+
+impl Emit for Message {
+    type Given = Self::Value;
+
+    fn emit(message: Self::Value) -> Result<i64> {
+        message.map_or(Ok(MPI_MESSAGE_NO_PROC), |message| MESSAGES.insert(message)).map(i64::from)
+    }
+}
