@@ -1,0 +1,27 @@
+//! lull's transport between hosts: one framed TCP stream for each pair of ranks that talk.
+//!
+//! Bind a [`Listener`], publish its [card](Listener::card), and make the [`TcpTransport`] from it. A link is
+//! dialled when it is first used, and carries frames only once both ends have proved that they know the job's
+//! secret. Traffic is not encrypted.
+
+mod alarm;
+mod card;
+mod dial;
+mod door;
+mod handshake;
+mod interfaces;
+mod link;
+mod listener;
+mod socket;
+mod source;
+mod transport;
+
+pub use interfaces::Interfaces;
+pub use listener::{Listener, Options, PortRange};
+pub use transport::{CardSource, TcpTransport};
+
+/// What every rank of a job knows and nobody else does.
+pub type Secret = [u8; 32];
+
+/// Changes whenever the handshake or the framing does.
+const WIRE_VERSION: u16 = 1;

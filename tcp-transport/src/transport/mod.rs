@@ -1,0 +1,292 @@
+//! The links of one rank: sending, polling and sleeping. `events` opens links and watches over them.
+
+mod events;
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::Instant;
+
+use ipnet::IpNet;
+use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
+use mio::{Events, Interest, Poll};
+
+use crate::Secret;
+use crate::alarm::Alarm;
+use crate::dial::Dial;
+use crate::door::Door;
+use crate::handshake::Identity;
+use crate::link::{Intake, Link, SCRATCH};
+use crate::listener::Listener;
+use crate::source::Source;
+
+/// Fetches the [card](Listener::card) of a peer. It is called at most once for each, on the first send.
+pub type CardSource = Box<dyn FnMut(Peer) -> io::Result<String> + Send>;
+
+/// After so many reads in a row from one peer, its socket is read without asking epoll.
+const FAVOURITE_STREAK: u32 = 4;
+/// So many polls in a row may read the favourite's socket alone.
+const FAVOURITE_TURNS: u32 = 7;
+
+/// Frames over TCP. While it is armed, its [descriptor](AsFd) is readable whenever it has work.
+///
+/// The first frame for a peer goes only once that peer has polled, since it must prove who it is. An error
+/// about this rank's own listener names this rank as the peer.
+pub struct TcpTransport {
+    identity: Identity,
+    cards: CardSource,
+    own: Vec<IpNet>,
+    epoll: Poll,
+    /// Absent only while its events are being handled.
+    events: Option<Events>,
+    alarm: Alarm,
+    door: Door,
+    slots: Vec<Slot>,
+    scratch: Box<[u8]>,
+    /// Links that may hold unread bytes. Events are edge-triggered, so none will say so again.
+    unread: VecDeque<Peer>,
+    /// How many slots are [`Flow::Resumable`].
+    resumable: usize,
+    /// Links with bytes that may be unacknowledged, and when to look at them.
+    watched: Vec<Peer>,
+    next_check: Option<Instant>,
+    /// Peers that have been dialled, some of which may have answered since.
+    dialled: Vec<Peer>,
+    failures: VecDeque<LinkError>,
+    favourite: Favourite,
+    armed: bool,
+}
+
+#[derive(Default)]
+struct Slot {
+    state: State,
+    flow: Flow,
+    is_unread: bool,
+    is_watched: bool,
+    /// The end of the stream has been announced, so reading goes on until it is reached.
+    is_ending: bool,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Unused,
+    Dialling(Box<Dial>),
+    Open(Box<Link>),
+    Closed,
+}
+
+/// The state of the frame being sent to a peer.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Flow {
+    #[default]
+    Free,
+    /// It waits for an event.
+    Blocked,
+    /// The event has come, and the frame has not been offered since.
+    Resumable,
+}
+
+/// The peer that was last heard from.
+#[derive(Default)]
+struct Favourite {
+    peer: Peer,
+    streak: u32,
+    /// How many more polls may skip epoll.
+    turns: u32,
+}
+
+impl TcpTransport {
+    /// The transport of rank `me` in a job of `size` ranks.
+    pub fn new(
+        listener: Listener,
+        me: Peer,
+        size: usize,
+        secret: Secret,
+        cards: CardSource,
+    ) -> io::Result<Self> {
+        let epoll = Poll::new()?;
+        Ok(Self {
+            identity: Identity { me, size, secret, link_timeout: listener.link_timeout },
+            cards,
+            own: listener.own,
+            events: Some(Events::with_capacity(256)),
+            alarm: Alarm::new(epoll.registry())?,
+            door: Door::new(listener.sockets, epoll.registry())?,
+            epoll,
+            slots: (0..size).map(|_| Slot::default()).collect(),
+            scratch: vec![0; SCRATCH].into(),
+            unread: VecDeque::new(),
+            resumable: 0,
+            watched: Vec::new(),
+            next_check: None,
+            dialled: Vec::new(),
+            failures: VecDeque::new(),
+            favourite: Favourite::default(),
+            armed: false,
+        })
+    }
+
+    /// Reads once from a link, and says whether anything came.
+    #[inline]
+    fn read(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
+        let slot = &mut self.slots[peer];
+        let State::Open(link) = &mut slot.state else { return false };
+        match link.read(peer, sink, &mut self.scratch) {
+            Ok(Intake::Nothing) => {
+                // The announcement, if any, was of a rival connection.
+                slot.is_ending = false;
+                return false;
+            }
+            Ok(Intake::Drained) if !slot.is_ending => {}
+            Ok(Intake::Drained | Intake::Full) => self.mark_unread(peer),
+            Ok(Intake::End) => self.close(peer),
+            Err(cause) => self.fail(peer, cause),
+        }
+        let streak = if self.favourite.peer == peer { self.favourite.streak } else { 0 };
+        (self.favourite.peer, self.favourite.streak) = (peer, streak.saturating_add(1));
+        true
+    }
+
+    fn mark_unread(&mut self, peer: Peer) {
+        if !std::mem::replace(&mut self.slots[peer].is_unread, true) {
+            self.unread.push_back(peer);
+        }
+    }
+
+    /// Notes that a blocked frame is worth offering again, and says whether there is one.
+    fn unblock(&mut self, peer: Peer) -> bool {
+        let was_blocked = self.slots[peer].flow == Flow::Blocked;
+        if was_blocked {
+            self.slots[peer].flow = Flow::Resumable;
+            self.resumable += 1;
+        }
+        was_blocked
+    }
+
+    /// Chooses the events of an open link, and raises those that hold already.
+    fn listen_for(&mut self, peer: Peer, interest: Interest) -> io::Result<()> {
+        let State::Open(link) = &mut self.slots[peer].state else { return Ok(()) };
+        self.epoll.registry().reregister(&mut link.stream, Source::Peer(peer).into(), interest)
+    }
+
+    fn close(&mut self, peer: Peer) {
+        self.slots[peer].state = State::Closed;
+        self.unblock(peer);
+    }
+
+    #[cold]
+    fn fail(&mut self, peer: Peer, cause: io::Error) {
+        self.close(peer);
+        self.failures.push_back(LinkError { peer, cause });
+    }
+
+    /// Whether there is work of which epoll will not tell.
+    fn has_work(&self) -> bool {
+        !self.unread.is_empty() || self.resumable > 0 || !self.failures.is_empty()
+    }
+
+    #[inline]
+    fn write<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        cursor: &mut Cursor,
+    ) -> io::Result<bool> {
+        let slot = &mut self.slots[peer];
+        match std::mem::replace(&mut slot.flow, Flow::Blocked) {
+            Flow::Blocked => return Ok(false),
+            Flow::Resumable => self.resumable -= 1,
+            Flow::Free => {}
+        }
+        let gone = match &slot.state {
+            State::Open(link) => link.write(header, payload, cursor, &mut self.scratch)?,
+            State::Unused => return self.dial(peer).map(|()| false),
+            State::Dialling(_) => return Ok(false),
+            State::Closed => {
+                return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the connection is closed"));
+            }
+        };
+        if gone {
+            slot.flow = Flow::Free;
+        }
+        if !slot.is_watched {
+            self.watch(peer);
+        }
+        if !gone {
+            self.listen_for(peer, Interest::READABLE | Interest::WRITABLE)?;
+        }
+        Ok(gone)
+    }
+
+    /// Wakes a thread that sleeps on the descriptor if this one has taken an event and left its work.
+    #[inline]
+    fn pass_on_work(&mut self) {
+        if self.armed && self.has_work() {
+            self.alarm.ring_by(Instant::now());
+        }
+    }
+}
+
+impl Transport for TcpTransport {
+    #[inline]
+    fn send<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        cursor: &mut Cursor,
+    ) -> Result<bool, LinkError> {
+        let outcome = self.write(peer, header, payload, cursor);
+        if outcome.is_err() {
+            // The link stays open for what the peer sent before it went.
+            self.slots[peer].flow = Flow::Free;
+        }
+        self.pass_on_work();
+        outcome.map_err(|cause| LinkError { peer, cause })
+    }
+
+    fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
+        let mut moved = false;
+        if self.favourite.streak >= FAVOURITE_STREAK && self.favourite.turns > 0 {
+            self.favourite.turns -= 1;
+            if self.unread.is_empty() {
+                moved = self.read(self.favourite.peer, sink);
+            }
+        } else {
+            self.favourite.turns = FAVOURITE_TURNS;
+            moved = self.handle_events();
+        }
+        let mut delivered = false;
+        for _ in 0..self.unread.len() {
+            if delivered && sink.is_sated() {
+                break;
+            }
+            let Some(peer) = self.unread.pop_front() else { break };
+            self.slots[peer].is_unread = false;
+            delivered |= self.read(peer, sink);
+        }
+        let failure = self.failures.pop_front();
+        self.pass_on_work();
+        failure.map_or(Ok(moved || delivered), Err)
+    }
+
+    fn arm(&mut self) -> bool {
+        let is_idle = !self.has_work();
+        self.armed |= is_idle;
+        is_idle
+    }
+
+    fn disarm(&mut self) {
+        self.armed = false;
+        self.favourite.turns = 0;
+    }
+}
+
+impl AsFd for TcpTransport {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: `epoll` keeps its descriptor open for as long as it lives.
+        unsafe { BorrowedFd::borrow_raw(self.epoll.as_raw_fd()) }
+    }
+}

@@ -1,0 +1,38 @@
+//! Where a rank listens.
+
+use lull_tcp_transport::{Listener, Options, PortRange};
+
+use crate::support::*;
+
+#[test]
+fn one_host_means_loopback_whatever_the_interfaces() {
+    let options = Options { interfaces: Some("absent0".parse().unwrap()), ..loopback() };
+    assert!(address(Listener::bind(&options).unwrap().card()).ip().is_loopback());
+    let error = Listener::bind(&Options { loopback_only: false, ..options }).err().unwrap();
+    assert!(error.to_string().contains("no interface that is up matches `absent0`"), "{error}");
+}
+
+#[test]
+fn the_port_range_is_kept_to() {
+    // The ports from here on lie below those that the kernel hands out.
+    const FIRST: u16 = 23_000;
+    let options =
+        |last: u16| Options { ports: Some(format!("{FIRST}-{last}").parse().unwrap()), ..loopback() };
+    let (_listeners, cards) = listeners(3, &options(FIRST + 200));
+    let ports: Vec<_> = cards.iter().map(|card| address(card).port()).collect();
+    assert!(ports.iter().all(|port| (FIRST..=FIRST + 200).contains(port)), "{ports:?}");
+
+    let taken = Options { ports: Some(ports[0].to_string().parse().unwrap()), ..loopback() };
+    let error = Listener::bind(&taken).err().unwrap();
+    assert!(error.to_string().contains("are taken; the range needs one for each rank"), "{error}");
+}
+
+#[test]
+fn port_ranges_are_parsed() {
+    let parse = |text: &str| text.parse::<PortRange>().map(|range| range.to_string());
+    assert_eq!(parse("5000:5010").unwrap(), "5000-5010");
+    assert_eq!(parse("5000").unwrap(), "5000-5000");
+    for text in ["", "0-9", "9-8", "1-65536", "a-b", "-5"] {
+        assert!(parse(text).unwrap_err().contains("not a range of ports"), "{text}");
+    }
+}
