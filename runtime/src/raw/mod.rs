@@ -21,6 +21,7 @@ mod runtime;
 pub mod settings;
 mod startup;
 mod task;
+pub mod topology;
 pub mod user_errors;
 pub(crate) mod wait;
 

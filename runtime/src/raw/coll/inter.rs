@@ -17,8 +17,8 @@ pub enum Root {
     This,
     /// Another rank of this group is the root, and this one has nothing to do: `MPI_PROC_NULL`.
     Sibling,
-    /// The root has this rank in the other group.
-    Remote(usize),
+    /// The root has this rank: in the other group, if there is one.
+    Rank(usize),
 }
 
 struct Teams<'a, P> {
@@ -79,7 +79,7 @@ pub async unsafe fn broadcast<P: Port>(local: &P, remote: &P, data: &Buffer, roo
     match root {
         Root::This => teams.remote.send(0, data.clone()).await,
         Root::Sibling => {}
-        Root::Remote(root) => {
+        Root::Rank(root) => {
             if teams.leads() {
                 super::broadcast::receive_whole(&mut teams.remote, root, data).await;
             }
@@ -101,8 +101,8 @@ pub async unsafe fn gather<P: Port>(
     let mut teams = unsafe { Teams::new(local, remote) };
     match root {
         Root::This => teams.exchange(|_| None, |rank| filled(receive.get(rank))).await,
-        Root::Remote(root) if send.size() > 0 => teams.remote.send(root, send.clone()).await,
-        Root::Remote(_) | Root::Sibling => {}
+        Root::Rank(root) if send.size() > 0 => teams.remote.send(root, send.clone()).await,
+        Root::Rank(_) | Root::Sibling => {}
     }
     teams.finish()
 }
@@ -119,8 +119,8 @@ pub async unsafe fn scatter<P: Port>(
     let mut teams = unsafe { Teams::new(local, remote) };
     match root {
         Root::This => teams.exchange(|rank| filled(send.get(rank)), |_| None).await,
-        Root::Remote(root) if receive.size() > 0 => _ = teams.remote.receive(root, receive.clone()).await,
-        Root::Remote(_) | Root::Sibling => {}
+        Root::Rank(root) if receive.size() > 0 => _ = teams.remote.receive(root, receive.clone()).await,
+        Root::Rank(_) | Root::Sibling => {}
     }
     teams.finish()
 }
@@ -162,7 +162,7 @@ pub async unsafe fn reduce<P: Port>(local: &P, remote: &P, job: Reduction<'_>, r
         match root {
             Root::This => _ = teams.remote.receive(0, part.whole(part.output)).await,
             Root::Sibling => break,
-            Root::Remote(root) => {
+            Root::Rank(root) => {
                 let ours = part.slots(usize::from(teams.leads()), part.count)?;
                 super::reduce::run(&mut teams.local, Reduction { output: ours.get(0), ..part }, 0).await?;
                 if teams.leads() {

@@ -17,9 +17,11 @@ mod alltoall;
 mod barrier;
 mod blocks;
 mod broadcast;
+mod collective;
 mod gather;
 pub mod inter;
 mod intra;
+pub mod neighbour;
 mod placement;
 mod port;
 mod reduce;
@@ -30,9 +32,13 @@ mod scan;
 mod scatter;
 mod scratch;
 mod team;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use blocks::{Blocks, Place};
+pub use collective::{Collective, OwnedBlocks, OwnedReduction};
+pub use inter::Root;
 pub use intra::*;
 pub use placement::Placement;
 pub use port::Port;
