@@ -1,1 +1,211 @@
+//! Many engines in one thread, on a seeded, simulated network.
 
+use lull_transport::sim::{Endpoint, Network};
+use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+
+use super::*;
+use crate::ErrorKind;
+use crate::raw::matching::Envelope;
+
+const EAGER: usize = 100;
+const WINDOW: usize = 2000;
+
+struct Job {
+    network: Network,
+    engines: Vec<Engine<Endpoint>>,
+    /// Every buffer stays here, unmoved, until the end.
+    buffers: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy)]
+struct Started {
+    rank: Peer,
+    id: Option<Id>,
+    buffer: usize,
+}
+
+fn envelope(source: Peer, tag: u32) -> Envelope {
+    Envelope { context: 0, source: source as u32, tag }
+}
+
+fn pattern_of(seed: usize, size: usize) -> Vec<u8> {
+    (0..size).map(|index| (seed * 31 + index) as u8).collect()
+}
+
+impl Job {
+    fn new(size: usize, seed: u64) -> Self {
+        let (network, endpoints) = Network::new(size, seed);
+        let limits = std::iter::repeat_n(Limits { eager: EAGER, window: WINDOW }, size);
+        let engine = |endpoint| Engine::new(endpoint, limits.clone(), |error| panic!("{error}"));
+        Self { network, engines: endpoints.into_iter().map(engine).collect(), buffers: Vec::new() }
+    }
+
+    fn keep(&mut self, mut bytes: Vec<u8>) -> (usize, Buffer) {
+        let buffer = Buffer::bytes(bytes.as_mut_ptr(), bytes.len());
+        self.buffers.push(bytes);
+        (self.buffers.len() - 1, buffer)
+    }
+
+    fn send(&mut self, rank: Peer, to: Peer, tag: u32, data: Vec<u8>, mode: SendMode) -> (Started, Ticket) {
+        let (buffer, data) = self.keep(data);
+        // SAFETY: the job keeps the bytes.
+        let (id, ticket) = unsafe { self.engines[rank].send(to, envelope(rank, tag), &data, mode) };
+        (Started { rank, id, buffer }, ticket)
+    }
+
+    fn receive(&mut self, rank: Peer, from: Peer, tag: u32, room: usize) -> Started {
+        let (buffer, into) = self.keep(vec![0; room]);
+        // SAFETY: the job keeps the bytes.
+        let id = unsafe { self.engines[rank].receive(Some(from), envelope(from, tag), into) };
+        Started { rank, id: Some(id), buffer }
+    }
+
+    /// Runs until nothing more can happen.
+    fn settle(&mut self) {
+        while self.engines.iter_mut().fold(false, |moved, engine| engine.progress() | moved) || !self.network.is_quiet() {}
+    }
+
+    fn outcome(&self, started: Started) -> Option<Outcome> {
+        started.id.map_or(Some(Outcome::EMPTY), |id| self.engines[started.rank].outcome(id).cloned())
+    }
+
+    fn received(&self, started: Started) -> &[u8] {
+        let status = self.outcome(started).expect("the receive is done").into_result().unwrap();
+        &self.buffers[started.buffer][..status.bytes]
+    }
+}
+
+fn random_traffic(size: usize, messages: usize, seed: u64) {
+    let (mut job, mut random) = (Job::new(size, seed), SmallRng::seed_from_u64(seed));
+    let routes: Vec<_> = (0..messages)
+        .map(|_| {
+            let from = random.random_range(0..size);
+            (from, (from + random.random_range(1..size.min(4))) % size, random.random_range(0..3))
+        })
+        .collect();
+    let mut steps: Vec<_> = routes.iter().flat_map(|&route| [(route, true), (route, false)]).collect();
+    steps.shuffle(&mut random);
+    let (mut sends, mut receives) = (Vec::new(), Vec::new());
+    for (number, (route @ (from, to, tag), is_send)) in steps.into_iter().enumerate() {
+        if is_send {
+            let data = pattern_of(number, random.random_range(0..2 * EAGER));
+            let mode = if random.random_ratio(1, 5) { SendMode::Synchronous } else { SendMode::Standard };
+            sends.push((route, job.send(from, to, tag, data, mode).0));
+        } else {
+            receives.push((route, job.receive(to, from, tag, 2 * EAGER)));
+        }
+        job.engines[random.random_range(0..size)].progress();
+    }
+    job.settle();
+    // A stable sort pairs the nth send on a route with its nth receive.
+    sends.sort_by_key(|send| send.0);
+    receives.sort_by_key(|receive| receive.0);
+    for ((_, send), (_, receive)) in sends.into_iter().zip(receives) {
+        assert!(job.outcome(send).is_some(), "seed {seed}");
+        assert_eq!(job.received(receive), job.buffers[send.buffer], "seed {seed}");
+    }
+}
+
+#[test]
+fn random_traffic_arrives_whole_and_in_order() {
+    (0..60).for_each(|seed| random_traffic(2 + seed as usize % 5, 600, seed));
+}
+
+#[test]
+fn a_thousand_ranks_talk() {
+    random_traffic(1000, 10_000, 1);
+}
+
+#[test]
+fn a_flood_stays_with_its_sender_and_a_later_tag_gets_past_it() {
+    let mut job = Job::new(2, 1);
+    let flood: Vec<_> = (0..500).map(|n| job.send(0, 1, 0, pattern_of(n, EAGER), SendMode::Standard).0).collect();
+    job.send(0, 1, 1, vec![42], SendMode::Standard);
+    let later = job.receive(1, 0, 1, 1);
+    job.settle();
+    assert_eq!(job.received(later), [42]);
+    assert!(job.network.traffic().bytes as usize <= WINDOW + 500 * 8);
+
+    let receives: Vec<_> = flood.iter().map(|_| job.receive(1, 0, 0, EAGER)).collect();
+    job.settle();
+    for (number, receive) in receives.into_iter().enumerate() {
+        assert_eq!(job.received(receive), pattern_of(number, EAGER));
+    }
+}
+
+#[test]
+fn a_blocked_sender_gets_credit_only_from_a_receiver_that_needs_it() {
+    let mut job = Job::new(3, 1);
+    while !job.engines[0].awaits_credit(1, EAGER) {
+        job.send(0, 1, 0, vec![0; EAGER], SendMode::Standard);
+    }
+    for (awaited, starves) in [(Some(2), true), (Some(0), false)] {
+        job.settle();
+        job.engines[1].relieve_starved(awaited);
+        job.settle();
+        assert_eq!(job.engines[0].awaits_credit(1, EAGER), starves);
+    }
+}
+
+#[test]
+fn a_synchronous_send_waits_for_its_receive() {
+    for size in [0, EAGER, 10 * EAGER] {
+        let mut job = Job::new(2, 1);
+        let (send, _) = job.send(0, 1, 0, pattern_of(1, size), SendMode::Synchronous);
+        job.settle();
+        assert!(job.outcome(send).is_none());
+        let receive = job.receive(1, 0, 0, size);
+        job.settle();
+        assert!(job.outcome(send).is_some());
+        assert_eq!(job.received(receive), pattern_of(1, size));
+    }
+}
+
+#[test]
+fn a_long_message_is_cut_and_the_next_is_whole() {
+    for (seed, size) in (0..20).zip([EAGER, 10 * EAGER].into_iter().cycle()) {
+        let mut job = Job::new(2, seed);
+        let (short, next) = (job.receive(1, 0, 0, 10), job.receive(1, 0, 0, size));
+        (1..3).for_each(|number| _ = job.send(0, 1, 0, pattern_of(number, size), SendMode::Standard));
+        job.settle();
+        let outcome = job.outcome(short).unwrap();
+        assert_eq!((outcome.error.unwrap().kind(), outcome.status.bytes), (ErrorKind::Truncate, 10));
+        assert_eq!(job.buffers[short.buffer], pattern_of(1, 10));
+        assert_eq!(job.received(next), pattern_of(2, size));
+    }
+}
+
+#[test]
+fn only_an_unmatched_message_can_be_retracted() {
+    for size in [1, 10 * EAGER] {
+        let mut job = Job::new(2, 1);
+        let first = job.receive(1, 0, 0, size);
+        let sends = [1, 2, 3].map(|number| job.send(0, 1, 0, pattern_of(number, size), SendMode::Standard));
+        let answers = [0, 1].map(|index| job.engines[0].retract(sends[index].1));
+        job.settle();
+        assert_eq!(answers.map(|id| job.engines[0].outcome(id).unwrap().status.cancelled), [false, true]);
+        let second = job.receive(1, 0, 0, size);
+        job.settle();
+        assert_eq!([job.received(first), job.received(second)], [pattern_of(1, size), pattern_of(3, size)]);
+        assert!(sends.iter().all(|send| job.outcome(send.0).is_some()));
+    }
+}
+
+#[test]
+fn a_detached_operation_never_touches_its_buffer_again() {
+    for polls in 0..40 {
+        let mut job = Job::new(2, polls);
+        let sends = [1, 2].map(|tag| job.send(0, 1, tag, pattern_of(7, 50 * EAGER), SendMode::Standard).0);
+        let [dropped, kept] = [1, 2].map(|tag| job.receive(1, 0, tag, 50 * EAGER));
+        (0..polls as usize).for_each(|poll| _ = job.engines[poll % 2].progress());
+        for started in [sends[0], sends[1], dropped] {
+            job.engines[started.rank].detach(started.id.unwrap());
+            job.buffers[started.buffer].fill(0xee);
+        }
+        job.settle();
+        assert_eq!(job.buffers[dropped.buffer], [0xee; 50 * EAGER]);
+        assert_eq!(job.received(kept), pattern_of(7, 50 * EAGER));
+    }
+}

@@ -1,0 +1,162 @@
+//! Loom explores the interleavings of the shipped rings and sleep protocol, shrunk to two slots and one cell.
+//!
+//! Every wait here sleeps with no time-out, so a lost wake-up shows as a deadlock. Run it with
+//! `RUSTFLAGS='--cfg loom' cargo test -p lull-shm-transport --test loom`.
+#![cfg(loom)]
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use loom::sync::atomic::AtomicBool;
+use loom::thread;
+use lull_shm_transport::{Segment, ShmTransport};
+use lull_transport::{Cursor, Header, Peer, Sink, Transport};
+
+struct Rank {
+    transport: ShmTransport,
+    inbox: Inbox,
+}
+
+/// Each frame's sender, size and bytes so far.
+#[derive(Default)]
+struct Inbox(Vec<(Peer, usize, Vec<u8>)>);
+
+impl Sink for Inbox {
+    fn begin(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
+        assert_eq!(header, Header([size as u64; 3]));
+        self.0.push((peer, size, first.to_vec()));
+    }
+
+    fn more(&mut self, peer: Peer, bytes: &[u8]) {
+        self.0.iter_mut().rfind(|frame| frame.0 == peer).unwrap().2.extend(bytes);
+    }
+
+    fn landing(&mut self, _: Peer) -> Option<&mut [u8]> {
+        None
+    }
+
+    fn landed(&mut self, _: Peer, _: usize) {
+        unreachable!("no landing is offered")
+    }
+}
+
+fn payload(size: usize) -> Vec<u8> {
+    (0..size).map(|index| (index + size) as u8).collect()
+}
+
+impl Rank {
+    fn poll_or_sleep(&mut self) {
+        if !self.transport.poll(&mut self.inbox).unwrap() && self.transport.arm() {
+            self.transport.doorbell().wait();
+            self.transport.disarm();
+        }
+    }
+
+    fn send(&mut self, to: Peer, sizes: &[usize]) {
+        for &size in sizes {
+            let mut cursor = Cursor::default();
+            while !self.transport.send(to, Header([size as u64; 3]), &payload(size)[..], &mut cursor).unwrap() {
+                self.poll_or_sleep();
+            }
+        }
+    }
+
+    /// Waits until these are all the frames that `from` has ever sent.
+    fn expect(&mut self, from: Peer, sizes: &[usize]) {
+        let whole = |inbox: &Inbox| -> Vec<_> {
+            let frames = inbox.0.iter().filter(|(peer, size, bytes)| *peer == from && bytes.len() == *size);
+            frames.map(|frame| frame.2.clone()).collect()
+        };
+        while whole(&self.inbox).len() < sizes.len() {
+            self.poll_or_sleep();
+        }
+        assert_eq!(whole(&self.inbox), sizes.iter().map(|&size| payload(size)).collect::<Vec<_>>());
+    }
+}
+
+fn check<const N: usize>(preemptions: usize, scenario: fn([Rank; N])) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(preemptions);
+    model.max_branches = 10_000;
+    model.check(move || {
+        let segment = Arc::new(Segment::create(N).unwrap());
+        scenario(std::array::from_fn(|rank| Rank {
+            transport: ShmTransport::join(segment.clone(), rank, (0..N).collect()).unwrap(),
+            inbox: Inbox::default(),
+        }));
+    });
+}
+
+fn one_way([mut sender, mut receiver]: [Rank; 2], sizes: &'static [usize]) {
+    let sending = thread::spawn(move || sender.send(1, sizes));
+    receiver.expect(0, sizes);
+    sending.join().unwrap();
+}
+
+#[test]
+fn a_sleeping_receiver_is_woken_by_a_first_and_a_later_frame() {
+    check(4, |ranks| one_way(ranks, &[1, 2]));
+}
+
+#[test]
+fn a_sender_sleeps_on_a_full_ring() {
+    check(2, |ranks| one_way(ranks, &[1, 2, 3, 4]));
+}
+
+#[test]
+fn a_cell_is_reused_only_after_it_was_read() {
+    check(2, |ranks| one_way(ranks, &[200]));
+}
+
+#[test]
+fn the_arena_is_reused_only_after_it_was_read() {
+    check(2, |ranks| one_way(ranks, &[40, 41, 42]));
+}
+
+#[test]
+fn two_ranks_wake_each_other() {
+    check(3, |[mut first, mut second]| {
+        let echo = thread::spawn(move || {
+            second.expect(0, &[1]);
+            second.send(0, &[2]);
+        });
+        first.send(1, &[1]);
+        first.expect(1, &[2]);
+        echo.join().unwrap();
+    });
+}
+
+#[test]
+fn a_frame_is_seen_while_its_ring_stops_being_watched() {
+    check(3, |[mut receiver, mut old, mut new]| {
+        old.send(0, &[1]);
+        receiver.expect(1, &[1]);
+        new.send(0, &[2]);
+        let sending = thread::spawn(move || old.send(0, &[3]));
+        receiver.expect(1, &[1, 3]);
+        receiver.expect(2, &[2]);
+        sending.join().unwrap();
+    });
+}
+
+#[test]
+fn a_thread_wakes_its_own_rank() {
+    check(6, |[mut rank]| {
+        let (news, bell) = (Arc::new(AtomicBool::new(false)), rank.transport.doorbell().clone());
+        let telling = thread::spawn({
+            let news = news.clone();
+            move || {
+                news.store(true, Release);
+                bell.ring();
+            }
+        });
+        while !news.load(Acquire) {
+            assert!(rank.transport.arm());
+            if !news.load(Acquire) {
+                rank.transport.doorbell().wait();
+            }
+            rank.transport.disarm();
+        }
+        telling.join().unwrap();
+    });
+}
