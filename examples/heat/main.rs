@@ -30,7 +30,8 @@ struct Options {
 /// Two standing waves that each decay at their own rate. They are unlike along x and y, so that a halo sent the
 /// wrong way shows.
 fn exact(x: f64, y: f64, time: f64) -> f64 {
-    let wave = |m: f64, n: f64| (m * PI * x).sin() * (n * PI * y).sin() * (-(m * m + n * n) * PI * PI * time).exp();
+    let wave =
+        |m: f64, n: f64| (m * PI * x).sin() * (n * PI * y).sin() * (-(m * m + n * n) * PI * PI * time).exp();
     wave(1.0, 1.0) + 0.5 * wave(2.0, 3.0)
 }
 
@@ -43,7 +44,9 @@ fn main() -> Result<ExitCode> {
         eprintln!("heat: {size} points a side are too few for {} ranks", world.size());
         return Ok(ExitCode::FAILURE);
     };
-    let at = |row: usize, column: usize, time| exact((column + 1) as f64 * spacing, (row + 1) as f64 * spacing, time);
+    let at = |row: usize, column: usize, time| {
+        exact((column + 1) as f64 * spacing, (row + 1) as f64 * spacing, time)
+    };
     tile.points_mut().for_each(|(row, column, value)| *value = at(row, column, 0.0));
 
     let start = Instant::now();
@@ -54,7 +57,10 @@ fn main() -> Result<ExitCode> {
     let seconds = start.elapsed().as_secs_f64();
 
     let errors = tile.points_mut().map(|(row, column, value)| (*value - at(row, column, end)).abs());
-    let error = world.all_reduce(&errors.map(|error| if error.is_nan() { f64::INFINITY } else { error }).fold(0.0, f64::max), Max)?;
+    let error = world.all_reduce(
+        &errors.map(|error| if error.is_nan() { f64::INFINITY } else { error }).fold(0.0, f64::max),
+        Max,
+    )?;
     // The method is of second order, and its error stays below half of this.
     let is_right = error < 2.0 * spacing * spacing;
     if world.rank() == 0 {

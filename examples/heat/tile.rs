@@ -35,17 +35,29 @@ impl Tile {
         let (rows, columns) = (share(rank / across, down), share(rank % across, across));
 
         let (height, width, pitch) = (rows.len(), columns.len(), columns.len() + 2);
-        let side = |neighbour, edge, halo, stride, length| {
-            Side { neighbour, edge, halo, stride, outgoing: vec![0.0; length], incoming: vec![0.0; length] }
+        let side = |neighbour, edge, halo, stride, length| Side {
+            neighbour,
+            edge,
+            halo,
+            stride,
+            outgoing: vec![0.0; length],
+            incoming: vec![0.0; length],
         };
         let sides = [
             (rows.start > 0).then(|| side(rank - across, pitch + 1, 1, 1, width)),
-            (rows.end < size).then(|| side(rank + across, height * pitch + 1, (height + 1) * pitch + 1, 1, width)),
+            (rows.end < size)
+                .then(|| side(rank + across, height * pitch + 1, (height + 1) * pitch + 1, 1, width)),
             (columns.start > 0).then(|| side(rank - 1, pitch + 1, pitch, pitch, height)),
             (columns.end < size).then(|| side(rank + 1, pitch + width, pitch + width + 1, pitch, height)),
         ];
         let values = vec![0.0; (height + 2) * pitch];
-        Some(Self { rows, columns, next: values.clone(), values, sides: sides.into_iter().flatten().collect() })
+        Some(Self {
+            rows,
+            columns,
+            next: values.clone(),
+            values,
+            sides: sides.into_iter().flatten().collect(),
+        })
     }
 
     fn pitch(&self) -> usize {
@@ -86,7 +98,8 @@ impl Tile {
             let (above, here, below) = (line(row - 1), line(row), line(row + 1));
             let next = &mut self.next[row * pitch..][..pitch];
             for at in 1..pitch - 1 {
-                next[at] = here[at] + courant * (above[at] + below[at] + here[at - 1] + here[at + 1] - 4.0 * here[at]);
+                next[at] = here[at]
+                    + courant * (above[at] + below[at] + here[at - 1] + here[at + 1] - 4.0 * here[at]);
             }
         }
         std::mem::swap(&mut self.values, &mut self.next);

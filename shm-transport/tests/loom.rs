@@ -55,7 +55,8 @@ impl Rank {
     fn send(&mut self, to: Peer, sizes: &[usize]) {
         for &size in sizes {
             let mut cursor = Cursor::default();
-            while !self.transport.send(to, Header([size as u64; 3]), &payload(size)[..], &mut cursor).unwrap() {
+            while !self.transport.send(to, Header([size as u64; 3]), &payload(size)[..], &mut cursor).unwrap()
+            {
                 self.poll_or_sleep();
             }
         }

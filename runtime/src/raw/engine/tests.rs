@@ -64,7 +64,9 @@ impl Job {
 
     /// Runs until nothing more can happen.
     fn settle(&mut self) {
-        while self.engines.iter_mut().fold(false, |moved, engine| engine.progress() | moved) || !self.network.is_quiet() {}
+        while self.engines.iter_mut().fold(false, |moved, engine| engine.progress() | moved)
+            || !self.network.is_quiet()
+        {}
     }
 
     fn outcome(&self, started: Started) -> Option<Outcome> {
@@ -121,7 +123,8 @@ fn a_thousand_ranks_talk() {
 #[test]
 fn a_flood_stays_with_its_sender_and_a_later_tag_gets_past_it() {
     let mut job = Job::new(2, 1);
-    let flood: Vec<_> = (0..500).map(|n| job.send(0, 1, 0, pattern_of(n, EAGER), SendMode::Standard).0).collect();
+    let flood: Vec<_> =
+        (0..500).map(|n| job.send(0, 1, 0, pattern_of(n, EAGER), SendMode::Standard).0).collect();
     job.send(0, 1, 1, vec![42], SendMode::Standard);
     let later = job.receive(1, 0, 1, 1);
     job.settle();
