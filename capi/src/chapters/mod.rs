@@ -5,6 +5,7 @@
 
 pub mod abi;
 pub mod attributes;
+pub mod collectives;
 pub mod communicators;
 pub mod datatypes;
 pub mod environment;
@@ -16,3 +17,4 @@ pub mod info;
 pub mod point_to_point;
 pub mod processes;
 pub mod requests;
+pub mod topologies;

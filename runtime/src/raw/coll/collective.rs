@@ -18,6 +18,12 @@ pub enum OwnedBlocks {
 }
 
 impl OwnedBlocks {
+    /// One of the blocks.
+    #[inline]
+    pub fn get(&self, index: usize) -> Buffer {
+        self.view().get(index)
+    }
+
     #[inline]
     fn view(&self) -> Blocks<'_> {
         match self {

@@ -55,6 +55,12 @@ impl<C: Borrow<Comm>> Call<C> {
         Call { comm: self.comm().clone(), channel: self.channel, tag: self.tag }
     }
 
+    /// The same call, borrowing this one's communicator.
+    #[inline]
+    pub fn borrowed(&self) -> Call<&Comm> {
+        self.comm().call_on(self.channel, self.tag)
+    }
+
     /// The same call's port to the remote group, if the communicator has one.
     #[inline]
     pub fn remote(&self) -> Option<Self>

@@ -17,7 +17,7 @@ struct Wish {
     takes_part: u64,
 }
 
-fn buffer_of<T: Pod>(values: &mut [T]) -> Buffer {
+pub(super) fn buffer_of<T: Pod>(values: &mut [T]) -> Buffer {
     Buffer::bytes(values.as_mut_ptr().cast(), size_of_val(values))
 }
 
@@ -51,18 +51,22 @@ impl<C: std::borrow::Borrow<Comm> + Send + Sync> Call<C> {
 }
 
 impl Comm {
-    /// A communicator with the same groups and a context of its own.
+    /// A communicator with the same groups and topology, and a context of its own.
     pub fn dup(&self) -> impl Future<Output = Result<Self>> + Send + use<> {
         let call = self.call_everyone().owned();
         async move {
             let (context, old) = (call.agree_on_context().await?, call.comm());
-            Ok(Self::new(
+            let new = Self::new(
                 old.runtime(),
                 context,
                 old.group().clone(),
                 old.rank(),
                 old.remote_group().cloned(),
-            ))
+            );
+            if let Some(topology) = old.topology() {
+                _ = new.0.topology.set(topology.clone());
+            }
+            Ok(new)
         }
     }
 

@@ -1,8 +1,10 @@
 //! Communicators: a group, and a context that keeps their messages apart from all others.
 
 mod call;
+mod collective;
 mod create;
 mod p2p;
+mod topology;
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +14,7 @@ pub use call::{Call, Transfer};
 pub use p2p::Pattern;
 
 use super::coll::Placement;
+use super::topology::Topology;
 use super::{Group, Runtime};
 
 /// A communicator. Cloning is cheap, and the clones are the same communicator.
@@ -25,6 +28,8 @@ struct Shared {
     inter: Option<Box<Inter>>,
     /// How many collective calls there have been. Their order is the same on all ranks, so it serves as the tag.
     calls: AtomicU32,
+    /// Set, if ever, before the communicator is given out.
+    topology: OnceLock<Arc<Topology>>,
 }
 
 /// What an inter-communicator has besides its local group.
@@ -108,6 +113,7 @@ impl Comm {
             local: Team::new(group, rank),
             inter,
             calls: AtomicU32::new(0),
+            topology: OnceLock::new(),
         }))
     }
 

@@ -1,0 +1,6 @@
+//! Collective communication.
+
+mod arguments;
+pub mod movement;
+pub mod neighbourhood;
+pub mod reduction;

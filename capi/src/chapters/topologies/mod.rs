@@ -1,0 +1,36 @@
+//! Process topologies.
+
+pub mod graph;
+pub mod grid;
+
+use lull_mpi::raw::topology::Shape;
+
+use crate::prelude::*;
+
+pub fn MPI_Topo_test(comm: In<Comm>, status: Out<Int>) -> Result<()> {
+    status.set(match comm.get()?.topology().map(|topology| topology.shape()) {
+        Some(Shape::Grid(_)) => MPI_CART,
+        Some(Shape::Graph(_)) => MPI_GRAPH,
+        Some(Shape::Distributed(_)) => MPI_DIST_GRAPH,
+        None => MPI_UNDEFINED,
+    })
+}
+
+/// Ranks keep their order, which the standard allows whatever `reorder` says.
+fn create(comm: In<Comm>, shape: Shape, reorder: In<Flag>, made: Out<Comm>) -> Result<()> {
+    reorder.get()?;
+    made.set_child(comm, runtime()?.block_on(comm.intra()?.with_shape(shape))?)
+}
+
+/// The caller's rank in a topology of `size` ranks, if it would have one.
+fn map(comm: In<Comm>, size: usize, newrank: Out<Rank>) -> Result<()> {
+    newrank.set_or_undefined(Some(comm.intra()?.rank()).filter(|&rank| rank < size))
+}
+
+/// Refuses an array that is too short for the answer.
+fn check_room(room: In<Natural>, needed: usize) -> Result<()> {
+    if room.get()? < needed {
+        return Err(refuse(ErrorKind::Arg, room.name(), room.raw(), format_args!("{needed} or more")));
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! The three forms of a collective call: blocking, non-blocking and persistent.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use super::{Call, Comm};
+use crate::Result;
+use crate::raw::coll::Collective;
+use crate::raw::{Request, Status};
+
+impl Comm {
+    /// Runs a collective to its end.
+    ///
+    /// # Safety
+    /// Its buffers are valid, and its counts and ranks have been checked.
+    pub unsafe fn run(&self, collective: &Collective) -> Result<()> {
+        let call = self.call();
+        // SAFETY: the caller's promise, and `block_on` polls to the end.
+        unsafe {
+            match call.remote() {
+                None => self.runtime().block_on(collective.within(&call)),
+                Some(remote) => self.runtime().block_on(collective.between(&call, &remote)),
+            }
+        }
+    }
+
+    /// Starts a collective in the background.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], until the request is done.
+    pub unsafe fn start(&self, collective: Collective) -> Request {
+        // SAFETY: the caller's promise.
+        unsafe { spawn(self.call().owned(), collective) }
+    }
+
+    /// Takes a place in the order of collectives, and gives a function that starts this one in that place. So
+    /// ranks may start their persistent collectives in different orders.
+    ///
+    /// # Safety
+    /// As for [`Self::start`] at each start, and one run is done before the next starts.
+    pub unsafe fn prepare(&self, collective: Collective) -> impl FnMut() -> Request + Send + use<> {
+        let (call, collective) = (self.call().owned(), Arc::new(collective));
+        // SAFETY: the caller's promise.
+        move || unsafe { spawn(call.clone(), collective.clone()) }
+    }
+}
+
+unsafe fn spawn(call: Call, collective: impl Borrow<Collective> + Send + 'static) -> Request {
+    call.comm().runtime().spawn(async move {
+        // Borrowed, so that all forms share one compiled copy of the algorithms.
+        let (call, collective) = (call.borrowed(), collective.borrow());
+        // SAFETY: the caller's promise, and a spawned future runs to its end.
+        let result = unsafe {
+            match call.remote() {
+                None => collective.within(&call).await,
+                Some(remote) => Box::pin(collective.between(&call, &remote)).await,
+            }
+        };
+        result.map(|()| Status::EMPTY)
+    })
+}
