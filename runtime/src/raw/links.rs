@@ -1,13 +1,42 @@
 //! The transports of one rank, as one.
 
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use lull_shm_transport::{Doorbell, ShmTransport};
+use lull_tcp_transport::TcpTransport;
 use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+/// Polling sockets takes a system call, which costs more than a message in shared memory. So a rank with
+/// neighbours pauses between such polls for this fraction of the time since the sockets were last used ...
+const PAUSE_DIVISOR: u32 = 16;
+/// ... but no longer than this.
+const LONGEST_PAUSE: Duration = Duration::from_micros(20);
+/// How many fruitful polls of shared memory may pass without a look at the clock.
+const BUSY_POLLS: u32 = 16;
 
 /// Routes each peer's frames to the transport that reaches it.
 pub struct Links {
     shm: ShmTransport,
     /// Each peer's place in this rank's shared memory, if it has one.
     places: Vec<Option<u32>>,
+    network: Option<Box<Network>>,
+}
+
+/// The way to the peers that share no memory with this rank.
+struct Network {
+    tcp: TcpTransport,
+    /// A second descriptor of the transport's, for use outside the gate.
+    readiness: Arc<OwnedFd>,
+    has_neighbours: bool,
+    busy_polls: u32,
+    /// When the sockets were last used; nothing if that was since the clock was last read.
+    used: Option<Instant>,
+    /// When they are next polled; nothing if at once.
+    due: Option<Instant>,
 }
 
 impl Links {
@@ -15,12 +44,78 @@ impl Links {
     pub fn new(shm: ShmTransport, neighbours: &[Peer], size: usize) -> Self {
         let mut places = vec![None; size];
         (0..).zip(neighbours).for_each(|(place, &peer)| places[peer] = Some(place));
-        Self { shm, places }
+        Self { shm, places, network: None }
+    }
+
+    /// Reaches all other peers through `tcp`.
+    pub fn add_network(&mut self, tcp: TcpTransport) -> io::Result<()> {
+        // From now on the bell rings through a descriptor, so that one call can wait for both.
+        self.shm.doorbell().descriptor()?;
+        let readiness = Arc::new(tcp.as_fd().try_clone_to_owned()?);
+        let has_neighbours = self.places.iter().flatten().count() > 1;
+        let network = Network { tcp, readiness, has_neighbours, busy_polls: 0, used: None, due: None };
+        self.network = Some(Box::new(network));
+        Ok(())
+    }
+
+    /// Whether some peers are reached through sockets.
+    pub fn has_network(&self) -> bool {
+        self.network.is_some()
+    }
+
+    /// Closes all sockets. Bytes that a peer has yet to read may be lost.
+    pub fn close_network(&mut self) {
+        self.network = None;
     }
 
     /// Where to sleep while these links are armed.
     pub fn bed(&self) -> Bed {
-        Bed { doorbell: self.shm.doorbell().clone() }
+        let sockets = self.network.as_ref().map(|network| network.readiness.clone());
+        Bed { doorbell: self.shm.doorbell().clone(), sockets }
+    }
+
+    #[inline(never)]
+    fn send_far<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        cursor: &mut Cursor,
+    ) -> Result<bool, LinkError> {
+        let Some(network) = &mut self.network else {
+            return Err(LinkError { peer, cause: io::Error::other("this rank has left the job") });
+        };
+        let before = *cursor;
+        let gone = network.tcp.send(peer, header, payload, cursor)?;
+        if *cursor != before {
+            (network.used, network.due) = (None, None);
+        }
+        Ok(gone)
+    }
+}
+
+impl Network {
+    #[inline(never)]
+    fn poll(&mut self, sink: &mut impl Sink, is_busy: bool) -> Result<bool, LinkError> {
+        if !self.has_neighbours {
+            return self.tcp.poll(sink);
+        }
+        self.busy_polls += u32::from(is_busy);
+        if is_busy && self.busy_polls < BUSY_POLLS {
+            return Ok(false);
+        }
+        self.busy_polls = 0;
+        let now = Instant::now();
+        if self.due.is_some_and(|due| now < due) {
+            return Ok(false);
+        }
+        let unused = now - *self.used.get_or_insert(now);
+        self.due = Some(now + (unused / PAUSE_DIVISOR).min(LONGEST_PAUSE));
+        let moved = self.tcp.poll(sink)?;
+        if moved {
+            (self.used, self.due) = (None, None);
+        }
+        Ok(moved)
     }
 }
 
@@ -35,33 +130,58 @@ impl Transport for Links {
     ) -> Result<bool, LinkError> {
         match self.places[peer] {
             Some(place) => self.shm.send(place as usize, header, payload, cursor),
-            None => Err(LinkError { peer, cause: std::io::Error::other("it is on another host") }),
+            None => self.send_far(peer, header, payload, cursor),
         }
     }
 
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
-        self.shm.poll(sink)
+        let moved = self.shm.poll(sink)?;
+        match &mut self.network {
+            None => Ok(moved),
+            Some(network) => Ok(network.poll(sink, moved)? | moved),
+        }
     }
 
     fn arm(&mut self) -> bool {
-        self.shm.arm()
+        let Some(network) = &mut self.network else { return self.shm.arm() };
+        network.due = None;
+        if !network.tcp.arm() {
+            return false;
+        }
+        let is_armed = self.shm.arm();
+        if !is_armed {
+            network.tcp.disarm();
+        }
+        is_armed
     }
 
     fn disarm(&mut self) {
         self.shm.disarm();
+        if let Some(network) = &mut self.network {
+            network.tcp.disarm();
+            network.due = None;
+        }
     }
 }
 
 /// The one place where a rank sleeps. It is used outside the gate.
 pub struct Bed {
     doorbell: Doorbell,
+    sockets: Option<Arc<OwnedFd>>,
 }
 
 impl Bed {
     /// Sleeps until the armed links have news or the bell rings, and says whether that is why it returned.
     pub fn sleep(&self) -> bool {
-        self.doorbell.wait()
+        let Some(sockets) = &self.sockets else { return self.doorbell.wait() };
+        let bell = self.doorbell.descriptor().expect("it was opened with the network");
+        let mut sources = [bell, sockets.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
+        let was_woken = poll(&mut sources, PollTimeout::NONE).is_ok();
+        if sources[0].any() == Some(true) {
+            self.doorbell.take_ring();
+        }
+        was_woken
     }
 
     /// Ends the sleep of this rank's own sleeper, if it has one.

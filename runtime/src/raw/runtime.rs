@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use lull_pmi::{Reply, Request};
 use lull_transport::{LinkError, Peer};
@@ -18,6 +19,9 @@ use crate::{Result, fail};
 
 /// The most ranks that a job can have.
 pub const MAX_RANKS: usize = 1 << 24;
+
+/// A link mostly dies because its peer has. This leaves the launcher time to say why, and to end the job.
+const BLAME_DELAY: Duration = Duration::from_secs(3);
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 
@@ -133,6 +137,11 @@ impl Runtime {
         }
         self.block_on(coll::barrier(&self.world().farewell()))?;
         if let Some(launcher) = &self.job.launcher {
+            if self.progress.with(|engine| engine.transport.has_network()) {
+                // Closing a socket can reset it, and so destroy frames that a peer needs to leave the barrier above.
+                launcher.ask(&Request::BarrierIn, self.wait_mode())?;
+                self.progress.with(|engine| engine.transport.close_network());
+            }
             launcher.ask(&Request::Finalize, self.wait_mode())?;
         }
         Ok(())
@@ -163,6 +172,12 @@ impl Runtime {
     }
 }
 
-fn on_lost_link(error: LinkError) -> ! {
-    Runtime::abort(1, &error.to_string())
+fn on_lost_link(LinkError { peer, cause }: LinkError) -> ! {
+    let job = Runtime::get().map(|runtime| &runtime.job);
+    if job.is_some_and(|job| job.rank == peer) {
+        Runtime::abort(1, &cause.to_string());
+    }
+    std::thread::sleep(BLAME_DELAY);
+    let host = job.and_then(|job| job.host_name(peer)).map(|name| format!(" on {name}")).unwrap_or_default();
+    Runtime::abort(1, &format!("cannot reach rank {peer}{host}: {cause}"))
 }

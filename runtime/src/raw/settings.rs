@@ -1,6 +1,8 @@
 //! The settings that a rank reads from its environment, from one table.
 
 use std::env::{self, VarError};
+use std::str::FromStr;
+use std::time::Duration;
 
 use super::wait::WaitMode;
 use crate::{Error, ErrorKind, Result, fail};
@@ -23,6 +25,43 @@ pub const TABLE: &[Setting] = &[
         default: "adaptive",
         help: "How a rank waits: `adaptive`, `poll`, `yield` or `block`",
         store: |settings, text| text.parse().map(|mode| settings.wait = mode),
+    },
+    Setting {
+        variable: "LULL_TRANSPORT",
+        default: "auto",
+        help: "`auto` is shared memory within a host and TCP between hosts; `tcp` is TCP everywhere",
+        store: |settings, text| {
+            settings.is_tcp_only = match text.to_ascii_lowercase().as_str() {
+                "auto" => false,
+                "tcp" => true,
+                _ => fail!(Arg, "{text:?} is no transport; use auto or tcp"),
+            };
+            Ok(())
+        },
+    },
+    Setting {
+        variable: "LULL_IFACE",
+        default: "",
+        help: "The interfaces that a job on several hosts listens on, as in `ib0,10.1.0.0/16`; by default all",
+        store: |settings, text| optional(text).map(|choice| settings.network.interfaces = choice),
+    },
+    Setting {
+        variable: "LULL_PORT_RANGE",
+        default: "",
+        help: "The ports to listen on, as in `50000-50100`; by default the kernel chooses",
+        store: |settings, text| optional(text).map(|range| settings.network.ports = range),
+    },
+    Setting {
+        variable: "LULL_LINK_TIMEOUT",
+        default: "30",
+        help: "For how many seconds a peer's host may acknowledge nothing before its link counts as cut",
+        store: |settings, text| {
+            let Ok(seconds @ 1..=86_400) = text.parse() else {
+                fail!(Arg, "{text:?} is no whole number of seconds from 1 to 86400")
+            };
+            settings.network.link_timeout = Duration::from_secs(seconds);
+            Ok(())
+        },
     },
     Setting {
         variable: "LULL_EAGER_LIMIT",
@@ -51,6 +90,8 @@ pub const TABLE: &[Setting] = &[
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub wait: WaitMode,
+    pub is_tcp_only: bool,
+    pub network: lull_tcp_transport::Options,
     pub eager_limit: usize,
     pub backlog: usize,
     pub algorithms: String,
@@ -80,6 +121,11 @@ impl Setting {
     pub fn check(&self, text: &str) -> Result<()> {
         self.apply(&mut Settings::default(), text)
     }
+}
+
+/// A value that may be left empty.
+fn optional<T: FromStr<Err = String>>(text: &str) -> Result<Option<T>> {
+    (!text.is_empty()).then(|| text.parse()).transpose().map_err(|cause| Error::new(ErrorKind::Arg, cause))
 }
 
 /// A number of bytes, with `K`, `M` or `G` for powers of 1,024.

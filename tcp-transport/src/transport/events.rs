@@ -43,7 +43,7 @@ impl TcpTransport {
             }
             Source::Listener(index) => {
                 if let Err(error) = self.door.accept(index, &self.identity, self.epoll.registry()) {
-                    let cause = io::Error::other(format!("it cannot take a call: {error}"));
+                    let cause = io::Error::other(format!("cannot accept a connection: {error}"));
                     self.failures.push_back(LinkError { peer: self.identity.me, cause });
                 }
                 self.time_door();

@@ -13,14 +13,15 @@ pub struct Charter {
     /// Knowing it is what makes a process one of the job's ranks.
     pub secret: [u8; 32],
     pub is_crowded: bool,
+    pub is_tcp_only: bool,
 }
 
 impl Charter {
     /// For a job with this many ranks on the caller's host.
-    pub fn draw_up(neighbours: usize) -> io::Result<Self> {
+    pub fn draw_up(neighbours: usize, is_tcp_only: bool) -> io::Result<Self> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
-        Ok(Self { secret, is_crowded: usable_cores().is_some_and(|cores| neighbours > cores) })
+        Ok(Self { secret, is_crowded: usable_cores().is_some_and(|cores| neighbours > cores), is_tcp_only })
     }
 }
 
@@ -33,7 +34,8 @@ fn usable_cores() -> Option<usize> {
 
 impl fmt::Display for Charter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{WIRE_VERSION}-{}-{}", u8::from(self.is_crowded), hex::encode(self.secret))
+        let [crowded, tcp_only] = [self.is_crowded, self.is_tcp_only].map(u8::from);
+        write!(f, "{WIRE_VERSION}-{crowded}-{tcp_only}-{}", hex::encode(self.secret))
     }
 }
 
@@ -42,9 +44,9 @@ impl FromStr for Charter {
 
     fn from_str(text: &str) -> io::Result<Self> {
         match text.split('-').collect::<Vec<_>>()[..] {
-            [WIRE_VERSION, crowded, secret] => {
+            [WIRE_VERSION, crowded, tcp_only, secret] => {
                 let secret = hex::FromHex::from_hex(secret).map_err(io::Error::other)?;
-                Ok(Self { secret, is_crowded: crowded == "1" })
+                Ok(Self { secret, is_crowded: crowded == "1", is_tcp_only: tcp_only == "1" })
             }
             ref words => Err(io::Error::other(format!(
                 "rank 0 speaks wire version {} and this rank {WIRE_VERSION}; build them with one version of lull",

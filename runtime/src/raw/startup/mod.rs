@@ -1,6 +1,7 @@
 //! Finding the job's other ranks. It reads and writes no file, and asks no resolver.
 
 mod charter;
+mod network;
 mod pmi;
 
 use std::os::fd::BorrowedFd;
@@ -38,11 +39,18 @@ const FOREIGN_MARKS: &[(&str, &str)] = &[
 /// Where this process stands in its job.
 pub struct Job {
     pub rank: Peer,
-    /// Each rank's host.
+    /// Each rank's host. Where shared memory is not to be used, every rank counts as alone on its own.
     pub hosts: Vec<u32>,
     /// Whether ranks outnumber cores. All ranks agree on it.
     pub is_crowded: bool,
     pub launcher: Option<Arc<Launcher>>,
+}
+
+impl Job {
+    /// The name of the host of a peer that is reached through sockets.
+    pub fn host_name(&self, peer: Peer) -> Option<String> {
+        network::host_name(self.launcher.as_ref()?, peer)
+    }
 }
 
 /// Joins the job that the environment describes, or makes a world of one.
@@ -62,21 +70,32 @@ pub fn join(settings: &Settings) -> io::Result<(Job, Links)> {
     crate::error::set_world_rank(rank);
     let mode = settings.wait;
     let launcher = Arc::new(Launcher::connect(descriptor.into(), mode)?);
-    let hosts =
+    let mut hosts =
         mapping::parse(&launcher.get("PMI_process_mapping", mode)?, size).map_err(io::Error::other)?;
+    let has_one_host = hosts.iter().all(|&host| host == hosts[0]);
+    if rank == 0 {
+        let ranks_here = hosts.iter().filter(|&&host| host == hosts[0]).count();
+        launcher.put("lull-job", Charter::draw_up(ranks_here, settings.is_tcp_only)?.to_string(), mode)?;
+    }
+    if settings.is_tcp_only {
+        hosts = (0..size as u32).collect();
+    }
     let neighbours: Vec<Peer> = (0..size).filter(|&peer| hosts[peer] == hosts[rank]).collect();
     let place = neighbours.partition_point(|&peer| peer < rank);
     let giver_key = format!("lull-shm-{}", neighbours[0]);
 
-    if rank == 0 {
-        launcher.put("lull-job", Charter::draw_up(neighbours.len())?.to_string(), mode)?;
-    }
+    let listener = (neighbours.len() < size)
+        .then(|| network::listen(&launcher, rank, has_one_host, settings))
+        .transpose()?;
     let giver = (place == 0 && neighbours.len() > 1).then(Giver::open).transpose()?;
     if let Some(giver) = &giver {
         launcher.put(&giver_key, giver.name().into(), mode)?;
     }
     launcher.ask(&Request::BarrierIn, mode)?;
     let charter: Charter = launcher.get("lull-job", mode)?.parse()?;
+    if charter.is_tcp_only != settings.is_tcp_only {
+        return Err(io::Error::other("LULL_TRANSPORT differs from rank 0's; give all ranks the same"));
+    }
 
     let wait = |descriptor: BorrowedFd<'_>| until_readable(descriptor, mode);
     let segment = if place == 0 {
@@ -88,8 +107,11 @@ pub fn join(settings: &Settings) -> io::Result<(Job, Links)> {
     };
     let segment =
         segment.map_err(|error| io::Error::other(format!("cannot set up shared memory: {error}")))?;
-    let links =
+    let mut links =
         Links::new(ShmTransport::join(Arc::new(segment), place, neighbours.clone())?, &neighbours, size);
+    if let Some(listener) = listener {
+        links.add_network(network::transport(listener, launcher.clone(), rank, size, charter.secret)?)?;
+    }
     Ok((Job { rank, hosts, is_crowded: charter.is_crowded, launcher: Some(launcher) }, links))
 }
 
