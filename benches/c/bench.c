@@ -1,0 +1,309 @@
+/* The benchmark that every MPI runs unchanged.
+ *
+ *     bench CASE SIZE SECONDS
+ *
+ * Rank 0 prints "result FIGURE". Before each send the sender writes to every cache line of the message, and the
+ * receiver checks every one, as a program that used the data would. Untimed steps at the start and the end write
+ * and check every word. A wrong value aborts the job.
+ */
+#define _GNU_SOURCE
+#include <mpi.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LINE = 64 / sizeof(double), WINDOW = 64, WORK = 20000, LIFETIME_SECONDS = 300 };
+
+static int rank, ranks;
+/* The length of a message in doubles, or the number of messages. */
+static int count;
+static double budget;
+static double *outgoing, *incoming;
+/* The distance between the words that are written and checked. */
+static int stride = 1;
+/* Differs in every step, so that stale data is noticed. */
+static double stamp;
+
+static void fail(const char *cause) {
+    fprintf(stderr, "bench: rank %d: %s\n", rank, cause);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+static double seconds(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+static double now(void) { return seconds(CLOCK_MONOTONIC); }
+
+static void *allocate(size_t bytes) {
+    void *memory = NULL;
+    if (posix_memalign(&memory, 4096, bytes) != 0) fail("out of memory");
+    return memset(memory, 0, bytes);
+}
+
+static void allocate_buffers(size_t words) {
+    outgoing = allocate(words * sizeof(double));
+    incoming = allocate(words * sizeof(double));
+}
+
+/* Word i is base + i. */
+static void fill(double *words, int length, int step, double base) {
+    for (int i = 0; i < length; i += step) words[i] = base + i;
+}
+
+/* Word i must be base + slope * i. */
+static void check(const double *words, int length, int step, double base, double slope) {
+    int wrong = 0;
+    for (int i = 0; i < length; i += step) wrong |= words[i] != base + slope * i;
+    if (wrong) fail("wrong data arrived");
+}
+
+static double time_batch(void (*step)(void), long steps) {
+    double start = now();
+    for (long i = 0; i < steps; i++) {
+        stamp++;
+        step();
+    }
+    double took = now() - start;
+    MPI_Bcast(&took, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    return took;
+}
+
+/* The mean time of a step in microseconds. Batches grow to an eighth of the budget, which is the warm-up, and are
+ * then repeated until the budget is spent. */
+static double time_steps(void (*step)(void)) {
+    time_batch(step, 1);
+    stride = LINE;
+    long steps = 1, batches = 0;
+    while (time_batch(step, steps) < budget / 16) steps *= 2;
+    steps *= 2;
+    double total = 0;
+    for (; total < budget; batches++) total += time_batch(step, steps);
+    stride = 1;
+    time_batch(step, 1);
+    return 1e6 * total / (batches * steps);
+}
+
+/* There and back, with `spacing` words in memory for each one sent. */
+static void bounce(int items, MPI_Datatype type, int spacing) {
+    int span = count * spacing, step = stride > spacing ? stride : spacing;
+    for (int sender = 0; sender < 2; sender++) {
+        if (rank == sender) {
+            fill(outgoing, span, step, 2 * stamp + sender);
+            MPI_Send(outgoing, items, type, 1 - rank, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(incoming, items, type, sender, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            check(incoming, span, step, 2 * stamp + sender, 1);
+        }
+    }
+}
+
+static void pingpong_step(void) { bounce(count, MPI_DOUBLE, 1); }
+
+static double pingpong(void) {
+    allocate_buffers(count);
+    return time_steps(pingpong_step) / 2;
+}
+
+static MPI_Datatype every_second;
+
+static void strided_step(void) { bounce(1, every_second, 2); }
+
+static double strided(void) {
+    allocate_buffers(2 * count);
+    MPI_Type_vector(count, 1, 2, MPI_DOUBLE, &every_second);
+    MPI_Type_commit(&every_second);
+    double time = time_steps(strided_step) / 2;
+    check(incoming + 1, 2 * count - 1, 2, 0, 0);
+    MPI_Type_free(&every_second);
+    return time;
+}
+
+static void stream_step(void) {
+    MPI_Request requests[WINDOW];
+    if (rank == 0) fill(outgoing, WINDOW * count, 1, stamp);
+    for (int i = 0; i < WINDOW; i++) {
+        if (rank == 0) MPI_Isend(outgoing + i * count, count, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        else MPI_Irecv(incoming + i * count, count, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &requests[i]);
+    }
+    MPI_Waitall(WINDOW, requests, MPI_STATUSES_IGNORE);
+    if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        check(incoming, WINDOW * count, 1, stamp, 1);
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
+    }
+}
+
+static double stream(void) {
+    allocate_buffers(WINDOW * count);
+    return time_steps(stream_step) / WINDOW;
+}
+
+static void sum_over_ranks(int length) {
+    fill(outgoing, length, stride, stamp + rank);
+    MPI_Allreduce(outgoing, incoming, length, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    check(incoming, length, stride, ranks * (stamp + (ranks - 1) / 2.0), ranks);
+}
+
+static void allreduce_step(void) { sum_over_ranks(count); }
+
+static double allreduce(void) {
+    allocate_buffers(count);
+    return time_steps(allreduce_step);
+}
+
+static void barrier_step(void) { MPI_Barrier(MPI_COMM_WORLD); }
+
+static double barrier(void) { return time_steps(barrier_step); }
+
+/* A fixed chain of arithmetic, some tens of microseconds long. */
+static void compute(void) {
+    static volatile double sink = 1;
+    double value = sink;
+    for (int i = 0; i < WORK; i++) value = value * 0.999 + 0.5;
+    sink = value;
+}
+
+static void halo_step(void) {
+    const int neighbours[2] = {(rank + ranks - 1) % ranks, (rank + 1) % ranks};
+    MPI_Request requests[4];
+    compute();
+    for (int side = 0; side < 2; side++) {
+        double *in = incoming + side * count, *out = outgoing + side * count;
+        fill(out, count, stride, stamp + rank);
+        MPI_Irecv(in, count, MPI_DOUBLE, neighbours[side], 1 - side, MPI_COMM_WORLD, &requests[side]);
+        MPI_Isend(out, count, MPI_DOUBLE, neighbours[side], side, MPI_COMM_WORLD, &requests[2 + side]);
+    }
+    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    for (int side = 0; side < 2; side++) check(incoming + side * count, count, stride, stamp + neighbours[side], 1);
+    sum_over_ranks(1);
+}
+
+static double halo(void) {
+    allocate_buffers(2 * count);
+    return time_steps(halo_step);
+}
+
+/* Milliseconds to send messages with distinct tags, which all wait, and to take them last first. It happens once,
+ * since some MPIs need a second for it. */
+static double reverse(void) {
+    MPI_Request *requests = allocate(count * sizeof(MPI_Request));
+    allocate_buffers(count);
+    fill(outgoing, count, 1, 1);
+    MPI_Barrier(MPI_COMM_WORLD);
+    double start = now();
+    if (rank == 0) {
+        for (int i = 0; i < count; i++) MPI_Isend(outgoing + i, 1, MPI_DOUBLE, 1, i, MPI_COMM_WORLD, &requests[i]);
+        MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    } else {
+        for (int i = count - 1; i >= 0; i--)
+            MPI_Recv(incoming + i, 1, MPI_DOUBLE, 0, i, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        check(incoming, count, 1, 1, 1);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    return 1e3 * (now() - start);
+}
+
+/* The mean over ranks of the proportional set size in MiB, after an alltoall. */
+static double memory(void) {
+    allocate_buffers(ranks * count);
+    for (int peer = 0; peer < ranks; peer++) fill(outgoing + peer * count, count, 1, rank * ranks + peer);
+    MPI_Alltoall(outgoing, count, MPI_DOUBLE, incoming, count, MPI_DOUBLE, MPI_COMM_WORLD);
+    for (int peer = 0; peer < ranks; peer++) check(incoming + peer * count, count, 1, peer * ranks + rank, 1);
+    MPI_Barrier(MPI_COMM_WORLD);
+
+    FILE *file = fopen("/proc/self/smaps_rollup", "r");
+    char line[256];
+    double own = -1, total;
+    while (file && fgets(line, sizeof line, file) && sscanf(line, "Pss: %lf", &own) != 1) continue;
+    if (own < 0) fail("cannot read Pss from /proc/self/smaps_rollup");
+    fclose(file);
+    MPI_Allreduce(&own, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    return total / ranks / 1024;
+}
+
+/* Rank 0 waits in a receive while rank 1 does `activity` and sends its outcome. */
+static double wait_for(double (*activity)(void)) {
+    double outcome = 0;
+    if (rank == 0) {
+        MPI_Recv(&outcome, 1, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        outcome = activity();
+        MPI_Send(&outcome, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
+    }
+    return outcome;
+}
+
+static double nap(void) { return usleep(2e6 * budget); }
+
+/* The CPU time of a waiting rank, all its threads included, in per cent of a core. */
+static double idle(void) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    double start = now(), used = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    wait_for(nap);
+    return 100 * (seconds(CLOCK_PROCESS_CPUTIME_ID) - used) / (now() - start);
+}
+
+static double compute_and_compare_clocks(void) {
+    double start = now(), used = seconds(CLOCK_THREAD_CPUTIME_ID);
+    while (now() - start < 2 * budget) compute();
+    used = seconds(CLOCK_THREAD_CPUTIME_ID) - used;
+    return 100 * ((now() - start) / used - 1);
+}
+
+/* By how many per cent a computation outlasts its own CPU time when a waiting rank shares its core. */
+static double slowdown(void) {
+    int core = sched_getcpu();
+    MPI_Bcast(&core, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    if (sched_setaffinity(0, sizeof cores, &cores) != 0) fail("cannot move to rank 0's core");
+    MPI_Barrier(MPI_COMM_WORLD);
+    return wait_for(compute_and_compare_clocks);
+}
+
+/* For timing the launch from outside. */
+static double nothing(void) { return 0; }
+
+static const struct {
+    const char *name;
+    double (*run)(void);
+    int needs_pair;
+    /* What one of `count` is in the unit of SIZE. */
+    int unit;
+} CASES[] = {
+    {"pingpong", pingpong, 1, sizeof(double)}, {"strided", strided, 1, sizeof(double)},
+    {"stream", stream, 1, sizeof(double)},     {"allreduce", allreduce, 0, sizeof(double)},
+    {"halo", halo, 0, sizeof(double)},         {"memory", memory, 0, sizeof(double)},
+    {"barrier", barrier, 0, 1},                {"reverse", reverse, 1, 1},
+    {"idle", idle, 1, 1},                      {"slowdown", slowdown, 1, 1},
+    {"nothing", nothing, 0, 1},
+};
+
+int main(int argc, char **argv) {
+    /* A launcher that is killed at its deadline may leave ranks behind. */
+    alarm(LIFETIME_SECONDS);
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    if (argc != 4) fail("usage: bench CASE SIZE SECONDS");
+    size_t chosen = 0;
+    while (strcmp(CASES[chosen].name, argv[1]) != 0)
+        if (++chosen == sizeof CASES / sizeof *CASES) fail("no such case");
+    count = atoi(argv[2]) / CASES[chosen].unit;
+    budget = atof(argv[3]);
+    if (count < 1 || !(budget > 0)) fail("SIZE must be at least one item, and SECONDS above 0");
+    if (CASES[chosen].needs_pair && ranks != 2) fail("this case needs 2 ranks");
+
+    double figure = CASES[chosen].run();
+    if (rank == 0) printf("result %.9g\n", figure);
+    MPI_Finalize();
+    return 0;
+}

@@ -1,0 +1,66 @@
+//! The rows of the table.
+
+/// One row: a case of `c/bench.c`, and how to run it.
+#[derive(Clone, Copy)]
+pub struct Case {
+    /// What selects it on the command line.
+    pub name: &'static str,
+    pub title: &'static str,
+    /// The benchmark's CASE and SIZE.
+    pub program: &'static str,
+    pub size: usize,
+    pub ranks: usize,
+    pub uses_tcp: bool,
+    /// The figure is the time of the whole command in milliseconds, and not what it prints.
+    pub times_launch: bool,
+    /// Other MPIs would take minutes.
+    pub is_for_lull_only: bool,
+}
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+const fn case(name: &'static str, title: &'static str, program: &'static str, size: usize) -> Case {
+    Case {
+        name,
+        title,
+        program,
+        size,
+        ranks: 2,
+        uses_tcp: false,
+        times_launch: false,
+        is_for_lull_only: false,
+    }
+}
+
+#[rustfmt::skip]
+pub const CASES: &[Case] = &[
+    case("latency", "8 B one way, µs", "pingpong", 8),
+    case("stream", "Stream of 8 B, 64 in flight, µs a message", "stream", 8),
+    case("allreduce-8", "Allreduce of 8 B, µs", "allreduce", 8),
+    case("send-4k", "4 KiB one way, µs", "pingpong", 4 * KIB),
+    case("send-64k", "64 KiB one way, µs", "pingpong", 64 * KIB),
+    case("send-4m", "4 MiB one way, µs", "pingpong", 4 * MIB),
+    case("strided", "1 MiB of every second double one way, µs", "strided", MIB),
+    case("allreduce-1m", "Allreduce of 1 MiB, µs", "allreduce", MIB),
+    case("reverse-20k", "20,000 queued messages taken in reverse, ms", "reverse", 20_000),
+    Case { is_for_lull_only: true, ..case("reverse-200k", "200,000 of them, ms", "reverse", 200_000) },
+    Case { uses_tcp: true, ..case("tcp-8", "TCP, 8 B one way, µs", "pingpong", 8) },
+    Case { uses_tcp: true, ..case("tcp-4m", "TCP, 4 MiB one way, µs", "pingpong", 4 * MIB) },
+    Case { ranks: 8, ..case("crowded-allreduce", "8 ranks on 2 cores: allreduce of 8 B, µs", "allreduce", 8) },
+    Case { ranks: 8, ..case("crowded-barrier", "8 ranks on 2 cores: barrier, µs", "barrier", 1) },
+    Case { ranks: 8, ..case("crowded-halo", "8 ranks on 2 cores: compute, halo exchange, allreduce, µs", "halo", 4 * KIB) },
+    Case { times_launch: true, ..case("launch-2", "Launch to exit, 2 ranks, ms", "nothing", 1) },
+    Case { times_launch: true, ranks: 32, ..case("launch-32", "Launch to exit, 32 ranks, ms", "nothing", 1) },
+    Case { ranks: 16, ..case("memory", "Memory a rank (PSS) after an alltoall of 16 ranks, MiB", "memory", KIB) },
+    case("idle", "CPU of a waiting rank, %", "idle", 1),
+    Case { uses_tcp: true, ..case("idle-tcp", "CPU of a rank waiting on TCP, %", "idle", 1) },
+    case("slowdown", "Slowdown of a rank that computes on a waiting one's core, %", "slowdown", 1),
+];
+
+impl Case {
+    /// Whether `word` is its name, or the part of its name before a hyphen.
+    pub fn answers_to(&self, word: &str) -> bool {
+        self.name.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    }
+}

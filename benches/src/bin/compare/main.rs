@@ -1,0 +1,107 @@
+//! Runs `c/bench.c` on lull and on other MPIs in turns, and prints the medians side by side.
+
+mod cases;
+mod mpi;
+mod process;
+mod table;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+
+use cases::{CASES, Case};
+use mpi::{Kind, Mpi};
+use table::Cell;
+
+/// Runs one C benchmark on lull and on other MPIs in turns, and prints the medians as a Markdown table.
+///
+/// Peers that are missing are installed in ~/.cache/lull-peers, with micromamba and pip.
+#[derive(Parser)]
+struct Arguments {
+    /// The cases to run, by name or by the start of it, as in `latency tcp`; by default all
+    cases: Vec<String>,
+    /// The MPIs to run
+    #[arg(long, value_delimiter = ',', default_value = "lull,mpich4,mpich5,openmpi,intel")]
+    peers: Vec<Kind>,
+    /// How often each MPI runs each case
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// For how many milliseconds a run measures
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    millis: u64,
+    /// The `lull` command to measure; by default the workspace is built
+    #[arg(long, value_name = "PATH")]
+    lull: Option<PathBuf>,
+    /// Print the figure of every run on standard error
+    #[arg(long)]
+    verbose: bool,
+    /// List the cases
+    #[arg(long)]
+    list: bool,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    if arguments.list {
+        CASES.iter().for_each(|case| println!("{:18} {}", case.name, case.title));
+        return Ok(());
+    }
+    if let Some(word) = arguments.cases.iter().find(|word| !CASES.iter().any(|case| case.answers_to(word))) {
+        bail!("there is no case `{word}`; see --list");
+    }
+    let prepare = |&kind: &Kind| {
+        Mpi::prepare(kind, arguments.lull.as_deref())
+            .with_context(|| format!("cannot prepare {}", kind.title()))
+    };
+    let mpis = arguments.peers.iter().map(prepare).collect::<Result<Vec<_>>>()?;
+    process::keep_two_cores()?;
+
+    println!("{}", table::heading(&arguments.peers));
+    let mut failures = 0;
+    for case in CASES {
+        if arguments.cases.is_empty() || arguments.cases.iter().any(|word| case.answers_to(word)) {
+            let cells = take_turns(case, &mpis, &arguments);
+            failures += cells.iter().filter(|(_, cell)| matches!(cell, Cell::Failed)).count();
+            println!("{}", table::row(case.title, &cells));
+        }
+    }
+    ensure!(failures == 0, "{failures} of the table's cells failed");
+    Ok(())
+}
+
+/// Each round starts with another MPI, so that none always follows the same one.
+fn take_turns(case: &Case, mpis: &[Mpi], arguments: &Arguments) -> Vec<(Kind, Cell)> {
+    let start = |kind: Kind| match case.is_for_lull_only && !kind.is_lull() {
+        true => (kind, Cell::NotRun),
+        false => (kind, Cell::Figures(Vec::new())),
+    };
+    let mut cells: Vec<_> = mpis.iter().map(|mpi| start(mpi.kind)).collect();
+    for round in 0..usize::from(arguments.rounds) {
+        for index in (0..mpis.len()).map(|turn| (round + turn) % mpis.len()) {
+            let (kind, Cell::Figures(figures)) = &mut cells[index] else { continue };
+            match measure(case, &mpis[index], Duration::from_millis(arguments.millis)) {
+                Ok(figure) => {
+                    if arguments.verbose {
+                        eprintln!("{} on {}: {figure}", case.name, kind.title());
+                    }
+                    figures.push(figure);
+                }
+                Err(error) => {
+                    eprintln!("{} on {}: {error:#}", case.name, kind.title());
+                    cells[index].1 = Cell::Failed;
+                }
+            }
+        }
+    }
+    cells
+}
+
+fn measure(case: &Case, mpi: &Mpi, budget: Duration) -> Result<f64> {
+    let deadline = Duration::from_secs(30) + 5 * budget;
+    let (output, took) = process::run_job(&mut mpi.command(case, budget.as_secs_f64()), deadline)?;
+    let figure = output.lines().find_map(|line| line.strip_prefix("result ")?.parse().ok());
+    let figure = figure.with_context(|| format!("it printed no result:\n{output}"))?;
+    Ok(if case.times_launch { 1e3 * took.as_secs_f64() } else { figure })
+}

@@ -1,0 +1,60 @@
+//! Running commands.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Output, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+/// How long a launcher has to end its ranks once it is told to.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// Confines this process and all that it starts to two cores, so that a case means the same on every machine.
+pub fn keep_two_cores() -> Result<()> {
+    let (allowed, mut kept) = (sched_getaffinity(Pid::this())?, CpuSet::new());
+    let cores: Vec<_> =
+        (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).take(2).collect();
+    ensure!(cores.len() == 2, "the comparison needs two cores");
+    cores.into_iter().try_for_each(|core| kept.set(core))?;
+    Ok(sched_setaffinity(Pid::this(), &kept)?)
+}
+
+/// What a command prints, if it succeeds.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| cannot_start(command))?;
+    printed(command, output)
+}
+
+/// What a job prints and how long it takes, if it succeeds in time.
+pub fn run_job(command: &mut Command, deadline: Duration) -> Result<(String, Duration)> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let start = Instant::now();
+    let child = command.spawn().with_context(|| cannot_start(command))?;
+    let group = Pid::from_raw(child.id().cast_signed());
+    let (report, ending) = mpsc::channel();
+    thread::spawn(move || report.send((child.wait_with_output(), start.elapsed())));
+    let Ok((output, took)) = ending.recv_timeout(deadline) else {
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            if killpg(group, signal).is_err() || ending.recv_timeout(GRACE).is_ok() {
+                break;
+            }
+        }
+        bail!("{command:?} did not end in {} s", deadline.as_secs());
+    };
+    Ok((printed(command, output?)?, took))
+}
+
+fn cannot_start(command: &Command) -> String {
+    format!("cannot start {}", command.get_program().display())
+}
+
+fn printed(command: &Command, output: Output) -> Result<String> {
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(output.status.success(), "{command:?} failed ({}):\n{stdout}{stderr}", output.status);
+    Ok(stdout.into_owned())
+}
