@@ -77,3 +77,19 @@ fn listing(names: &[&str]) -> String {
     entries.sort();
     entries.chunks(4).map(|line| line.join(", ")).collect::<Vec<_>>().join(",\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    #[test]
+    fn the_coverage_page_is_current() {
+        let capi = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        let page = std::fs::read_to_string(capi.join("../docs/coverage.md")).unwrap();
+        assert!(page.contains("Of the 700 functions"), "a standard function is listed twice or not at all");
+        assert!(
+            page == crate::Api::read(&capi).coverage(),
+            "run: cargo run -p lull-capi-generator --example coverage > docs/coverage.md"
+        );
+    }
+}

@@ -1,5 +1,7 @@
 //! Asking about, making and freeing communicators.
 
+use std::os::unix::ffi::OsStrExt;
+
 use super::groups::comparison;
 use crate::prelude::*;
 
@@ -162,6 +164,63 @@ pub fn MPI_Intercomm_create(
         if leader == local.rank() { Some((peer_comm.get()?, remote_leader.raw() as usize)) } else { None };
     let connected = local.runtime().block_on(local.connect(leader, bridge, tag.get()? as u32))?;
     newintercomm.set_child(local_comm, Some(connected))
+}
+
+/// The hints and the handler of a communicator that has no parent.
+fn give_orphan(
+    made: Option<Comm>,
+    info: In<Info>,
+    errhandler: Option<Errhandler>,
+    newcomm: Out<Comm>,
+) -> Result<()> {
+    let hints = info.hints()?;
+    newcomm.set_child(In::new(MPI_COMM_WORLD.into(), c"MPI_COMM_WORLD"), made)?;
+    if let Ok(object) = newcomm.input().object() {
+        (*lock(&object.hints), *lock(&object.errhandler)) = (hints, errhandler);
+    }
+    Ok(())
+}
+
+fn handler_or_default(errhandler: In<Errhandler>) -> Result<Option<Errhandler>> {
+    (errhandler.raw() != MPI_ERRHANDLER_NULL.into()).then(|| errhandler.of(Class::Comm)).transpose()
+}
+
+pub fn MPI_Comm_create_from_group(
+    group: In<Group>,
+    stringtag: Text,
+    info: In<Info>,
+    errhandler: In<Errhandler>,
+    newcomm: Out<Comm>,
+) -> Result<()> {
+    let (runtime, handler) = (runtime()?, handler_or_default(errhandler)?);
+    let made = runtime.block_on(runtime.comm_of(group.get()?, stringtag.get()?.as_bytes()))?;
+    give_orphan(made, info, handler, newcomm)
+}
+
+pub fn MPI_Intercomm_create_from_groups(
+    local_group: In<Group>,
+    local_leader: In<Rank>,
+    remote_group: In<Group>,
+    remote_leader: In<Rank>,
+    stringtag: Text,
+    info: In<Info>,
+    errhandler: In<Errhandler>,
+    newintercomm: Out<Comm>,
+) -> Result<()> {
+    let (runtime, handler, local) = (runtime()?, handler_or_default(errhandler)?, local_group.get()?);
+    if local.size() == 0 || remote_group.raw() == MPI_GROUP_EMPTY.into() {
+        return newintercomm.set_raw(MPI_COMM_NULL);
+    }
+    let leader = local_leader.below(local.size())?;
+    let other_leader = if local.peer(leader) == Some(runtime.peer()) {
+        let remote = remote_group.get()?;
+        remote.peer(remote_leader.below(remote.size())?)
+    } else {
+        None
+    };
+    let made =
+        runtime.block_on(runtime.intercomm_of(local, leader, other_leader, stringtag.get()?.as_bytes()))?;
+    give_orphan(made, info, handler, newintercomm)
 }
 
 pub fn MPI_Intercomm_merge(intercomm: In<Comm>, high: In<Flag>, newintracomm: Out<Comm>) -> Result<()> {

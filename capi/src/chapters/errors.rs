@@ -23,13 +23,13 @@ pub fn MPI_Comm_create_errhandler(
 
 #[doc(alias = "MPI_Errhandler_set")]
 pub fn MPI_Comm_set_errhandler(comm: In<Comm>, errhandler: In<Errhandler>) -> Result<()> {
-    *lock(&comm.object()?.errhandler) = errhandler.of(Class::Comm)?;
+    *lock(&comm.object()?.errhandler) = Some(errhandler.of(Class::Comm)?);
     Ok(())
 }
 
 #[doc(alias = "MPI_Errhandler_get")]
 pub fn MPI_Comm_get_errhandler(comm: In<Comm>, errhandler: Out<Errhandler>) -> Result<()> {
-    errhandler.set(lock(&comm.object()?.errhandler).clone())
+    errhandler.set(lock(&comm.object()?.errhandler).clone().unwrap_or(Errhandler::Fatal))
 }
 
 pub fn MPI_Comm_call_errhandler(comm: In<Comm>, errorcode: In<Int>) -> Result<()> {
@@ -91,14 +91,17 @@ pub fn MPI_Add_error_string(errorcode: In<Int>, string: Text) -> Result<()> {
     lock(&USER_ERRORS).set_text(errorcode.get()?, Some(text))
 }
 
+#[doc(alias = "MPIX_Delete_error_class")]
 pub fn MPI_Remove_error_class(errorclass: In<Int>) -> Result<()> {
     change_classes(|errors| errors.remove(errorclass.get()?, true))
 }
 
+#[doc(alias = "MPIX_Delete_error_code")]
 pub fn MPI_Remove_error_code(errorcode: In<Int>) -> Result<()> {
     lock(&USER_ERRORS).remove(errorcode.get()?, false)
 }
 
+#[doc(alias = "MPIX_Delete_error_string")]
 pub fn MPI_Remove_error_string(errorcode: In<Int>) -> Result<()> {
     lock(&USER_ERRORS).set_text(errorcode.get()?, None)
 }

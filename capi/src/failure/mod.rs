@@ -100,15 +100,14 @@ pub fn raise(subject: Subject, mut code: c_int, message: &str) {
 impl Subject {
     /// The handler, and the object that it belongs to.
     fn handler(self) -> (Errhandler, Self) {
-        let of = |comm| Some((lock(&CommObject::find(comm)?.errhandler).clone(), Self::Comm(comm)));
+        let of = |comm| Some((lock(&CommObject::find(comm)?.errhandler).clone()?, Self::Comm(comm)));
         let own = match self {
-            Self::Comm(comm) => of(comm),
-            Self::None => None,
+            Self::Comm(comm) if CommObject::find(comm).is_some() => of(comm),
+            // MPI 4 gives errors without an object to MPI_COMM_SELF.
+            Self::Comm(_) | Self::None => of(MPI_COMM_SELF),
         };
-        // MPI 4 gives errors without an object to MPI_COMM_SELF, and older programs expect MPI_COMM_WORLD.
-        own.or_else(|| of(MPI_COMM_SELF).filter(|(handler, _)| !matches!(handler, Errhandler::Fatal)))
-            .or_else(|| of(MPI_COMM_WORLD))
-            .expect("MPI_COMM_WORLD always has an object")
+        // Programs built for MPICH expect that of MPI_COMM_WORLD wherever they have set none.
+        own.or_else(|| of(MPI_COMM_WORLD)).unwrap_or((Errhandler::Fatal, self))
     }
 }
 

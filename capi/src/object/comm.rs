@@ -9,14 +9,15 @@ use lull_mpi::raw::buffered::Allowance;
 use crate::prelude::*;
 
 static COMMS: Table<CommObject> = Table::new(Class::Comm);
-static WORLD: CommObject = CommObject::new(Errhandler::Fatal);
-static SELF: CommObject = CommObject::new(Errhandler::Fatal);
+static WORLD: CommObject = CommObject::new(None);
+static SELF: CommObject = CommObject::new(None);
 
 /// A communicator, and what C keeps with one.
 pub struct CommObject {
     /// Empty before `MPI_Init`, or until `MPI_Comm_idup` completes.
     comm: OnceLock<Comm>,
-    pub errhandler: Mutex<Errhandler>,
+    /// `None` if neither it nor its ancestors had one set.
+    pub errhandler: Mutex<Option<Errhandler>>,
     pub labels: Labels,
     pub hints: Mutex<Info>,
     pub buffer: BufferSlot,
@@ -26,7 +27,7 @@ pub struct CommObject {
 pub type BufferSlot = Mutex<Option<(usize, Allowance)>>;
 
 impl CommObject {
-    const fn new(errhandler: Errhandler) -> Self {
+    const fn new(errhandler: Option<Errhandler>) -> Self {
         Self {
             comm: OnceLock::new(),
             errhandler: Mutex::new(errhandler),

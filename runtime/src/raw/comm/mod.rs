@@ -3,6 +3,7 @@
 mod call;
 mod collective;
 mod create;
+mod from_groups;
 mod p2p;
 mod topology;
 
