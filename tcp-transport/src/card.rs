@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use ipnet::IpNet;
 
 use crate::WIRE_VERSION;
+use crate::interfaces::local_addresses;
 
 /// So many of the longest IPv6 addresses still fit in a value of PMI.
 pub const MAX_ADDRESSES: usize = 16;
@@ -15,8 +16,8 @@ pub fn write(addresses: &[SocketAddr]) -> String {
     format!("{WIRE_VERSION}/{}", addresses.join(","))
 }
 
-/// The addresses on a card that are worth dialling from a host with the addresses `own`, the likeliest first.
-pub fn read(card: &str, own: &[IpNet]) -> io::Result<Vec<SocketAddr>> {
+/// Every address on a card.
+pub fn addresses(card: &str) -> io::Result<Vec<SocketAddr>> {
     let invalid = |message| io::Error::new(io::ErrorKind::InvalidData, message);
     let malformed = || invalid(format!("its address card `{}` is malformed", card.escape_debug()));
     let (version, addresses) = card.split_once('/').ok_or_else(malformed)?;
@@ -25,7 +26,17 @@ pub fn read(card: &str, own: &[IpNet]) -> io::Result<Vec<SocketAddr>> {
         version => return Err(invalid(other_version(version))),
     }
     let addresses = addresses.split(',').take(MAX_ADDRESSES).map(str::parse);
-    let mut addresses = addresses.collect::<Result<Vec<SocketAddr>, _>>().map_err(|_| malformed())?;
+    addresses.collect::<Result<_, _>>().map_err(|_| malformed())
+}
+
+/// The addresses on a card that are worth trying from this host, the likeliest first.
+pub fn routes(card: &str) -> io::Result<Vec<SocketAddr>> {
+    read(card, &local_addresses()?.into_iter().map(|local| local.net).collect::<Vec<_>>())
+}
+
+/// The addresses on a card that are worth dialling from a host with the addresses `own`, the likeliest first.
+pub fn read(card: &str, own: &[IpNet]) -> io::Result<Vec<SocketAddr>> {
+    let mut addresses = addresses(card)?;
 
     // An address that this host has too, such as docker0's, leads back here. It is of use only if the peer is
     // here, and then all of its addresses are such.

@@ -16,6 +16,7 @@ mod socket;
 mod source;
 mod transport;
 
+pub use card::{addresses, routes};
 pub use interfaces::Interfaces;
 pub use listener::{Listener, Options, PortRange};
 pub use transport::{CardSource, TcpTransport};

@@ -173,7 +173,7 @@ impl Types {
         let (kind, _) = split(kind)?;
         let word = self.get(&kind, if large { "Large" } else { "Small" })?;
         let has_handler = ["Comm", "File", "Win", "Session"].contains(&kind.as_str());
-        let subject = |handle: String| has_handler.then(|| format!("Subject::{kind}({handle})"));
+        let subject = |handle: String| has_handler.then(|| format!("Subject::{kind}(({handle}) as _)"));
         let wrapped = format!("{wrapper}::new({name} as _, {large}, c\"{name}\")");
         Some(match wrapper.as_str() {
             "In" => {

@@ -49,3 +49,8 @@ pub fn builtin_op(handle: MPI_Op) -> Option<Builtin> {
 /// An error code holds its class in this many low bits.
 pub const CLASS_BITS: u32 = 7;
 pub const LAST_CLASS: c_int = MPI_ERR_ABI;
+
+/// The `MPI_File` that holds a table's handle.
+pub fn file_handle(number: MPI_Fint) -> MPI_File {
+    std::ptr::without_provenance_mut(number as isize as usize)
+}

@@ -63,7 +63,8 @@ pub fn MPI_Finalize() -> Result<(), Failure> {
         In::<Comm>::new(comm.into(), c"comm").object()?.labels.attributes.clear(comm.into())?;
     }
     clear_predefined_datatypes()?;
-    Ok(runtime.finalize()?)
+    let flushed = flush_open_files();
+    Ok(runtime.finalize().and(flushed)?)
 }
 
 /// The whole job ends, whichever the communicator.

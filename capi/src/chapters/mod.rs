@@ -14,6 +14,7 @@ pub mod extensions;
 pub mod groups;
 pub mod handle_conversion;
 pub mod info;
+pub mod io;
 pub mod point_to_point;
 pub mod processes;
 pub mod requests;

@@ -3,6 +3,7 @@
 pub mod code;
 
 use std::ffi::CStr;
+use std::ptr;
 
 use crate::prelude::*;
 
@@ -11,6 +12,8 @@ use crate::prelude::*;
 pub enum Subject {
     None,
     Comm(MPI_Comm),
+    /// By the number in its handle, which is 0 for `MPI_FILE_NULL`.
+    File(c_int),
 }
 
 /// An error on its way to a handler. Most functions return the runtime's [`Error`], which converts to this.
@@ -21,13 +24,14 @@ struct Details {
     /// The code to return, if it is not the one for the error's kind.
     code: Option<c_int>,
     subject: Option<Subject>,
+    handler: Option<Errhandler>,
 }
 
 impl From<Error> for Failure {
     #[cold]
     #[inline(never)]
     fn from(error: Error) -> Self {
-        Self(Box::new(Details { error, code: None, subject: None }))
+        Self(Box::new(Details { error, code: None, subject: None, handler: None }))
     }
 }
 
@@ -59,6 +63,13 @@ impl Failure {
         self.with_code(MPI_ERR_IN_STATUS)
     }
 
+    /// Names the handler, when the call has destroyed the object that it belonged to.
+    #[must_use]
+    pub fn through(mut self, handler: Errhandler) -> Self {
+        self.0.handler = Some(handler);
+        self
+    }
+
     /// A code that stands for the failure.
     pub fn code(&self, call: &'static str) -> c_int {
         let Details { error, code, .. } = &*self.0;
@@ -73,14 +84,19 @@ impl Failure {
 #[inline(never)]
 pub fn report(call: &'static str, subject: Subject, failure: Failure) -> c_int {
     let code = failure.code(call);
-    let Details { error, subject: named, .. } = *failure.0;
-    raise(named.unwrap_or(subject), code, &format!("failed in {call}: {}", error.cause()));
+    let Details { error, subject: named, handler, .. } = *failure.0;
+    let (usual, subject) = named.unwrap_or(subject).handler();
+    invoke(handler.unwrap_or(usual), subject, code, &format!("failed in {call}: {}", error.cause()));
     code
 }
 
 /// Calls the error handler of `subject`. `message` says what this rank did, in case that ends the job.
-pub fn raise(subject: Subject, mut code: c_int, message: &str) {
+pub fn raise(subject: Subject, code: c_int, message: &str) {
     let (handler, subject) = subject.handler();
+    invoke(handler, subject, code, message);
+}
+
+fn invoke(handler: Errhandler, subject: Subject, mut code: c_int, message: &str) {
     match handler {
         Errhandler::Return => {}
         Errhandler::Fatal | Errhandler::Abort => {
@@ -91,6 +107,9 @@ pub fn raise(subject: Subject, mut code: c_int, message: &str) {
         Errhandler::User(user) => unsafe {
             match subject {
                 Subject::Comm(mut comm) => (user.function)((&raw mut comm).cast(), &mut code),
+                Subject::File(file) => {
+                    (user.function)(ptr::from_mut(&mut file_handle(file)).cast(), &mut code)
+                }
                 Subject::None => unreachable!("a user's handler belongs to an object"),
             }
         },
@@ -102,6 +121,7 @@ impl Subject {
     fn handler(self) -> (Errhandler, Self) {
         let of = |comm| Some((lock(&CommObject::find(comm)?.errhandler).clone()?, Self::Comm(comm)));
         let own = match self {
+            Self::File(file) => Some((handler_of_file(file), self)),
             Self::Comm(comm) if CommObject::find(comm).is_some() => of(comm),
             // MPI 4 gives errors without an object to MPI_COMM_SELF.
             Self::Comm(_) | Self::None => of(MPI_COMM_SELF),

@@ -3,6 +3,7 @@
 mod comm;
 mod datatype;
 mod errhandler;
+mod file;
 mod group;
 mod info;
 mod keyval;
@@ -15,6 +16,7 @@ mod table;
 pub use comm::*;
 pub use datatype::*;
 pub use errhandler::*;
+pub use file::*;
 pub use group::*;
 pub use info::*;
 pub use keyval::*;

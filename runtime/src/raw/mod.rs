@@ -36,3 +36,6 @@ pub use runtime::{MAX_RANKS, Runtime};
 
 /// The datatype of plain bytes.
 pub static BYTE: Datatype = Datatype::predefined(Predefined::Byte);
+
+pub use crate::safe::comm::named;
+pub use crate::safe::data::{readable, scalar_type, writable};

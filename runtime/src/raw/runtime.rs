@@ -98,6 +98,11 @@ impl Runtime {
         self.job.hosts[peer]
     }
 
+    /// Where a peer listens for connections, as this rank should address it. Nowhere, if the job has no sockets.
+    pub fn addresses_of(&self, peer: Peer) -> Vec<std::net::SocketAddr> {
+        self.job.addresses(peer)
+    }
+
     /// How this rank waits.
     pub fn wait_mode(&self) -> WaitMode {
         self.progress.mode()

@@ -129,7 +129,7 @@ fn optional<T: FromStr<Err = String>>(text: &str) -> Result<Option<T>> {
 }
 
 /// A number of bytes, with `K`, `M` or `G` for powers of 1,024.
-fn size(text: &str) -> Result<usize> {
+pub fn size(text: &str) -> Result<usize> {
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let unit = match text[digits.len()..].to_ascii_lowercase().as_str() {
         "" | "b" => Some(1),

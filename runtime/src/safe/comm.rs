@@ -107,7 +107,7 @@ impl Status {
 
 /// Runs the body of a call, and names the call in its error.
 #[inline(always)]
-pub(super) fn named<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn named<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     body().map_err(|error| error.during(operation))
 }
 

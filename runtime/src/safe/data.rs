@@ -174,3 +174,8 @@ pub fn writable<D: Data + ?Sized>(data: &mut D) -> Buffer {
     let elements = data.elements_mut();
     Buffer::bytes(elements.as_mut_ptr().cast(), size_of_val(elements))
 }
+
+/// The datatype of the numbers that an element consists of.
+pub fn scalar_type<T: Element>() -> Predefined {
+    <T::Scalar as sealed::Scalar>::DATATYPE
+}

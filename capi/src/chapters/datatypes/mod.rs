@@ -5,3 +5,4 @@ pub mod decode;
 pub mod fortran;
 pub mod measure;
 pub mod operations;
+pub mod pack;

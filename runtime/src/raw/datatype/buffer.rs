@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::copy::Copier;
-use super::{Datatype, Layout, Repr};
+use super::{Datatype, Layout, Plan, Repr, Stride};
 
 /// How much [`Buffer::copy_from`] moves at a time when both sides are scattered.
 const SCRATCH: usize = 8 << 10;
@@ -43,6 +43,14 @@ impl Buffer {
             Repr::Predefined(basic) if !basic.has_padding() => Self::bytes(base, count * basic.size()),
             _ => Self::laid_out(base, count, datatype.layout()),
         }
+    }
+
+    /// The runs of `strides`, one after another, at offsets from `base`.
+    pub fn strided(base: *mut u8, strides: impl Iterator<Item = Stride>) -> Self {
+        let plan = Plan::sequence(
+            strides.map(|it| Plan::solid(it.len).repeated(it.count, it.step).shifted(it.offset)),
+        );
+        Self::laid_out(base, 1, &Arc::new(Layout { size: plan.size(), extent: 0, plan }))
     }
 
     fn laid_out(base: *mut u8, count: usize, layout: &Arc<Layout>) -> Self {

@@ -64,6 +64,10 @@ impl Plan {
         Self { offset: 0, size, shape: Shape::Solid }
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// Where the bytes start, if they are all in one run.
     #[inline]
     pub fn solid_at(&self) -> Option<isize> {

@@ -51,6 +51,15 @@ impl Job {
     pub fn host_name(&self, peer: Peer) -> Option<String> {
         network::host_name(self.launcher.as_ref()?, peer)
     }
+
+    /// Where a peer listens, as this rank should address it. Nowhere, if the job has no sockets.
+    pub fn addresses(&self, peer: Peer) -> Vec<std::net::SocketAddr> {
+        let launcher =
+            self.launcher.as_ref().filter(|_| self.hosts.iter().any(|host| *host != self.hosts[0]));
+        launcher
+            .and_then(|launcher| network::addresses(launcher, peer, peer == self.rank).ok())
+            .unwrap_or_default()
+    }
 }
 
 /// Joins the job that the environment describes, or makes a world of one.

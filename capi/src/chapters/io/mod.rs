@@ -1,0 +1,74 @@
+//! Files.
+
+pub mod blocking;
+pub mod manage;
+pub mod nonblocking;
+pub mod split;
+pub mod view;
+
+use lull_mpi::raw::Status;
+use lull_mpi::raw::coll::Place;
+use lull_mpiio::raw::{At, Direction, Memory, Operation, Scope};
+
+use crate::prelude::*;
+
+/// The buffer of a read or a write, which says which of the two it is.
+trait Data: Copy {
+    const DIRECTION: Direction;
+    fn buffer(self) -> Buf;
+}
+
+impl Data for Buf {
+    const DIRECTION: Direction = Direction::Write;
+
+    fn buffer(self) -> Buf {
+        self
+    }
+}
+
+impl Data for BufMut {
+    const DIRECTION: Direction = Direction::Read;
+
+    fn buffer(self) -> Buf {
+        *self
+    }
+}
+
+/// The arguments that all reads and writes have.
+struct Call(In<File>, Operation);
+
+impl Call {
+    fn new<B: Data>(
+        fh: In<File>,
+        scope: Scope,
+        at: At,
+        buf: B,
+        count: In<Count>,
+        datatype: In<Datatype>,
+    ) -> Result<Self> {
+        fh.get()?;
+        let (count, datatype) = (count.get()?, datatype.committed()?.clone());
+        let memory = Memory { base: Place(buf.buffer().checked(count, &datatype)?), count, datatype };
+        Ok(Self(fh, Operation { direction: B::DIRECTION, at, scope, memory }))
+    }
+
+    fn run(self, status: StatusOut) -> Result<()> {
+        // SAFETY: the program promises the buffer for the call.
+        report(unsafe { self.0.get()?.run(self.1) }, status)
+    }
+
+    fn start(self, request: Out<Request>) -> Result<()> {
+        // SAFETY: the program promises the buffer until the request is done.
+        request.start(self.0, unsafe { self.0.get()?.start(self.1) }?)
+    }
+
+    fn begin(self) -> Result<()> {
+        // SAFETY: the program promises the buffer until the call that ends the operation.
+        unsafe { self.0.get()?.begin(self.1) }
+    }
+}
+
+fn report(moved: Result<usize>, status: StatusOut) -> Result<()> {
+    status.set(Status { bytes: *moved.as_ref().unwrap_or(&0), ..Status::EMPTY }.into());
+    moved.map(drop)
+}

@@ -1,0 +1,48 @@
+//! The shared file pointer, in memory that the ranks of one host can map.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use bytemuck::{Pod, Zeroable};
+use memmap2::MmapRaw;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+pub struct Pointer(MmapRaw);
+
+/// How another process finds the memory, for as long as its maker keeps the descriptor.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Whereabouts {
+    process: u32,
+    descriptor: i32,
+    device: u64,
+    inode: u64,
+}
+
+impl Pointer {
+    pub fn create(position: i64) -> io::Result<(Self, Whereabouts, File)> {
+        let memory = File::from(memfd_create(c"lull-file-pointer", MFdFlags::MFD_CLOEXEC)?);
+        memory.set_len(size_of::<AtomicI64>() as u64)?;
+        let (pointer, status) = (Self(MmapRaw::map_raw(&memory)?), memory.metadata()?);
+        pointer.advance(position);
+        let (process, descriptor) = (std::process::id(), memory.as_raw_fd());
+        Ok((pointer, Whereabouts { process, descriptor, device: status.dev(), inode: status.ino() }, memory))
+    }
+
+    /// Maps the pointer of a process on this host, unless containers or permissions hide it.
+    pub fn find(at: Whereabouts) -> Option<Self> {
+        let path = format!("/proc/{}/fd/{}", at.process, at.descriptor);
+        fs::metadata(&path).ok().filter(|status| (status.dev(), status.ino()) == (at.device, at.inode))?;
+        MmapRaw::map_raw(&File::options().read(true).write(true).open(path).ok()?).ok().map(Self)
+    }
+
+    /// Moves the pointer on, and says where it was.
+    pub fn advance(&self, by: i64) -> i64 {
+        // SAFETY: the mapping is aligned, holds one number, and is only ever accessed like this.
+        unsafe { AtomicI64::from_ptr(self.0.as_mut_ptr().cast()) }.fetch_add(by, SeqCst)
+    }
+}

@@ -1,0 +1,147 @@
+//! The task on a file's first rank that answers the others.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use lull_mpi::Result;
+use lull_mpi::raw::{Comm, Pattern, SendMode, Status};
+
+use super::attendant::Duty;
+use super::pointer::Pointer;
+use crate::raw::team::{readable, writable};
+
+/// The tag of requests. Each reply has a tag of its own, since threads may ask at once.
+pub const REQUESTS: i32 = 0;
+
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Advance,
+    /// The reply is a ticket, and comes once the lock is held.
+    LockToRead,
+    LockToWrite,
+    Unlock,
+    Stop,
+}
+
+const VERBS: [Verb; 5] = [Verb::Advance, Verb::LockToRead, Verb::LockToWrite, Verb::Unlock, Verb::Stop];
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Ask {
+    arguments: [i64; 2],
+    verb: u32,
+    reply_tag: i32,
+}
+
+impl Ask {
+    pub fn new(verb: Verb, arguments: [i64; 2], reply_tag: i32) -> Self {
+        Self { arguments, verb: verb as u32, reply_tag }
+    }
+}
+
+/// A rank and a tag.
+type Asker = (usize, i32);
+
+pub async fn serve(comm: Comm, pointer: Arc<Pointer>, duty: Duty) -> Result<Status> {
+    let mut locks = Locks::default();
+    while !duty.is_over() {
+        let (mut ask, from) = ([Ask::default()], Pattern { source: None, tag: Some(REQUESTS) });
+        // SAFETY: the task runs to its end, so `ask` outlives the receive.
+        let status = unsafe { comm.start_receive(writable(&mut ask), from) }?.await.into_result()?;
+        let [Ask { arguments: [first, second], verb, reply_tag }] = ask;
+        let asker = (status.source as usize, reply_tag);
+        let mut replies = Vec::new();
+        match VERBS[verb as usize] {
+            Verb::Advance => replies.push((asker, pointer.advance(first))),
+            Verb::LockToRead => locks.request(asker, first..second, false),
+            Verb::LockToWrite => locks.request(asker, first..second, true),
+            Verb::Unlock => {
+                locks.release(first);
+                replies.push((asker, 0));
+            }
+            Verb::Stop => {
+                duty.end();
+                replies.push((asker, 0));
+            }
+        }
+        replies.extend(locks.grant());
+        for ((rank, tag), reply) in replies {
+            let reply = [reply];
+            // SAFETY: as above.
+            unsafe { comm.start_send(&readable(&reply), rank, tag, SendMode::Standard) }?.await;
+        }
+    }
+    Ok(Status::EMPTY)
+}
+
+/// Locks on ranges, first come first served among those that conflict.
+#[derive(Default)]
+struct Locks {
+    queue: Vec<Lock>,
+    issued: i64,
+}
+
+struct Lock {
+    ticket: i64,
+    span: Range<i64>,
+    is_exclusive: bool,
+    /// How many earlier locks conflict with it.
+    obstacles: usize,
+    /// `None` once it is held.
+    waiter: Option<Asker>,
+}
+
+impl Lock {
+    fn conflicts_with(&self, other: &Self) -> bool {
+        (self.is_exclusive || other.is_exclusive)
+            && self.span.start < other.span.end
+            && other.span.start < self.span.end
+    }
+}
+
+impl Locks {
+    fn request(&mut self, asker: Asker, span: Range<i64>, is_exclusive: bool) {
+        self.issued += 1;
+        let mut lock = Lock { ticket: self.issued, span, is_exclusive, obstacles: 0, waiter: Some(asker) };
+        lock.obstacles = self.queue.iter().filter(|earlier| earlier.conflicts_with(&lock)).count();
+        self.queue.push(lock);
+    }
+
+    fn release(&mut self, ticket: i64) {
+        let place = self.queue.partition_point(|lock| lock.ticket < ticket);
+        let released = self.queue.remove(place);
+        self.queue[place..]
+            .iter_mut()
+            .for_each(|later| later.obstacles -= usize::from(later.conflicts_with(&released)));
+    }
+
+    /// Those who may now go ahead, each with its ticket.
+    fn grant(&mut self) -> impl Iterator<Item = (Asker, i64)> {
+        self.queue
+            .iter_mut()
+            .filter(|lock| lock.obstacles == 0)
+            .filter_map(|lock| Some((lock.waiter.take()?, lock.ticket)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readers_share_and_do_not_overtake_a_writer() {
+        let mut locks = Locks::default();
+        let granted = |locks: &mut Locks| locks.grant().map(|(_, ticket)| ticket).collect::<Vec<_>>();
+        for (span, is_exclusive) in
+            [(0..10, false), (5..15, false), (9..12, true), (11..20, false), (20..30, true)]
+        {
+            locks.request((0, 1), span, is_exclusive);
+        }
+        assert_eq!(granted(&mut locks), [1, 2, 5]);
+        for (release, next) in [(2, vec![]), (1, vec![3]), (5, vec![]), (3, vec![4])] {
+            locks.release(release);
+            assert_eq!(granted(&mut locks), next);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Reading and writing lists of pieces, several at a time where each takes a round trip.
+
+use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
+use std::{fs, io, thread};
+
+use lull_mpi::Result;
+
+use super::{Disk, failure};
+use crate::raw::{lock, scratch};
+
+/// How many requests a rank keeps in flight to an NFS server.
+const IN_FLIGHT: usize = 8;
+/// The most that is read at once in order to pick pieces out of it.
+const MAX_SIEVE: u64 = 2 << 20;
+
+/// `len` bytes at `offset` in the file and at index `at` in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub offset: u64,
+    pub at: usize,
+    pub len: usize,
+}
+
+impl Piece {
+    pub fn end(&self) -> u64 {
+        self.offset + self.len as u64
+    }
+}
+
+/// Fills `into` unless the file ends first, and says how much it read.
+pub(super) fn read_to_end_of(file: &fs::File, offset: u64, into: &mut [u8]) -> io::Result<usize> {
+    let mut done = 0;
+    while done < into.len() {
+        match file.read_at(&mut into[done..], offset + done as u64) {
+            Ok(0) => break,
+            Ok(more) => done += more,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(done)
+}
+
+impl Disk {
+    /// The widest hole that is cheaper to read than to skip with another request.
+    pub fn cheap_hole(&self) -> usize {
+        if self.is_nfs { 128 << 10 } else { 4 << 10 }
+    }
+
+    /// Writes exactly these bytes.
+    pub fn write(&self, pieces: &[Piece], memory: &[u8]) -> Result<()> {
+        self.in_flight(pieces.iter(), |piece| {
+            self.file.write_all_at(&memory[piece.at..][..piece.len], piece.offset).map_err(|cause| {
+                failure(
+                    format_args!("write {} bytes at offset {} of", piece.len, piece.offset),
+                    &self.path,
+                    &cause,
+                )
+            })
+        })
+    }
+
+    /// Reads pieces that ascend in memory, and reads over holes of up to `hole` bytes between them. Says where
+    /// the file ends, or `u64::MAX` if no piece reached there. Memory for bytes past the end is left alone.
+    pub fn read(&self, pieces: &[Piece], mut memory: &mut [u8], hole: usize) -> Result<u64> {
+        let mut groups = Vec::new();
+        let (mut rest, mut memory_at) = (pieces, 0);
+        while let Some(first) = rest.first() {
+            let is_near = |pair: &&[Piece]| {
+                (pair[0].end()..=pair[0].end() + hole as u64).contains(&pair[1].offset)
+                    && pair[1].end() - first.offset <= MAX_SIEVE
+            };
+            let (group, later) = rest.split_at(1 + rest.windows(2).take_while(is_near).count());
+            let last = group[group.len() - 1];
+            let (own, others) = std::mem::take(&mut memory).split_at_mut(last.at + last.len - memory_at);
+            groups.push((group, &mut own[first.at - memory_at..]));
+            (rest, memory, memory_at) = (later, others, last.at + last.len);
+        }
+        let end = Mutex::new(u64::MAX);
+        self.in_flight(groups.into_iter(), |(group, memory)| {
+            let found = self.read_group(group, memory)?;
+            let mut end = lock(&end);
+            *end = found.min(*end);
+            Ok(())
+        })?;
+        Ok(*lock(&end))
+    }
+
+    /// One request for all of `group`, whose memory starts with its first piece.
+    fn read_group(&self, group: &[Piece], memory: &mut [u8]) -> Result<u64> {
+        let (first, len) = (group[0], (group[group.len() - 1].end() - group[0].offset) as usize);
+        let read = |into: &mut [u8]| {
+            read_to_end_of(&self.file, first.offset, into).map_err(|cause| {
+                failure(format_args!("read {len} bytes at offset {} of", first.offset), &self.path, &cause)
+            })
+        };
+        let done = if group.len() == 1 {
+            read(memory)?
+        } else {
+            let mut sieve = scratch(len)?;
+            let done = read(&mut sieve)?;
+            for piece in group {
+                let start = done.min((piece.offset - first.offset) as usize);
+                let bytes = &sieve[start..done.min(start + piece.len)];
+                memory[piece.at - first.at..][..bytes.len()].copy_from_slice(bytes);
+            }
+            done
+        };
+        Ok(if done < len { first.offset + done as u64 } else { u64::MAX })
+    }
+
+    /// Does the jobs, and starts no more once one has failed.
+    fn in_flight<J>(
+        &self,
+        mut jobs: impl ExactSizeIterator<Item = J> + Send,
+        work: impl Fn(J) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let lanes = if self.is_nfs { jobs.len().min(IN_FLIGHT) } else { 1 };
+        if lanes <= 1 {
+            return jobs.try_for_each(work);
+        }
+        let remaining = Mutex::new(Ok(jobs));
+        let next = || lock(&remaining).as_mut().ok()?.next();
+        let lane = || {
+            if let Err(error) = std::iter::from_fn(next).try_for_each(&work) {
+                *lock(&remaining) = Err(error);
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..lanes {
+                // A lane that cannot start leaves its share to the others.
+                let _ = thread::Builder::new().name("lull-io".into()).spawn_scoped(scope, lane);
+            }
+            lane();
+        });
+        lock(&remaining).as_ref().map(drop).map_err(Clone::clone)
+    }
+}

@@ -1,0 +1,229 @@
+//! An open file, and the calls that neither read, write nor seek.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use lull_mpi::raw::{Comm, Info, Request};
+use lull_mpi::{Error, Result, fail};
+
+use super::behind::Backlog;
+use super::coordinator::Coordinator;
+use super::disk::{Disk, Target};
+use super::hints::Hints;
+use super::open::{self, Opened};
+use super::team::Team;
+use super::tiling::Tiling;
+use super::two_phase::{Collective, Site};
+use super::workers::Workers;
+use super::{Direction, Mode, View, lock};
+
+/// How many non-blocking independent calls on a file are in progress at a time.
+const INDEPENDENT_WORKERS: usize = 8;
+
+/// A file that the ranks of a communicator have opened together.
+///
+/// If a collective call fails on any rank, it fails on all with the same cause.
+pub struct File {
+    pub(super) core: Arc<Core>,
+    pub(super) state: Mutex<State>,
+    pub(super) independent: Arc<Workers>,
+    /// One thread, so that all ranks take collective calls in the same order.
+    pub(super) collective: Arc<Workers>,
+    pub(super) mode: Mode,
+    target: Target,
+}
+
+/// What reads and writes use, on whichever thread they run.
+pub(super) struct Core {
+    pub comm: Comm,
+    pub disk: Disk,
+    pub site: Site,
+    pub coordinator: Coordinator,
+    pub backlog: Mutex<Backlog>,
+}
+
+/// What the program can change. An access takes what it needs of this when it starts.
+pub(super) struct State {
+    pub view: View,
+    pub tiling: Tiling,
+    /// The individual file pointer, in etypes.
+    pub position: i64,
+    pub hints: Hints,
+    pub is_atomic: bool,
+    /// The split collective that has begun.
+    pub split: Option<(Direction, Request)>,
+}
+
+impl File {
+    /// Opens a file. Collective.
+    pub fn open(comm: &Comm, name: &Path, mode: Mode, info: &Info) -> Result<Self> {
+        if comm.remote_group().is_some() {
+            fail!(Comm, "comm is an inter-communicator, but a file is opened by one group");
+        }
+        let runtime = comm.runtime();
+        let comm = runtime.block_on(comm.dup())?;
+        let (team, target) = (Team::new(&comm), Target::new(name));
+        let hints = mode.check().and_then(|()| Hints::from_environment()?.with(info));
+        let hints = team.agree_on("the access mode", mode.fingerprint() as i64, hints)?;
+        let Opened { disk, coordinator, position, is_nfs } = open::open(&team, &comm, &target, mode, &hints)?;
+        let (view, tiling) = (View::BYTES, View::BYTES.tiling(mode.write)?);
+        let site = Site::new(&comm, is_nfs);
+        Ok(Self {
+            core: Arc::new(Core { comm, disk, site, coordinator, backlog: Mutex::default() }),
+            state: Mutex::new(State { view, tiling, position, hints, is_atomic: false, split: None }),
+            independent: Workers::new(runtime, INDEPENDENT_WORKERS),
+            collective: Workers::new(runtime, 1),
+            mode,
+            target: target.absolute(),
+        })
+    }
+
+    /// Makes all writes and closes the file, whatever fails. It does not wait for a local disk. Collective.
+    pub fn close(self) -> Result<()> {
+        let settled = self.settle();
+        let core = Arc::into_inner(self.core).expect("the workers have finished");
+        let team = Team::new(&core.comm);
+        let closed = team.agree(core.disk.close());
+        let stopped = core.coordinator.stop();
+        let deleted = self.mode.delete_on_close.then(|| team.on_leader(|| self.target.delete().map(|()| 0)));
+        settled.and(closed).and(stopped).and(deleted.transpose().map(drop))
+    }
+
+    /// Makes this rank's outstanding writes without the other ranks, for a file that will not be closed.
+    pub fn flush_alone(&self) -> Result<()> {
+        self.collective.drain();
+        self.independent.drain();
+        self.flush_backlog()
+    }
+
+    /// Makes the writes that this rank holds back, and fails if any write was ever lost.
+    pub fn flush_backlog(&self) -> Result<()> {
+        let mut backlog = lock(&self.core.backlog);
+        let flushed = backlog.flush(&self.core.disk);
+        backlog.account().and(flushed)
+    }
+
+    /// Leaves it to sync and close to report a failed write that nobody asked about.
+    pub fn note_loss(&self, error: Error) {
+        lock(&self.core.backlog).note_loss(error);
+    }
+
+    /// Finishes what is in progress and makes the writes that are held back. Collective, and no rank returns before
+    /// all have come.
+    pub(super) fn settle(&self) -> Result<()> {
+        self.collective.drain();
+        self.independent.drain();
+        let (call, hints) = (Collective::new(&self.core.comm), lock(&self.state).hints);
+        let mut backlog = lock(&self.core.backlog);
+        // SAFETY: the backlog keeps its memory until the write returns.
+        let flushed =
+            backlog.flush_with(|everything| unsafe { self.core.write_together(&call, &hints, everything) });
+        call.control.agree(backlog.account()).and(flushed)
+    }
+
+    pub(super) fn team(&self) -> Team {
+        Team::new(&self.core.comm)
+    }
+
+    /// The ranks that have the file open.
+    pub fn comm(&self) -> &Comm {
+        &self.core.comm
+    }
+
+    /// The path, without a prefix.
+    pub fn path(&self) -> &Path {
+        self.core.disk.path()
+    }
+
+    /// Puts all ranks' writes on the disk, and lets this rank see those that others have synced. Collective.
+    pub fn sync(&self) -> Result<()> {
+        let settled = self.settle();
+        settled.and(self.team().agree(self.core.disk.sync()))
+    }
+
+    /// The size in bytes.
+    pub fn size(&self) -> Result<u64> {
+        let held_back = lock(&self.core.backlog).end();
+        Ok(self.core.disk.size()?.max(held_back))
+    }
+
+    /// Cuts the file or extends it with zeros. Collective.
+    pub fn set_size(&self, size: i64) -> Result<()> {
+        self.resize(size, Disk::set_size)
+    }
+
+    /// Reserves room for the first `size` bytes, and extends the file to them. Collective.
+    pub fn preallocate(&self, size: i64) -> Result<()> {
+        self.resize(size, Disk::preallocate)
+    }
+
+    fn resize(&self, size: i64, change: fn(&Disk, u64) -> Result<()>) -> Result<()> {
+        self.settle()?;
+        let checked = self.allow(Direction::Write).and_then(|()| super::position::not_negative("size", size));
+        let team = self.team();
+        let size = team.agree_on("the size", size, checked)?;
+        team.on_leader(|| change(&self.core.disk, size).map(|()| 0)).map(drop)
+    }
+
+    pub(super) fn allow(&self, direction: Direction) -> Result<()> {
+        match direction {
+            Direction::Read if !self.mode.read => fail!(Access, "{:?} was opened write-only", self.path()),
+            Direction::Write if !self.mode.write => fail!(ReadOnly, "{:?} was opened read-only", self.path()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The view.
+    pub fn view(&self) -> View {
+        lock(&self.state).view.clone()
+    }
+
+    /// Changes the view, and puts both file pointers at its start. Collective.
+    ///
+    /// A rank that could not even describe its view passes the reason, so that the others do not wait for it.
+    pub fn set_view(&self, view: Result<View>, info: &Info) -> Result<()> {
+        let checked = view.and_then(|view| Ok((view.tiling(self.mode.write)?, self.hints_with(info)?, view)));
+        let team = self.team();
+        let (tiling, hints, view) = team.agree(checked)?;
+        self.move_shared_pointer(&team, |_| Ok(0))?;
+        let mut state = lock(&self.state);
+        (state.view, state.tiling, state.hints, state.position) = (view, tiling, hints, 0);
+        Ok(())
+    }
+
+    fn hints_with(&self, info: &Info) -> Result<Hints> {
+        let hints = lock(&self.state).hints.with(info)?;
+        if hints.write_behind == 0 {
+            lock(&self.core.backlog).flush(&self.core.disk)?;
+        }
+        Ok(hints)
+    }
+
+    /// Changes the hints that `info` has. Collective.
+    pub fn set_info(&self, info: &Info) -> Result<()> {
+        let hints = self.team().agree(self.hints_with(info))?;
+        lock(&self.state).hints = hints;
+        Ok(())
+    }
+
+    /// The hints in effect.
+    pub fn info(&self) -> Result<Info> {
+        let (hints, site) = (lock(&self.state).hints, &self.core.site);
+        hints.report(site.aggregators(&hints), site.largest_stripe(&hints), site.is_nfs)
+    }
+
+    /// Whether the file is in atomic mode.
+    pub fn is_atomic(&self) -> bool {
+        lock(&self.state).is_atomic
+    }
+
+    /// In atomic mode, accesses that overlap take effect one after another. Collective.
+    pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
+        self.settle()?;
+        let needs_locks = is_atomic && self.mode.write;
+        let ready = if needs_locks { self.core.coordinator.expect_locks() } else { Ok(()) };
+        self.team().agree_on("the flag", is_atomic.into(), ready)?;
+        lock(&self.state).is_atomic = is_atomic;
+        Ok(())
+    }
+}

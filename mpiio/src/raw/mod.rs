@@ -1,0 +1,46 @@
+//! The untyped core of MPI-IO, under the safe API and the C library.
+//!
+//! It is public for lull's own crates only, and may change in any release.
+//!
+//! An [`Operation`] is resolved against the view and the file pointers into an `Access`: a range of the view's
+//! bytes. That goes to the `disk` by itself (`independent`), by way of aggregators (`two_phase`), or later
+//! (`behind`). All of it is blocking code; the non-blocking forms run the same code on `workers`.
+
+mod behind;
+mod coordinator;
+mod disk;
+mod file;
+mod hints;
+mod independent;
+mod mode;
+mod open;
+mod operation;
+mod position;
+mod team;
+mod tiling;
+mod transfer;
+mod two_phase;
+mod view;
+mod workers;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use disk::delete;
+pub use file::File;
+pub use mode::Mode;
+pub use operation::{At, Direction, Memory, Operation, Scope};
+pub use position::Whence;
+pub use view::{Representation, View};
+
+/// A panic ends the job, so poison means nothing here.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `len` zero bytes, or an error in place of an abort.
+fn scratch(len: usize) -> lull_mpi::Result<Vec<u8>> {
+    match bytemuck::try_zeroed_vec(len) {
+        Ok(bytes) => Ok(bytes),
+        Err(()) => lull_mpi::fail!(NoMem, "there is no memory for a buffer of {len} bytes"),
+    }
+}
