@@ -13,6 +13,7 @@ pub fn MPI_Graph_create(
     reorder: In<Flag>,
     comm_graph: Out<Comm>,
 ) -> Result<()> {
+    comm_graph.set_raw(MPI_COMM_NULL)?;
     create(comm_old, Shape::Graph(graph(comm_old, nnodes, indx, edges)?), reorder, comm_graph)
 }
 
@@ -71,6 +72,7 @@ pub fn MPI_Dist_graph_create_adjacent(
     reorder: In<Flag>,
     comm_dist_graph: Out<Comm>,
 ) -> Result<()> {
+    comm_dist_graph.set_raw(MPI_COMM_NULL)?;
     let size = comm_old.intra()?.size();
     info.hints()?;
     let incoming = edges(indegree.get()?, sources, sourceweights, size)?;
@@ -98,6 +100,7 @@ pub fn MPI_Dist_graph_create(
     reorder: In<Flag>,
     comm_dist_graph: Out<Comm>,
 ) -> Result<()> {
+    comm_dist_graph.set_raw(MPI_COMM_NULL)?;
     let comm = comm_old.intra()?;
     info.hints()?;
     let degrees = degrees.to_vec(n.get()?)?;

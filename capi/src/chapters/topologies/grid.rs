@@ -19,6 +19,7 @@ pub fn MPI_Cart_create(
     reorder: In<Flag>,
     comm_cart: Out<Comm>,
 ) -> Result<()> {
+    comm_cart.set_raw(MPI_COMM_NULL)?;
     create(comm_old, Shape::Grid(grid(comm_old, ndims, dims, periods)?), reorder, comm_cart)
 }
 

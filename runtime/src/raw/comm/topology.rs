@@ -60,10 +60,12 @@ impl Comm {
         self.split_with((self.rank() < size).then_some(0), shape).await
     }
 
-    /// Cuts the grid into smaller ones, which have the axes that `keep` marks.
+    /// Cuts the grid into smaller ones, which have the axes that `keep` marks. If that is none, only rank 0 gets
+    /// a communicator, as programs built for MPICH expect.
     pub async fn section(&self, keep: &[bool]) -> Result<Option<Self>> {
         let (grid, copy) = self.grid()?.section(keep, self.rank())?;
-        self.split_with(Some(copy as i64), Shape::Grid(grid)).await
+        self.split_with((copy == 0 || !grid.axes().is_empty()).then_some(copy as i64), Shape::Grid(grid))
+            .await
     }
 
     async fn split_with(&self, colour: Option<i64>, shape: Shape) -> Result<Option<Self>> {

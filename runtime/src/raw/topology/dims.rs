@@ -4,7 +4,8 @@ use crate::{Result, fail};
 
 /// Replaces the zeros in `dims` so that its product is `nodes`.
 ///
-/// The new lengths never rise, and the longest exceeds the shortest by as little as it can.
+/// The new lengths never rise, and the longest exceeds the shortest by as little as it can. Among such
+/// choices, the one whose short lengths are longest wins.
 pub fn fill_dims(nodes: u32, dims: &mut [u32]) -> Result<()> {
     if nodes == 0 {
         fail!(Arg, "the number of nodes is 0, but must be 1 or more");
@@ -47,7 +48,10 @@ impl Search {
         let limit = self.chosen.last().copied().unwrap_or(rest);
         if rest == 1 {
             let spread = self.chosen.first().unwrap_or(&1) - if places > 0 { 1 } else { limit };
-            if spread < self.best_spread {
+            let is_rounder = (self.chosen.len().cmp(&self.best.len()))
+                .then_with(|| self.chosen.iter().rev().cmp(self.best.iter().rev()))
+                .is_gt();
+            if spread < self.best_spread || (spread == self.best_spread && is_rounder) {
                 (self.best, self.best_spread) = (self.chosen.clone(), spread);
             }
             return;
@@ -58,8 +62,8 @@ impl Search {
             if !rest.is_multiple_of(factor) || power(factor, places) < rest {
                 continue;
             }
-            // To do better, every later factor must be at least this, and a larger factor here leaves them less.
-            let least = (self.chosen.first().unwrap_or(&factor) + 1).saturating_sub(self.best_spread);
+            // To do as well, every later factor must be at least this, and a larger factor here leaves them less.
+            let least = self.chosen.first().unwrap_or(&factor).saturating_sub(self.best_spread);
             if power(least, places - 1) > rest / factor {
                 break;
             }

@@ -16,6 +16,7 @@ fn dims_follow_the_standards_examples() {
     assert_eq!(filled(6, [0, 3, 0]), Ok([2, 3, 1]));
     assert_eq!(filled(7, [0, 3, 0]), Err(ErrorKind::Dims));
     assert_eq!(filled(6, [3]), Err(ErrorKind::Dims));
+    assert_eq!(filled(5040, [0; 3]), Ok([21, 16, 15]));
     assert_eq!(filled(1, []), Ok([]));
     assert_eq!(filled(0, [0]), Err(ErrorKind::Arg));
 }
