@@ -38,7 +38,7 @@ impl Inbound {
         Self { segment, rank, sources, watched: Vec::new(), turn: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         if self.segment.station(self.rank).has_knocks() {
             self.answer_knocks();
@@ -65,13 +65,13 @@ impl Inbound {
             || self.watched.iter().any(|&sender| self.is_filled(sender))
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_filled(&self, sender: usize) -> bool {
         self.segment.ring(sender, self.rank).is_filled(self.sources[sender].head)
     }
 
     /// Delivers up to a lap of slots or a pool of pieces, and says whether the sink has had enough.
-    #[inline]
+    #[inline(always)]
     fn drain(&mut self, sender: usize, sink: &mut impl Sink) -> bool {
         let segment = &*self.segment;
         let ring = segment.ring(sender, self.rank);

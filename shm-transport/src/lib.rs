@@ -75,7 +75,7 @@ impl ShmTransport {
 }
 
 impl Transport for ShmTransport {
-    #[inline]
+    #[inline(always)]
     fn send<P: Payload + ?Sized>(
         &mut self,
         peer: Peer,
@@ -91,7 +91,7 @@ impl Transport for ShmTransport {
         Ok(gone)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
         let published = self.outbound.take_moved();
         Ok(self.inbound.poll(sink) | published)

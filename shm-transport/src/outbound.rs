@@ -59,7 +59,7 @@ impl Outbound {
     }
 
     /// Sends what fits of the payload from `sent` on, and says whether all of it has gone.
-    #[inline]
+    #[inline(always)]
     pub fn send<P: Payload + ?Sized>(
         &mut self,
         to: usize,
@@ -85,6 +85,7 @@ impl Outbound {
         gone
     }
 
+    #[inline(never)]
     fn send_pieces<P: Payload + ?Sized>(
         &mut self,
         to: usize,
@@ -113,7 +114,7 @@ impl Outbound {
     }
 
     /// Makes sure that the receiver will look at the slot that was just filled.
-    #[inline]
+    #[inline(always)]
     fn announce(&mut self, to: usize) {
         let target = &mut self.targets[to];
         target.tail = target.tail.wrapping_add(1);
@@ -126,7 +127,7 @@ impl Outbound {
         station.wake(&self.segment);
     }
 
-    #[inline]
+    #[inline(always)]
     fn has_slot(&mut self, to: usize) -> bool {
         let is_free = |target: &Target| target.tail.wrapping_sub(target.head) < SLOTS;
         is_free(&self.targets[to]) || {
@@ -199,6 +200,7 @@ impl Outbound {
     }
 
     /// Looks at the receiver's head, and takes back what it has finished with.
+    #[inline(never)]
     fn reclaim(&mut self, to: usize) {
         let target = &mut self.targets[to];
         target.head = self.segment.ring(self.rank, to).head();

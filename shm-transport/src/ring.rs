@@ -75,7 +75,7 @@ impl Ring {
     ///
     /// # Safety
     /// The caller is the ring's sender, `position` is its next, and it has loaded a head within a lap of that.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn put_whole(
         &self,
         position: u32,
@@ -103,14 +103,15 @@ impl Ring {
         unsafe { self.put(position, if first.is_some() { FIRST } else { MORE }, header, fill) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn put(&self, position: u32, shape: u32, header: Header, fill: impl FnOnce(&mut [u8; INLINE])) {
         let slot = self.slot(position);
-        // Gathered first, so that the stores follow each other and the polling receiver takes the line only once.
-        let mut rest = [0; INLINE];
-        fill(&mut rest);
-        // SAFETY: rule 1.
-        slot.body.with_mut(|body| unsafe { body.write(Body { header: header.0, rest }) });
+        slot.body.with_mut(|body| {
+            // SAFETY: rule 1.
+            let body = unsafe { &mut *body };
+            fill(&mut body.rest);
+            body.header = header.0;
+        });
         // Pairs with the load in `shape_at`.
         slot.stamp.store(u64::from(shape) << 32 | u64::from(position.wrapping_add(1)), Release);
     }
@@ -131,7 +132,7 @@ impl Ring {
     ///
     /// # Safety
     /// The caller is the ring's receiver, and `position` is its head.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn take<R>(&self, position: u32, read: impl FnOnce(Entry<'_>) -> R) -> Option<R> {
         let shape = self.shape_at(position)?;
         let result = self.slot(position).body.with(|body| {

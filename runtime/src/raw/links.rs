@@ -120,7 +120,7 @@ impl Network {
 }
 
 impl Transport for Links {
-    #[inline]
+    #[inline(always)]
     fn send<P: Payload + ?Sized>(
         &mut self,
         peer: Peer,
@@ -134,7 +134,7 @@ impl Transport for Links {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
         let moved = self.shm.poll(sink)?;
         match &mut self.network {

@@ -13,9 +13,11 @@ use std::time::Instant;
 
 use lull_transport::{Peer, Transport};
 
-use super::engine::Engine;
+use super::Buffer;
+use super::engine::{Catch, Engine};
 use super::gate::{Gate, Inside};
 use super::links::{Bed, Links};
+use super::matching::Envelope;
 use super::task::RunQueue;
 use super::wait::{Counters, Habits, Idleness, Pause, WaitMode};
 
@@ -128,44 +130,71 @@ impl Progress {
     /// on, if there is one. `check` must not call into the runtime.
     #[inline(always)]
     pub fn wait<R>(&self, awaited: Option<Peer>, mut check: impl FnMut(&mut Core) -> Option<R>) -> R {
-        let mut result = self.with(&mut check);
-        if result.is_none() {
-            self.wait_until(awaited, &mut |engine| {
-                result = check(engine);
-                result.is_some()
-            });
-        }
-        result.expect("the wait ends only with a result")
-    }
-
-    fn wait_until(&self, awaited: Option<Peer>, is_over: &mut dyn FnMut(&mut Core) -> bool) {
-        let mut idleness = Idleness::default();
+        let mut idleness = None;
         loop {
             let news = self.news();
-            let mut state = self.gate.enter();
-            let moved = state.engine.progress();
-            let is_over = is_over(&mut state.engine);
-            let pause = if moved || is_over || self.tasks.has_work() {
-                state.counters.add(&std::mem::take(&mut idleness).counters);
-                None
+            if let Some(result) = self.with(&mut check) {
+                return result;
+            }
+            self.await_change(awaited, news, &mut idleness);
+        }
+    }
+
+    /// Waits until a frame moves, a task runs, or there has been more than this much `news`.
+    #[inline(never)]
+    fn await_change(&self, awaited: Option<Peer>, news: u64, stretch: &mut Option<Idleness>) {
+        loop {
+            let mut inside = self.gate.enter();
+            let state = &mut *inside;
+            if state.engine.progress() || self.tasks.has_work() {
+                *stretch = None;
+                self.leave(inside, true);
+                return self.tasks.run();
+            }
+            state.engine.relieve_starved(awaited);
+            state.counters.polls += 1;
+            let idleness = stretch.get_or_insert_default();
+            let pause = if idleness.spins_blindly(self.mode(), &state.habits) {
+                Pause::Spin
             } else {
-                state.engine.relieve_starved(awaited);
-                Some(idleness.pause(self.mode(), &state.habits, Instant::now))
+                state.counters.waiting += idleness.observe(Instant::now());
+                idleness.choose(self.mode(), &state.habits, state.engine.volume())
             };
-            self.leave(state, moved);
+            self.leave(inside, false);
             match pause {
-                None if is_over => return,
-                None => self.tasks.run(),
-                Some(Pause::Spin) if self.gate.is_wanted() => std::thread::yield_now(),
-                Some(Pause::Spin) => std::hint::spin_loop(),
-                Some(Pause::Yield) => {
-                    std::thread::yield_now();
-                    let now = Instant::now();
-                    idleness.yielded(&mut self.gate.enter().habits, now);
-                }
-                Some(Pause::Sleep) => self.sleep(news, &mut idleness),
+                Pause::Spin if self.gate.is_wanted() => std::thread::yield_now(),
+                Pause::Spin => std::hint::spin_loop(),
+                Pause::Yield => self.yield_core(idleness),
+                Pause::Sleep => self.sleep(news, idleness),
+            }
+            if self.news() != news {
+                return;
             }
         }
+    }
+
+    #[inline(never)]
+    fn yield_core(&self, idleness: &mut Idleness) {
+        std::thread::yield_now();
+        let (now, state) = (Instant::now(), &mut *self.gate.enter());
+        state.counters.yields += 1;
+        state.counters.waiting += idleness.yielded(&mut state.habits, now);
+    }
+
+    /// Starts a receive that the caller waits for next. If the wait mode polls, it may be done on return.
+    ///
+    /// # Safety
+    /// As for [`Engine::receive`].
+    #[inline(always)]
+    pub unsafe fn catch(&self, peer: Option<Peer>, pattern: Envelope, into: &Buffer) -> Catch {
+        let mut state = self.gate.enter();
+        let allowed = state.habits.first_polls(self.mode());
+        let mut left = allowed;
+        // SAFETY: the caller's promise.
+        let catch = unsafe { state.engine.catch(peer, pattern, into, &mut left) };
+        state.counters.polls += u64::from(allowed - left);
+        self.leave(state, left > 0);
+        catch
     }
 
     /// Sleeps until something may have changed since there had been this much `news`.
@@ -198,7 +227,10 @@ impl Progress {
                 self.bystanders.notify_all();
             }
         }
-        idleness.slept(&mut state.habits, was_woken, Instant::now());
+        let state = &mut *state;
+        state.counters.sleeps += 1;
+        state.counters.wakeups += u64::from(was_woken);
+        state.counters.waiting += idleness.slept(&mut state.habits, state.engine.volume(), Instant::now());
     }
 
     /// Makes progress once, and gives what `check` then finds. A tight loop of fruitless tests yields its core.

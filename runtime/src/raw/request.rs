@@ -102,6 +102,12 @@ impl Request {
         Self { runtime, id, ticket }
     }
 
+    /// Whether there never was anything to wait for, or is nothing any more.
+    #[inline(always)]
+    pub(super) fn is_trivial(&self) -> bool {
+        self.id.is_none()
+    }
+
     /// Waits until the operation is done.
     #[inline]
     pub fn wait(mut self) -> Outcome {
@@ -124,9 +130,8 @@ impl Request {
     fn finish(&mut self) -> Outcome {
         let Some(id) = self.id else { return Outcome::EMPTY };
         let progress = &self.runtime.progress;
-        let outcome = progress
-            .with(|engine| engine.take_outcome(id).ok_or_else(|| engine.peer_of(id)))
-            .unwrap_or_else(|peer| progress.wait(peer, |engine| engine.take_outcome(id)));
+        let outcome =
+            progress.wait(progress.with(|engine| engine.peer_of(id)), |engine| engine.take_outcome(id));
         self.id = None;
         outcome
     }

@@ -34,4 +34,14 @@ pub trait Port: Send + Sync {
     /// # Safety
     /// `into` stays writable, and nothing else touches it, until the transfer ends.
     unsafe fn receive(&self, from: usize, into: Buffer) -> Self::Transfer;
+
+    /// Starts a receive that will be awaited next, so that the port may look for its message first.
+    ///
+    /// # Safety
+    /// As for [`receive`](Self::receive).
+    #[inline]
+    unsafe fn receive_next(&self, from: usize, into: Buffer) -> Self::Transfer {
+        // SAFETY: the caller's promise.
+        unsafe { self.receive(from, into) }
+    }
 }

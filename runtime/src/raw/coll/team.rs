@@ -148,6 +148,12 @@ impl<'a, P: Port> Team<'a, P> {
     }
 
     #[inline]
+    fn receive_next(&self, from: usize, into: Buffer) -> P::Transfer {
+        // SAFETY: rules 1 to 3.
+        unsafe { self.port.receive_next(self.address(from), into) }
+    }
+
+    #[inline]
     fn note(&mut self, outcome: Result<usize>) -> Option<usize> {
         outcome.map_err(|error| self.fail(error)).ok()
     }
@@ -159,14 +165,14 @@ impl<'a, P: Port> Team<'a, P> {
 
     /// Gives the length of the message, unless it failed.
     pub async fn receive(&mut self, from: usize, into: Buffer) -> Option<usize> {
-        let outcome = self.start_receive(from, into).await;
+        let outcome = self.receive_next(from, into).await;
         self.note(outcome)
     }
 
     /// Sends and receives at once.
     pub async fn shift(&mut self, to: usize, data: Buffer, from: usize, into: Buffer) {
         let sending = self.start_send(to, data);
-        let outcome = self.start_receive(from, into).await;
+        let outcome = self.receive_next(from, into).await;
         self.note(outcome);
         let outcome = sending.await;
         self.note(outcome);

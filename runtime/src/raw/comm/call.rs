@@ -10,8 +10,9 @@ use lull_transport::Peer;
 use super::{Channel, Comm, Team};
 use crate::Result;
 use crate::raw::coll::{Placement, Port};
-use crate::raw::engine::SendMode;
+use crate::raw::engine::{Catch, SendMode};
 use crate::raw::matching::Envelope;
+use crate::raw::progress::Core;
 use crate::raw::request::Guarded;
 use crate::raw::{Buffer, Request};
 
@@ -22,6 +23,8 @@ pub struct Call<C = Comm> {
     comm: C,
     channel: Channel,
     tag: u32,
+    /// Whether its caller waits for it, so that a receive may poll before it returns.
+    is_blocking: bool,
 }
 
 impl Comm {
@@ -45,14 +48,14 @@ impl Comm {
 
     #[inline]
     pub(super) fn call_on(&self, channel: Channel, tag: u32) -> Call<&Self> {
-        Call { comm: self, channel, tag }
+        Call { comm: self, channel, tag, is_blocking: true }
     }
 }
 
 impl<C: Borrow<Comm>> Call<C> {
     /// The same call, able to outlive the borrow.
     pub fn owned(&self) -> Call {
-        Call { comm: self.comm().clone(), channel: self.channel, tag: self.tag }
+        Call { comm: self.comm().clone(), channel: self.channel, tag: self.tag, is_blocking: false }
     }
 
     /// The same call, borrowing this one's communicator.
@@ -91,6 +94,15 @@ impl<C: Borrow<Comm>> Call<C> {
         self.team().group.peer(rank).expect("algorithms address only ranks that exist")
     }
 
+    #[inline(always)]
+    fn transfer(&self, catch: Catch) -> Transfer {
+        let (id, caught) = match catch {
+            Catch::Caught(status) => (None, status.bytes),
+            Catch::Started(id) => (Some(id), 0),
+        };
+        Transfer { request: Request::new(self.comm().runtime(), id, None).guarded(), caught }
+    }
+
     /// The source is a peer, not a rank, so that it means the same in every subgroup.
     #[inline]
     fn envelope(&self, source: Peer) -> Envelope {
@@ -127,27 +139,49 @@ impl<C: Borrow<Comm> + Send + Sync> Port for Call<C> {
         // SAFETY: the caller's promise.
         let (id, _) =
             runtime.progress.with(|engine| unsafe { engine.send(peer, envelope, &data, SendMode::Standard) });
-        Transfer(Request::new(runtime, id, None).guarded())
+        Transfer { request: Request::new(runtime, id, None).guarded(), caught: 0 }
     }
 
     #[inline]
     unsafe fn receive(&self, from: usize, into: Buffer) -> Transfer {
-        let (runtime, peer) = (self.comm().runtime(), self.peer(from));
+        let peer = self.peer(from);
         // SAFETY: the caller's promise.
-        let id =
-            runtime.progress.with(|engine| unsafe { engine.receive(Some(peer), self.envelope(peer), into) });
-        Transfer(Request::new(runtime, Some(id), None).guarded())
+        let catch =
+            |engine: &mut Core| unsafe { engine.catch(Some(peer), self.envelope(peer), &into, &mut 0) };
+        self.transfer(self.comm().runtime().progress.with(catch))
+    }
+
+    #[inline]
+    unsafe fn receive_next(&self, from: usize, into: Buffer) -> Transfer {
+        let peer = self.peer(from);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_blocking {
+                self.transfer(self.comm().runtime().progress.catch(Some(peer), self.envelope(peer), &into))
+            } else {
+                self.receive(from, into)
+            }
+        }
     }
 }
 
 /// A collective's send or receive. It gives the bytes received, and lets go of its buffer if dropped early.
-pub struct Transfer(Guarded);
+pub struct Transfer {
+    request: Guarded,
+    /// The size of a message that was received without a request.
+    caught: usize,
+}
 
 impl Future for Transfer {
     type Output = Result<usize>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0.0).poll(context).map(|outcome| outcome.into_result().map(|status| status.bytes))
+        if self.request.0.is_trivial() {
+            return Poll::Ready(Ok(self.caught));
+        }
+        Pin::new(&mut self.request.0)
+            .poll(context)
+            .map(|outcome| outcome.into_result().map(|status| status.bytes))
     }
 }

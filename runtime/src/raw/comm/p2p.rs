@@ -3,7 +3,7 @@
 use lull_transport::Peer;
 
 use super::{Channel, Comm};
-use crate::raw::engine::{Message, SendMode};
+use crate::raw::engine::{Catch, Message, SendMode};
 use crate::raw::matching::Envelope;
 use crate::raw::{Buffer, Outcome, Request, Runtime, Status};
 use crate::{Error, ErrorKind, Result};
@@ -45,7 +45,7 @@ impl Comm {
         Ok((self.partner(to)?, Envelope { context, source: self.rank() as u32, tag: checked_tag(tag)? }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn filter(&self, pattern: Pattern) -> Result<(Option<Peer>, Envelope)> {
         let peer = pattern.source.map(|rank| self.partner(rank)).transpose()?;
         let source = pattern.source.map_or(Envelope::ANY, |rank| rank as u32);
@@ -57,7 +57,7 @@ impl Comm {
     ///
     /// # Safety
     /// `data` is readable and unchanged until it returns.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn send(&self, data: &Buffer, to: usize, tag: i32, mode: SendMode) -> Result<()> {
         let (peer, envelope) = self.address(to, tag)?;
         let id = self.runtime().progress.wait(Some(peer), |engine| {
@@ -88,10 +88,14 @@ impl Comm {
     ///
     /// # Safety
     /// `into` is writable, and nothing else touches it, until it returns.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn receive(&self, into: Buffer, pattern: Pattern) -> Result<Outcome> {
+        let (peer, envelope) = self.filter(pattern)?;
         // SAFETY: the caller's promise, since we wait.
-        Ok(unsafe { self.start_receive(into, pattern) }?.wait_or_detach())
+        Ok(match unsafe { self.runtime().progress.catch(peer, envelope, &into) } {
+            Catch::Caught(status) => Outcome { status, error: None },
+            Catch::Started(id) => Request::new(self.runtime(), Some(id), None).wait_or_detach(),
+        })
     }
 
     /// Starts a receive.

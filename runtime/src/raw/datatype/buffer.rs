@@ -89,7 +89,7 @@ impl Buffer {
     ///
     /// # Safety
     /// The memory must be readable and not overlap `out`, and `offset + out.len()` is at most the size.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack(&self, offset: usize, out: &mut [u8]) {
         // SAFETY: the caller's promise.
         unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
@@ -99,7 +99,7 @@ impl Buffer {
     ///
     /// # Safety
     /// The memory must be writable and not overlap `bytes`, and `offset + bytes.len()` is at most the size.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: the caller's promise.
         unsafe { self.unpack_raw(offset, bytes.as_ptr(), bytes.len()) }
@@ -109,13 +109,13 @@ impl Buffer {
     ///
     /// # Safety
     /// As for [`Self::pack`], and `out` has room for `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, len: usize) {
         debug_assert!(len == 0 || offset + len <= self.size);
         // SAFETY: the caller's promise. Copying no bytes allows any pointer.
         unsafe {
             match &self.layout {
-                None => ptr::copy_nonoverlapping(self.base.wrapping_add(offset), out, len),
+                None => copy_run(self.base.wrapping_add(offset), out, len),
                 Some(layout) => self.copy_scattered::<true>(layout, offset, out, len),
             }
         }
@@ -125,13 +125,13 @@ impl Buffer {
     ///
     /// # Safety
     /// As for [`Self::unpack`], and `bytes` holds `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack_raw(&self, offset: usize, bytes: *const u8, len: usize) {
         debug_assert!(len == 0 || offset + len <= self.size);
         // SAFETY: the caller's promise. Copying no bytes allows any pointer.
         unsafe {
             match &self.layout {
-                None => ptr::copy_nonoverlapping(bytes, self.base.wrapping_add(offset), len),
+                None => copy_run(bytes, self.base.wrapping_add(offset), len),
                 Some(layout) => self.copy_scattered::<false>(layout, offset, bytes.cast_mut(), len),
             }
         }
@@ -179,6 +179,23 @@ impl Buffer {
                 source.pack_raw(offset, scratch.as_mut_ptr().cast(), len);
                 self.unpack_raw(offset, scratch.as_ptr().cast(), len);
             }
+        }
+    }
+}
+
+/// `ptr::copy_nonoverlapping`, without a call for the few bytes that most messages hold.
+#[inline(always)]
+unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise. Each pair of copies covers `0..len`, overlapping in the middle.
+    unsafe {
+        let both_ends = |width: usize| {
+            ptr::copy_nonoverlapping(from, to, width);
+            ptr::copy_nonoverlapping(from.add(len - width), to.add(len - width), width);
+        };
+        match len {
+            8..=16 => both_ends(8),
+            4..8 => both_ends(4),
+            _ => ptr::copy_nonoverlapping(from, to, len),
         }
     }
 }

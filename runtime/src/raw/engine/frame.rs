@@ -31,7 +31,7 @@ pub enum Frame {
 }
 
 impl Frame {
-    #[inline]
+    #[inline(always)]
     pub fn encode(self) -> Header {
         let header =
             |kind: u64, id: Id, first: u64, second: u64| Header([first, second, kind | u64::from(id) << 32]);
@@ -52,10 +52,19 @@ impl Frame {
         }
     }
 
-    #[inline]
-    pub fn decode(Header([first, second, third]): Header) -> Self {
-        let id = (third >> 32) as Id;
-        let envelope = Envelope { context: first, source: second as u32, tag: (second >> 32) as u32 };
+    /// The envelope of a [`Frame::Eager`], which is nearly every frame.
+    #[inline(always)]
+    pub fn eager_envelope(header: Header) -> Option<Envelope> {
+        (header.0[2] as u8 == 0).then(|| Self::envelope(header))
+    }
+
+    #[inline(always)]
+    fn envelope(Header([first, second, _]): Header) -> Envelope {
+        Envelope { context: first, source: second as u32, tag: (second >> 32) as u32 }
+    }
+
+    pub fn decode(header @ Header([first, second, third]): Header) -> Self {
+        let (id, envelope) = ((third >> 32) as Id, Self::envelope(header));
         match third as u8 {
             0 => Self::Eager(envelope),
             1 => Self::EagerSync(envelope, id),

@@ -5,6 +5,7 @@
 //! An operation's buffer is valid from the unsafe call that starts it until the operation is done or
 //! [detached](Engine::detach). Every access to a buffer in this module rests on that promise.
 
+mod catching;
 mod flow;
 mod frame;
 mod operations;
@@ -18,6 +19,7 @@ use std::task::Waker;
 
 use lull_transport::{LinkError, Peer, Transport};
 
+pub use catching::Catch;
 pub use flow::Limits;
 pub use operations::{Id, Outcome, Status};
 pub use receiving::Message;
@@ -52,6 +54,8 @@ struct Protocol {
     starved: Vec<Peer>,
     /// Whether a receive finished during this poll.
     has_received: bool,
+    /// The bytes of all messages that were ever sent, or matched by a posted receive.
+    volume: u64,
 }
 
 /// The conversation with one peer.
@@ -80,7 +84,7 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Takes in what has arrived and sends what is queued. Says whether anything moved.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&mut self) -> bool {
         self.protocol.has_received = false;
         let moved =
@@ -89,8 +93,15 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Lends credit to the starving peers that a stuck caller may be waiting for: `awaited`, or else all.
-    #[inline]
+    #[inline(always)]
     pub fn relieve_starved(&mut self, awaited: Option<Peer>) {
+        if !self.protocol.starved.is_empty() {
+            self.lend_credit(awaited);
+        }
+    }
+
+    #[cold]
+    fn lend_credit(&mut self, awaited: Option<Peer>) {
         while let Some(&peer) =
             self.protocol.starved.iter().find(|&&peer| awaited.is_none_or(|one| one == peer))
         {
@@ -119,7 +130,7 @@ impl<T: Transport> Engine<T> {
     }
 
     /// If the operation is done, forgets it and gives its outcome.
-    #[inline]
+    #[inline(always)]
     pub fn take_outcome(&mut self, id: Id) -> Option<Outcome> {
         self.outcome(id).is_some().then(|| self.protocol.operations.remove(id))
     }
@@ -146,6 +157,11 @@ impl<T: Transport> Engine<T> {
     #[inline]
     pub fn finished(&self) -> u64 {
         self.protocol.operations.finished
+    }
+
+    /// Roughly how many bytes have ever been sent and received.
+    pub fn volume(&self) -> u64 {
+        self.protocol.volume
     }
 
     /// Lets the operation go on, and forgets it when it is done.
@@ -177,12 +193,13 @@ impl<T: Transport> Engine<T> {
                 unsafe { operation.buffer.pack(0, copy) };
                 operation.buffer = Buffer::bytes(copy.as_mut_ptr(), copy.len());
             }
-            Stage::Sending | Stage::Elsewhere | Stage::Done => {}
+            Stage::Sending | Stage::Elsewhere | Stage::Done | Stage::Unused => {}
         }
     }
 }
 
 impl Protocol {
+    #[cold]
     fn give_credit(&mut self, peer: Peer, credit: usize) {
         self.starved.retain(|&other| other != peer);
         self.queue_notice(peer, Frame::Credit(credit));

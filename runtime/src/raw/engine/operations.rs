@@ -4,7 +4,6 @@ use std::ops::{Index, IndexMut};
 use std::task::Waker;
 
 use lull_transport::Peer;
-use slab::Slab;
 
 use crate::raw::Buffer;
 use crate::{Error, Result};
@@ -71,6 +70,7 @@ pub enum Stage {
     /// Finished by something other than the movement of its own data.
     Elsewhere,
     Done,
+    Unused,
 }
 
 pub struct Operation {
@@ -88,7 +88,9 @@ pub struct Operation {
 
 #[derive(Default)]
 pub struct Operations {
-    table: Slab<Operation>,
+    /// Entries are reused where they lie, since moving one in and out would cost as much as a message.
+    table: Vec<Operation>,
+    free: Vec<Id>,
     /// How many have ever finished.
     pub finished: u64,
     /// To be woken once the engine is no longer borrowed.
@@ -96,38 +98,58 @@ pub struct Operations {
 }
 
 impl Operations {
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, stage: Stage, buffer: Buffer, peer: Option<Peer>) -> Id {
-        let operation = Operation {
-            stage,
-            buffer,
-            peer,
+        let id = self.free.pop().unwrap_or_else(|| self.grow());
+        let operation = &mut self[id];
+        (operation.stage, operation.buffer, operation.peer) = (stage, buffer, peer);
+        operation.outcome.status = Status::EMPTY;
+        id
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Id {
+        self.table.push(Operation {
+            stage: Stage::Unused,
+            buffer: Buffer::EMPTY,
+            peer: None,
             outcome: Outcome::EMPTY,
             waker: None,
             is_abandoned: false,
             copy: None,
-        };
-        Id::try_from(self.table.insert(operation)).expect("fewer than 2³² requests are in progress")
+        });
+        Id::try_from(self.table.len() - 1).expect("fewer than 2³² requests are in progress")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, id: Id) {
         self.finished += 1;
-        let operation = &mut self.table[id as usize];
+        let operation = &mut self[id];
         operation.stage = Stage::Done;
-        if let Some(waker) = operation.waker.take() {
-            self.wakers.push(waker);
+        if operation.waker.is_some() || operation.is_abandoned || operation.copy.is_some() {
+            self.tidy_up(id);
         }
-        if operation.is_abandoned {
+    }
+
+    #[inline(never)]
+    fn tidy_up(&mut self, id: Id) {
+        let operation = &mut self.table[id as usize];
+        self.wakers.extend(operation.waker.take());
+        operation.copy = None;
+        if std::mem::take(&mut operation.is_abandoned) {
             self.remove(id);
         }
     }
 
-    #[inline]
+    /// Forgets an operation that is done.
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> Outcome {
-        let outcome = self.table.remove(id as usize).outcome;
-        if self.table.is_empty() && self.table.capacity() > KEPT {
-            self.table = Slab::new();
+        let operation = &mut self[id];
+        let outcome = Outcome { status: operation.outcome.status, error: operation.outcome.error.take() };
+        (operation.stage, operation.buffer) = (Stage::Unused, Buffer::EMPTY);
+        self.free.push(id);
+        if self.free.len() > KEPT && self.free.len() == self.table.len() {
+            (self.table, self.free) = Default::default();
         }
         outcome
     }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::frame::Frame;
 use super::operations::Stage;
-use super::{Engine, Id, Protocol, Status};
+use super::{Catch, Engine, Id, Protocol, Status};
 use crate::raw::Buffer;
 use crate::raw::matching::Envelope;
 use crate::{Error, ErrorKind};
@@ -30,7 +30,7 @@ impl Message {
 }
 
 #[inline]
-fn status_of(envelope: Envelope, bytes: usize) -> Status {
+pub(super) fn status_of(envelope: Envelope, bytes: usize) -> Status {
     Status { source: envelope.source as i32, tag: envelope.tag as i32, bytes, cancelled: false }
 }
 
@@ -64,12 +64,23 @@ impl<T: Transport> Engine<T> {
         match self.protocol.unexpected.take(pattern) {
             // SAFETY: the caller's promise.
             Some(message) => unsafe { self.receive_message(message, into) },
-            None => {
-                let receive = self.protocol.operations.start(Stage::Receiving, into, peer);
-                let place = self.protocol.posted.push(pattern, receive);
-                self.protocol.operations[receive].stage = Stage::Posted(place as u32);
-                receive
+            None => self.protocol.post(peer, pattern, into),
+        }
+    }
+
+    /// [`catch`](Self::catch) for a message that was waiting.
+    #[inline(never)]
+    pub(super) unsafe fn catch_message(&mut self, message: Message, into: &Buffer) -> Catch {
+        match &message.data {
+            Some(data) if message.send.is_none() && data.len() <= into.size() => {
+                // SAFETY: the buffer is valid and large enough.
+                unsafe { into.unpack(0, data) };
+                self.protocol.return_credit(message.peer as Peer, message.size);
+                self.flush();
+                Catch::Caught(message.status())
             }
+            // SAFETY: the caller's promise.
+            _ => Catch::Started(unsafe { self.receive_message(message, into.clone()) }),
         }
     }
 
@@ -97,6 +108,13 @@ impl<T: Transport> Engine<T> {
 
 impl Protocol {
     #[inline]
+    pub(super) fn post(&mut self, peer: Option<Peer>, pattern: Envelope, into: Buffer) -> Id {
+        let receive = self.operations.start(Stage::Receiving, into, peer);
+        self.operations[receive].stage = Stage::Posted(self.posted.push(pattern, receive) as u32);
+        receive
+    }
+
+    #[inline(always)]
     fn begin_eager(&mut self, peer: Peer, envelope: Envelope, send: Option<Id>, size: usize, first: &[u8]) {
         let number = self.next_number(peer);
         if let Some(receive) = self.posted.take(envelope) {
@@ -104,19 +122,24 @@ impl Protocol {
             self.return_credit(peer, size);
             self.fill(peer, receive, 0, size, send, first);
         } else {
-            let mut data = SmallVec::with_capacity(size);
-            data.extend_from_slice(first);
-            let message = Message { envelope, peer: peer as u32, number, size, send, data: Some(data) };
-            if first.len() == size {
-                self.unexpected.push(envelope, message);
-            } else {
-                self.partners[peer].incoming = Incoming::Message(Box::new(message));
-            }
+            let message = Message { envelope, peer: peer as u32, number, size, send, data: None };
+            self.begin_unexpected(message, first);
+        }
+    }
+
+    #[inline(never)]
+    fn begin_unexpected(&mut self, mut message: Message, first: &[u8]) {
+        message.data.insert(SmallVec::with_capacity(message.size)).extend_from_slice(first);
+        if first.len() == message.size {
+            self.unexpected.push(message.envelope, message);
+        } else {
+            let peer = message.peer as Peer;
+            self.partners[peer].incoming = Incoming::Message(Box::new(message));
         }
     }
 
     #[inline]
-    fn next_number(&mut self, peer: Peer) -> u32 {
+    pub(super) fn next_number(&mut self, peer: Peer) -> u32 {
         let received = &mut self.partners[peer].received;
         std::mem::replace(received, received.wrapping_add(1))
     }
@@ -159,8 +182,9 @@ impl Protocol {
     }
 
     /// Records that a message has matched a receive, and gives the number of bytes that fit.
-    #[inline]
+    #[inline(always)]
     fn pair(&mut self, receive: Id, peer: Peer, envelope: Envelope, size: usize) -> usize {
+        self.volume += size as u64;
         let operation = &mut self.operations[receive];
         let room = operation.buffer.size();
         operation.stage = Stage::Receiving;
@@ -172,15 +196,15 @@ impl Protocol {
         size.min(room)
     }
 
-    #[inline]
-    fn return_credit(&mut self, peer: Peer, size: usize) {
+    #[inline(always)]
+    pub(super) fn return_credit(&mut self, peer: Peer, size: usize) {
         if let Some(credit) = self.partners[peer].flow.consumed(size) {
             self.give_credit(peer, credit);
         }
     }
 
     /// Stores the part of `bytes` that fits, as the data from `offset` on of a frame with `size` in all.
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, peer: Peer, receive: Id, offset: usize, size: usize, send: Option<Id>, bytes: &[u8]) {
         let buffer = &self.operations[receive].buffer;
         let fitting = bytes.len().min(buffer.size().saturating_sub(offset));
@@ -191,7 +215,7 @@ impl Protocol {
         self.advance(peer, receive, offset + bytes.len(), size, send);
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, peer: Peer, receive: Id, offset: usize, size: usize, send: Option<Id>) {
         if offset < size {
             self.partners[peer].incoming = Incoming::Receive { receive, offset, size, send };
@@ -205,7 +229,7 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn begin_other(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
+    pub(super) fn begin_any(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
         match Frame::decode(header) {
             Frame::Eager(envelope) => self.begin_eager(peer, envelope, None, size, first),
             Frame::EagerSync(envelope, send) => self.begin_eager(peer, envelope, Some(send), size, first),
@@ -255,11 +279,11 @@ fn truncation(peer: Peer, envelope: Envelope, size: usize, room: usize) -> Error
 }
 
 impl Sink for Protocol {
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
-        match Frame::decode(header) {
-            Frame::Eager(envelope) => self.begin_eager(peer, envelope, None, size, first),
-            _ => self.begin_other(peer, header, size, first),
+        match Frame::eager_envelope(header) {
+            Some(envelope) => self.begin_eager(peer, envelope, None, size, first),
+            None => self.begin_any(peer, header, size, first),
         }
     }
 

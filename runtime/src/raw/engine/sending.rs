@@ -64,7 +64,7 @@ impl Payload for Prefix<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy_to(&self, offset: usize, out: &mut [u8]) {
         assert!(offset + out.len() <= self.1);
         // SAFETY: the buffer is valid, and the range lies inside it.
@@ -77,7 +77,7 @@ impl<T: Transport> Engine<T> {
     ///
     /// # Safety
     /// `data` stays readable and unchanged until the send is done or detached.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn send(
         &mut self,
         to: Peer,
@@ -85,6 +85,7 @@ impl<T: Transport> Engine<T> {
         data: &Buffer,
         mode: SendMode,
     ) -> (Option<Id>, Ticket) {
+        self.protocol.volume += data.size() as u64;
         let partner = &mut self.protocol.partners[to];
         let ticket = Ticket { peer: to as u32, number: partner.sent };
         partner.sent = partner.sent.wrapping_add(1);
@@ -130,7 +131,7 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Whether a blocking send of this size should wait for credit before it starts. If so, the peer is told.
-    #[inline]
+    #[inline(always)]
     pub fn awaits_credit(&mut self, to: Peer, size: usize) -> bool {
         let flow = &mut self.protocol.partners[to].flow;
         let is_short = flow.is_short_of(size);

@@ -31,8 +31,9 @@ impl Envelope {
     /// How many ways there are to place wildcards.
     const SHAPES: usize = 4;
 
+    /// Whether this pattern accepts the message.
     #[inline]
-    fn accepts(&self, message: &Self) -> bool {
+    pub fn accepts(&self, message: &Self) -> bool {
         self.context == message.context
             && (self.source == message.source || self.source == Self::ANY)
             && (self.tag == message.tag || self.tag == Self::ANY)

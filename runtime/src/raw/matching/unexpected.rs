@@ -30,8 +30,11 @@ impl<T> Unexpected<T> {
     }
 
     /// Takes out the oldest message that the pattern accepts.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, pattern: Envelope) -> Option<T> {
+        if self.queue.len() == 0 {
+            return None;
+        }
         self.find(pattern).map(|place| self.remove(place))
     }
 

@@ -76,19 +76,8 @@ pub struct Counters {
     pub sleeps: u64,
     /// Sleeps that a peer, a socket or another thread ended, as opposed to a signal.
     pub wakeups: u64,
-    /// Time spent in waits. The clock is not read in about the first microsecond of each, which is left out.
+    /// Time spent in waits. The clock is not read in the first hundred polls of each, which are left out.
     pub waiting: Duration,
-}
-
-impl Counters {
-    #[inline]
-    pub(crate) fn add(&mut self, more: &Self) {
-        self.polls += more.polls;
-        self.yields += more.yields;
-        self.sleeps += more.sleeps;
-        self.wakeups += more.wakeups;
-        self.waiting += more.waiting;
-    }
 }
 
 /// Waits for a descriptor during start-up or shut-down, when no message can come. Such waits are long, so the

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Counters, WaitMode};
+use super::WaitMode;
 
 /// Polls between two readings of the clock. A wait that ends within the first round never reads it.
 const ROUND: u32 = 32;
@@ -14,6 +14,11 @@ const ROUND: u32 = 32;
 const LEAST_PATIENCE: Duration = Duration::from_micros(10);
 const MOST_PATIENCE: Duration = Duration::from_micros(100);
 
+/// A peer needs time to make or to digest a large message, so each byte moved since the last sleep adds to a
+/// wait's patience about what copying it costs: a nanosecond for this many, up to a limit.
+const BYTES_A_NANOSECOND: u64 = 8;
+const MOST_EARNED: Duration = Duration::from_millis(1);
+
 /// A yield that takes longer than this has run another thread.
 const SWITCH: Duration = Duration::from_nanos(1200);
 
@@ -21,7 +26,7 @@ const SWITCH: Duration = Duration::from_nanos(1200);
 const TRUST: u8 = 8;
 
 /// A wait on a shared core yields at least this often before it sleeps, however long the others' turns take.
-const LEAST_YIELDS: u64 = 4;
+const LEAST_YIELDS: u32 = 4;
 
 /// A yield that takes longer than this has met a thread that computes. Behind such a thread a yielder waits out a
 /// whole time slice, while a sleeper runs as soon as it is woken.
@@ -31,7 +36,7 @@ const HOG: Duration = Duration::from_micros(700);
 const MOST_SHUNNING: u32 = 64;
 
 /// Fruitless tests that come faster than this, each, are a loop that does nothing else.
-const TIGHT_LOOP: Duration = Duration::from_micros(1);
+const TIGHT_LOOP: Duration = Duration::from_micros(5);
 
 /// What to do before the next poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +50,8 @@ pub enum Pause {
 #[derive(Clone, Copy)]
 pub struct Habits {
     patience: Duration,
+    /// How many bytes it had moved when it last slept.
+    volume_at_sleep: u64,
     /// Above zero while other threads want this core.
     sharing: u8,
     /// Until when yields are avoided, and the multiple of the lost time that this was.
@@ -60,6 +67,7 @@ impl Default for Habits {
         let patience = MOST_PATIENCE / 2;
         Self {
             patience,
+            volume_at_sleep: 0,
             sharing: 0,
             shunning: None,
             fruitless_tests: 0,
@@ -70,6 +78,23 @@ impl Default for Habits {
 }
 
 impl Habits {
+    /// Whether a wait starts by polling.
+    #[inline(always)]
+    fn spins(&self, mode: WaitMode) -> bool {
+        mode == WaitMode::Poll || mode == WaitMode::Adaptive && self.sharing == 0
+    }
+
+    /// How often a receive polls before it is even posted.
+    #[inline(always)]
+    pub fn first_polls(&self, mode: WaitMode) -> u32 {
+        if self.spins(mode) { 2 * ROUND } else { 1 }
+    }
+
+    fn patience(&self, volume: u64) -> Duration {
+        self.patience
+            + Duration::from_nanos((volume - self.volume_at_sleep) / BYTES_A_NANOSECOND).min(MOST_EARNED)
+    }
+
     /// Learns from a yield that began and ended at these times.
     pub fn yielded(&mut self, began: Instant, ended: Instant) {
         let took = ended - began;
@@ -90,7 +115,8 @@ impl Habits {
 
     /// Learns from a wait that outlasted the rank's patience. One that nearly made it suggests a peer that was
     /// itself just woken; waiting that out keeps two ranks from putting each other to sleep for ever.
-    fn slept(&mut self, waited: Duration) {
+    fn slept(&mut self, waited: Duration, volume: u64) {
+        self.volume_at_sleep = volume;
         let patience = if waited < 2 * MOST_PATIENCE { 2 * waited } else { self.patience / 2 };
         self.patience = patience.clamp(LEAST_PATIENCE, MOST_PATIENCE);
     }
@@ -132,84 +158,65 @@ impl Habits {
     }
 }
 
-/// One stretch of waiting in which nothing moves.
+/// One stretch of waiting in which nothing moves. The methods that are told the time give how much has passed
+/// since they last were.
 #[derive(Default)]
 pub struct Idleness {
-    pub counters: Counters,
     spins: u32,
-    /// The first and the latest reading of the clock.
-    span: Option<(Instant, Instant)>,
-    /// How far into the stretch a rank that has its core to itself next checks that this is still so.
-    next_check: Duration,
+    yields: u32,
+    /// The latest reading of the clock, and how long after the first that was.
+    latest: Option<Instant>,
+    waited: Duration,
+    /// How far into the stretch a rank that has its core to itself last checked that this is still so.
+    checked: Duration,
 }
 
 impl Idleness {
-    /// Chooses what follows a fruitless poll.
-    #[inline]
-    pub fn pause(&mut self, mode: WaitMode, habits: &Habits, clock: impl FnOnce() -> Instant) -> Pause {
-        self.counters.polls += 1;
+    /// Whether to poll again without so much as reading the clock.
+    #[inline(always)]
+    pub fn spins_blindly(&mut self, mode: WaitMode, habits: &Habits) -> bool {
         self.spins = self.spins.wrapping_add(1);
-        let spins_blindly = match mode {
-            WaitMode::Poll => true,
-            WaitMode::Adaptive => habits.sharing == 0,
-            WaitMode::Yield | WaitMode::Block => false,
-        };
-        if spins_blindly && !self.spins.is_multiple_of(ROUND) {
-            return Pause::Spin;
-        }
-        self.pause_at(mode, habits, clock())
+        habits.spins(mode) && !self.spins.is_multiple_of(ROUND)
     }
 
-    fn pause_at(&mut self, mode: WaitMode, habits: &Habits, now: Instant) -> Pause {
-        let waited = self.observe(now);
+    pub fn observe(&mut self, now: Instant) -> Duration {
+        let passed = now - self.latest.replace(now).unwrap_or(now);
+        self.waited += passed;
+        passed
+    }
+
+    /// Chooses what follows a fruitless poll, for a rank that has moved `volume` bytes in its life.
+    pub fn choose(&mut self, mode: WaitMode, habits: &Habits, volume: u64) -> Pause {
+        let either = |condition, pause| if condition { pause } else { Pause::Sleep };
         match mode {
             WaitMode::Poll => Pause::Spin,
             WaitMode::Yield => Pause::Yield,
             WaitMode::Block => Pause::Sleep,
-            WaitMode::Adaptive if habits.shuns_yields(now) => {
-                if waited < LEAST_PATIENCE / 4 {
-                    Pause::Spin
-                } else {
-                    Pause::Sleep
-                }
+            WaitMode::Adaptive if self.latest.is_some_and(|now| habits.shuns_yields(now)) => {
+                either(self.waited < LEAST_PATIENCE / 4, Pause::Spin)
             }
             WaitMode::Adaptive if habits.sharing > 0 => {
-                if waited < habits.patience || self.counters.yields < LEAST_YIELDS {
-                    Pause::Yield
-                } else {
-                    Pause::Sleep
-                }
+                either(self.waited < habits.patience(volume) || self.yields < LEAST_YIELDS, Pause::Yield)
             }
-            WaitMode::Adaptive if waited >= habits.patience => Pause::Sleep,
-            WaitMode::Adaptive if waited > self.next_check + SWITCH => {
-                self.next_check = 2 * waited;
-                Pause::Yield
+            WaitMode::Adaptive if self.waited > 2 * self.checked + SWITCH => {
+                self.checked = self.waited;
+                either(self.waited < habits.patience(volume), Pause::Yield)
             }
-            WaitMode::Adaptive => Pause::Spin,
+            WaitMode::Adaptive => either(self.waited < habits.patience(volume), Pause::Spin),
         }
     }
 
-    /// Notes the time, and gives how long the stretch has lasted.
-    fn observe(&mut self, now: Instant) -> Duration {
-        let (began, latest) = self.span.get_or_insert((now, now));
-        *latest = now;
-        self.counters.waiting = now - *began;
-        self.counters.waiting
-    }
-
-    /// Notes the end of the yield that [`pause`](Self::pause) chose.
-    pub fn yielded(&mut self, habits: &mut Habits, now: Instant) {
-        self.counters.yields += 1;
-        if let Some((_, began)) = self.span {
-            habits.yielded(began, now);
-        }
-        self.observe(now);
+    /// Notes the end of the yield that [`choose`](Self::choose) chose.
+    pub fn yielded(&mut self, habits: &mut Habits, now: Instant) -> Duration {
+        self.yields = self.yields.saturating_add(1);
+        habits.yielded(self.latest.unwrap_or(now), now);
+        self.observe(now)
     }
 
     /// Notes the end of a sleep.
-    pub fn slept(&mut self, habits: &mut Habits, was_woken: bool, now: Instant) {
-        self.counters.sleeps += 1;
-        self.counters.wakeups += u64::from(was_woken);
-        habits.slept(self.observe(now));
+    pub fn slept(&mut self, habits: &mut Habits, volume: u64, now: Instant) -> Duration {
+        let passed = self.observe(now);
+        habits.slept(self.waited, volume);
+        passed
     }
 }
