@@ -45,7 +45,13 @@ pub fn prepare(socket: SockRef<'_>, link_timeout: Duration) -> io::Result<()> {
 /// Readies a socket for frames. The kernel's time-out must go, because it would also end a connection whose
 /// receiver merely does not read. [`health`] takes its place.
 pub fn promote(stream: &TcpStream) -> io::Result<()> {
-    SockRef::from(stream).set_tcp_user_timeout(None)
+    let socket = SockRef::from(stream);
+    if stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {
+        // Loopback has no bottleneck to find, and an algorithm that paces, such as BBR, only slows it. Reno is
+        // in every kernel; where it is forbidden, the system's choice stands.
+        let _ = socket.set_tcp_congestion(b"reno");
+    }
+    socket.set_tcp_user_timeout(None)
 }
 
 pub fn send(stream: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
