@@ -2,22 +2,14 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
-use std::os::fd::{AsFd, AsRawFd};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use socket2::{Domain, Socket, Type};
 
 use crate::support::*;
-
-/// How many descriptors the transport's epoll watches besides its listener and its timer.
-pub fn connections(rank: &Rank) -> usize {
-    let info =
-        fs::read_to_string(format!("/proc/self/fdinfo/{}", rank.transport.as_fd().as_raw_fd())).unwrap();
-    info.lines().filter(|line| line.starts_with("tfd:")).count() - 2
-}
 
 /// A port of our own that refuses connections.
 fn closed_port() -> (Socket, SocketAddr) {

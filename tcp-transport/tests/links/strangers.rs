@@ -3,7 +3,6 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::dialling::connections;
 use crate::support::*;
 
 /// What the transport says before it hangs up. It has hung up already.

@@ -1,7 +1,7 @@
 //! Jobs of transports on loopback, within the test's process.
 
 use std::net::SocketAddr;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use lull_tcp_transport::{Listener, Options, Secret, TcpTransport};
@@ -98,6 +98,20 @@ impl Rank {
         self.offer()?;
         self.transport.poll(&mut self.inbox).map(drop)
     }
+}
+
+/// The descriptors that the transport's epoll watches.
+pub fn descriptors(rank: &Rank) -> Vec<BorrowedFd<'_>> {
+    let path = format!("/proc/self/fdinfo/{}", rank.transport.as_fd().as_raw_fd());
+    let info = std::fs::read_to_string(path).unwrap();
+    let numbers = info.lines().filter_map(|line| line.strip_prefix("tfd:")?.split_whitespace().next());
+    // SAFETY: the transport owns them, and cannot close one while it is borrowed.
+    numbers.map(|number| unsafe { BorrowedFd::borrow_raw(number.parse().unwrap()) }).collect()
+}
+
+/// How many descriptors the transport has besides its listener and its timer.
+pub fn connections(rank: &Rank) -> usize {
+    descriptors(rank).len() - 2
 }
 
 pub fn ranks(listeners: Vec<Listener>, cards: &[String], secret: Secret) -> Vec<Rank> {
