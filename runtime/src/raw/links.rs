@@ -15,8 +15,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 const PAUSE_DIVISOR: u32 = 16;
 /// ... but no longer than this.
 const LONGEST_PAUSE: Duration = Duration::from_micros(20);
-/// How many fruitful polls of shared memory may pass without a look at the clock.
-const BUSY_POLLS: u32 = 16;
+/// Even reading the clock would show, so while shared memory is in use so many polls pass without it.
+const BLIND_POLLS: u32 = 16;
 
 /// Routes each peer's frames to the transport that reaches it.
 pub struct Links {
@@ -32,7 +32,10 @@ struct Network {
     /// A second descriptor of the transport's, for use outside the gate.
     readiness: Arc<OwnedFd>,
     has_neighbours: bool,
-    busy_polls: u32,
+    /// Whether shared memory has been in use since the clock was last read.
+    is_busy: bool,
+    /// How many more polls may pass without the clock.
+    blind_polls: u32,
     /// When the sockets were last used; nothing if that was since the clock was last read.
     used: Option<Instant>,
     /// When they are next polled; nothing if at once.
@@ -53,7 +56,8 @@ impl Links {
         self.shm.doorbell().descriptor()?;
         let readiness = Arc::new(tcp.as_fd().try_clone_to_owned()?);
         let has_neighbours = self.places.iter().flatten().count() > 1;
-        let network = Network { tcp, readiness, has_neighbours, busy_polls: 0, used: None, due: None };
+        let network =
+            Network { tcp, readiness, has_neighbours, is_busy: false, blind_polls: 0, used: None, due: None };
         self.network = Some(Box::new(network));
         Ok(())
     }
@@ -95,16 +99,22 @@ impl Links {
 }
 
 impl Network {
-    #[inline(never)]
+    #[inline]
     fn poll(&mut self, sink: &mut impl Sink, is_busy: bool) -> Result<bool, LinkError> {
+        self.is_busy |= is_busy;
+        if self.blind_polls > 0 && self.due.is_some() {
+            self.blind_polls -= 1;
+            return Ok(false);
+        }
+        self.poll_if_due(sink)
+    }
+
+    #[inline(never)]
+    fn poll_if_due(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
         if !self.has_neighbours {
             return self.tcp.poll(sink);
         }
-        self.busy_polls += u32::from(is_busy);
-        if is_busy && self.busy_polls < BUSY_POLLS {
-            return Ok(false);
-        }
-        self.busy_polls = 0;
+        self.blind_polls = if std::mem::take(&mut self.is_busy) { BLIND_POLLS } else { 0 };
         let now = Instant::now();
         if self.due.is_some_and(|due| now < due) {
             return Ok(false);
