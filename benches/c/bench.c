@@ -269,6 +269,51 @@ static double slowdown(void) {
     return wait_for(compute_and_compare_clocks);
 }
 
+/* Milliseconds for a collective write or read of a new file in the working directory, in which the ranks' blocks of
+ * `count` words alternate. It is the second of two passes, and the file is then read back without MPI. */
+static double interleaved_file(int times_reading) {
+    const int total = (64 << 20) / sizeof(double), blocks = total / count / ranks, own = blocks * count;
+    int job = getpid();
+    char name[64];
+    MPI_Bcast(&job, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    snprintf(name, sizeof name, "bench-%d.dat", job);
+    allocate_buffers(own);
+    for (int i = 0; i < blocks; i++) fill(outgoing + i * count, count, 1, (i * ranks + rank) * count);
+    MPI_Datatype pattern;
+    MPI_Type_vector(blocks, count, ranks * count, MPI_DOUBLE, &pattern);
+    MPI_Type_commit(&pattern);
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    double took[2];
+    for (int pass = 0; pass < 2; pass++) {
+        MPI_File file;
+        MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+        MPI_File_set_view(file, rank * count * sizeof(double), MPI_DOUBLE, pattern, "native", MPI_INFO_NULL);
+        for (int reads = 0; reads < 2; reads++) {
+            MPI_Barrier(MPI_COMM_WORLD);
+            double start = now();
+            if (reads) MPI_File_read_at_all(file, 0, incoming, own, MPI_DOUBLE, MPI_STATUS_IGNORE);
+            else MPI_File_write_at_all(file, 0, outgoing, own, MPI_DOUBLE, MPI_STATUS_IGNORE);
+            MPI_Barrier(MPI_COMM_WORLD);
+            took[reads] = now() - start;
+        }
+        if (memcmp(incoming, outgoing, own * sizeof(double)) != 0) fail("wrong data was read");
+        FILE *plain = fopen(name, "r");
+        if (!plain || fseek(plain, rank * own * sizeof(double), SEEK_SET) != 0) fail("cannot open the file");
+        if (fread(incoming, sizeof(double), own, plain) != (size_t)own) fail("the file is too short");
+        fclose(plain);
+        check(incoming, own, 1, rank * own, 1);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_File_close(&file);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    MPI_Type_free(&pattern);
+    return 1e3 * took[times_reading];
+}
+
+static double file_write(void) { return interleaved_file(0); }
+
+static double file_read(void) { return interleaved_file(1); }
+
 /* For timing the launch from outside. */
 static double nothing(void) { return 0; }
 
@@ -284,6 +329,7 @@ static const struct {
     {"halo", halo, 0, sizeof(double)},         {"memory", memory, 0, sizeof(double)},
     {"barrier", barrier, 0, 1},                {"reverse", reverse, 1, 1},
     {"idle", idle, 1, 1},                      {"slowdown", slowdown, 1, 1},
+    {"write", file_write, 0, sizeof(double)},  {"read", file_read, 0, sizeof(double)},
     {"nothing", nothing, 0, 1},
 };
 

@@ -96,7 +96,9 @@ impl<T> Table<T> {
         self.with_vacant(|vacant| {
             let slot = self.slot(handle)?;
             slot.handle.store(0, Relaxed);
-            let generations = ((1 << GENERATION_BITS) - 1) << INDEX_BITS;
+            // Programs get away with using a freed datatype's handle for the next one made, since MPICH reuses it.
+            let bits = if self.class == Class::Datatype { 0 } else { GENERATION_BITS };
+            let generations = ((1 << bits) - 1) << INDEX_BITS;
             let handle = handle as i32;
             vacant.emptied.push(handle & !generations | handle.wrapping_add(1 << INDEX_BITS) & generations);
             // SAFETY: the slot was live, and no one can reuse it before the lock is released.

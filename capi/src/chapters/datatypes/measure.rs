@@ -59,6 +59,14 @@ pub fn MPI_Get_address(location: Buf, address: Out<Aint>) -> Result<()> {
     address.set(location.address().expose_provenance() as isize)
 }
 
+pub fn MPI_Aint_add(base: MPI_Aint, disp: MPI_Aint) -> MPI_Aint {
+    base.wrapping_add(disp)
+}
+
+pub fn MPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint {
+    addr1.wrapping_sub(addr2)
+}
+
 pub fn MPI_Get_count(status: StatusIn, datatype: In<Datatype>, count: Out<Count>) -> Result<()> {
     let (bytes, size) = (status.get()?.bytes(), datatype.get()?.size());
     count.set_or_undefined(bytes.is_multiple_of(size).then(|| bytes / size.max(1)))

@@ -168,8 +168,12 @@ impl Unit {
 /// The bounds follow MPICH, so that its programs find their data: `MPI_LB` and `MPI_UB` set the bounds of the
 /// struct that lists them, and otherwise a struct that mixes datatypes is padded as a C compiler would pad it.
 fn structure(fields: &[Field]) -> Result<TypeMap> {
-    let placed =
-        fields.iter().map(|field| TypeMap::of(&field.item).array(field.count)?.shifted(field.offset));
+    let is_marker =
+        |field: &Field| matches!(field.item.as_predefined(), Some(Predefined::Lb | Predefined::Ub));
+    let placed = fields
+        .iter()
+        .filter(|field| !is_marker(field))
+        .map(|field| TypeMap::of(&field.item).array(field.count)?.shifted(field.offset));
     let map = TypeMap::sequence(placed)?;
     let present = || fields.iter().filter(|field| field.count > 0);
     let markers =
