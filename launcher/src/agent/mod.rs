@@ -1,0 +1,264 @@
+//! The agent: one process a host that starts the ranks, serves them, and relays for the hosts below it.
+
+mod binding;
+mod environment;
+mod guard;
+mod pmi;
+mod ranks;
+mod start;
+mod streams;
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
+use tokio::time::Instant;
+
+use crate::failure::{self, Failure};
+use crate::process::signals::{Blocked, Signals};
+use crate::process::{self, reap};
+use crate::stage::Store;
+use crate::tree::link::{self, Reader};
+use crate::tree::{Report, Tree};
+use crate::wire::{Down, Host, Job, Phase, Up};
+pub use guard::{fork_local, run_remote};
+use ranks::Ranks;
+
+/// How long helpers of the ranks, such as a `tee`, may keep writing after the last rank has exited.
+const LINGER: Duration = Duration::from_secs(2);
+/// How long ranks have to finalize once another has finalized and then failed.
+const FINALIZE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The way to the coordinator.
+#[derive(Clone)]
+struct Uplink(mpsc::UnboundedSender<Up>);
+
+impl Uplink {
+    fn send(&self, message: Up) {
+        // A broken link is noticed where it is read.
+        let _ = self.0.send(message);
+    }
+
+    fn fail(&self, status: u8, message: String) {
+        self.send(Up::Failed(Failure::new(status, message)));
+    }
+}
+
+/// What an agent is born with.
+struct Birth<'a> {
+    input: OwnedFd,
+    output: OwnedFd,
+    /// Whether the link passes through a remote shell, and so needs heartbeats.
+    remote: bool,
+    scratch: Option<&'a Path>,
+    /// The parent, which cleans up if the agent is killed.
+    guard: Pid,
+    signals: Blocked,
+}
+
+struct Agent<'a> {
+    job: Arc<Job>,
+    host: Host,
+    up: Uplink,
+    tree: Tree,
+    ranks: Ranks,
+    store: Store<'a>,
+    stage: Stage,
+    stopping: bool,
+    kill_at: Option<Instant>,
+    finalize_by: Option<Instant>,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    BeforeStart,
+    Started,
+    /// Every process is gone, and only output may be left to read.
+    Swept,
+}
+
+/// Serves one job, and returns when it is over or the link is lost. The caller kills what is left.
+async fn serve(birth: Birth<'_>) -> Result<()> {
+    let signals = Signals::new(birth.signals)?;
+    let mut input = Reader::new(process::receiver(birth.input)?);
+    let (job, host, below) = match input.receive().await? {
+        Some(Down::Setup { job, host, below }) => (job, host, below),
+        Some(_) => bail!("the launcher did not begin with a job"),
+        None => return Ok(()),
+    };
+    let patience = job.remote.link_timeout.filter(|_| birth.remote);
+    let ((up, mut queue), (orders, mut inbox)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let mut output = process::sender(birth.output)?;
+    let writer = spawn_local(async move { link::send_all(&mut output, &mut queue, patience).await });
+    spawn_local(receive_orders(input, patience, orders));
+
+    let up = Uplink(up);
+    let mut agent = Agent {
+        ranks: Ranks::new(job.clone(), host, up.clone()),
+        tree: Tree::new(job.clone()),
+        store: Store::new(birth.scratch),
+        stage: Stage::BeforeStart,
+        stopping: false,
+        kill_at: None,
+        finalize_by: None,
+        job,
+        host,
+        up,
+    };
+    if birth.scratch.is_some() {
+        agent.enter(Phase::Staging);
+    }
+    agent.tree.reach(&below);
+    while !agent.is_finished() {
+        tokio::select! {
+            order = inbox.recv() => match order {
+                Some(order) => agent.obey(order).await,
+                None => return Ok(()),
+            },
+            report = agent.tree.next() => if let Report::Up(message) = report {
+                agent.up.send(message);
+            },
+            event = agent.ranks.next() => agent.ranks.handle(event),
+            signal = signals.next() => agent.on_signal(signal?, birth.guard),
+            () = process::until(agent.kill_at) => agent.sweep(),
+            () = process::until(agent.finalize_by) => agent.check_finalized(),
+        }
+        agent.notice_end();
+    }
+    agent.store.remove();
+    agent.enter(Phase::Finished);
+    agent.up.send(Up::Done);
+    drop(agent);
+    tokio::select! {
+        _ = writer => Ok(()),
+        () = async { while inbox.recv().await.is_some() {} } => Ok(()),
+    }
+}
+
+/// Ends, and so closes `orders`, when the link is closed, garbled or silent.
+async fn receive_orders(mut input: Reader, patience: Option<Duration>, orders: mpsc::UnboundedSender<Down>) {
+    input.patience = patience;
+    while let Ok(Some(order)) = input.receive().await {
+        match order {
+            Down::Suspend => input.patience = None,
+            Down::Resume => input.patience = patience,
+            _ => {}
+        }
+        let _ = orders.send(order);
+    }
+}
+
+impl Agent<'_> {
+    fn enter(&self, phase: Phase) {
+        self.up.send(Up::Entered { host: self.host, phase });
+    }
+
+    fn fail(&mut self, error: anyhow::Error) {
+        let error = error.context(format!("on host {}", self.job.host_name(self.host)));
+        self.up.send(Up::Failed(Failure::from_error(error, failure::HOST)));
+        self.stop(libc::SIGKILL, Duration::ZERO);
+    }
+
+    async fn obey(&mut self, order: Down) {
+        self.tree.send(&order);
+        if order.addressee().is_some_and(|host| host != self.host) {
+            return;
+        }
+        match order {
+            Down::Setup { .. } => {}
+            Down::Stage(_) | Down::Start if self.stopping => {}
+            Down::Stage(item) => self.store.accept(&item).unwrap_or_else(|error| self.fail(error)),
+            Down::Start => self.start().await.unwrap_or_else(|error| self.fail(error)),
+            Down::Release(puts) => self.ranks.pmi.release(&puts),
+            Down::Left(departure) => self.ranks.pmi.note_departure(departure),
+            Down::Input(bytes) => self.ranks.streams.give_input(bytes),
+            Down::Credit { bytes, .. } => self.ranks.streams.credit(bytes),
+            Down::Signal(signal) => self.ranks.signal(signal),
+            Down::Suspend => self.ranks.signal(libc::SIGSTOP),
+            Down::Resume => self.ranks.signal(libc::SIGCONT),
+            Down::ExpectEnd => self.finalize_by = Some(Instant::now() + FINALIZE_PATIENCE),
+            Down::Stop { signal, grace } => self.stop(signal, grace),
+        }
+    }
+
+    async fn start(&mut self) -> Result<()> {
+        self.enter(Phase::Spawning);
+        self.stage = Stage::Started;
+        let (job, host, scratch) = (self.job.clone(), self.host, self.store.finish());
+        // Loading a program from a slow file system can take long, and heartbeats must go on meanwhile.
+        let started = tokio::task::spawn_blocking(move || start::ranks(&job, host, scratch.as_deref()));
+        self.ranks.adopt(started.await??)?;
+        self.enter(Phase::Loading);
+        Ok(())
+    }
+
+    fn stop(&mut self, signal: i32, grace: Duration) {
+        self.stopping = true;
+        self.ranks.signal(signal);
+        // A stopped rank could not act on the signal.
+        self.ranks.signal(libc::SIGCONT);
+        if self.stage == Stage::Started {
+            let kill_at = Instant::now() + grace;
+            self.kill_at = Some(self.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
+        } else {
+            self.stage = Stage::Swept;
+        }
+    }
+
+    fn on_signal(&mut self, signal: Signal, guard: Pid) {
+        let name = self.job.host_name(self.host);
+        if nix::unistd::getppid() != guard {
+            self.up.fail(failure::HOST, format!("lost the agent on host {name}: it was killed"));
+            self.stop(libc::SIGKILL, Duration::ZERO);
+        } else if matches!(signal, Signal::SIGHUP | Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM) {
+            self.up.fail(
+                failure::signal_status(signal as i32),
+                format!("the agent on host {name} got {signal}"),
+            );
+        }
+        self.collect(std::iter::from_fn(reap::exited));
+    }
+
+    fn collect(&mut self, exits: impl IntoIterator<Item = (Pid, std::process::ExitStatus)>) {
+        for (pid, status) in exits {
+            self.ranks.child_exited(pid, status);
+            self.tree.child_exited(pid, status);
+        }
+    }
+
+    fn check_finalized(&mut self) {
+        self.finalize_by = None;
+        if !self.ranks.have_finalized() {
+            self.up.send(Up::Unfinished);
+        }
+    }
+
+    fn notice_end(&mut self) {
+        if self.stage == Stage::Started && self.ranks.have_exited() {
+            if self.ranks.streams.have_ended() && self.tree.is_finished() {
+                self.sweep();
+            } else if !self.ranks.streams.have_ended() {
+                self.kill_at.get_or_insert_with(|| Instant::now() + LINGER);
+            }
+        }
+    }
+
+    /// Kills the ranks and all that they started.
+    fn sweep(&mut self) {
+        self.kill_at = None;
+        self.ranks.signal(libc::SIGKILL);
+        self.collect(reap::kill_descendants(|pid| self.tree.owns(pid)));
+        self.ranks.streams.drain();
+        self.stage = Stage::Swept;
+    }
+
+    fn is_finished(&self) -> bool {
+        self.stage == Stage::Swept && self.ranks.streams.have_ended() && self.tree.is_finished()
+    }
+}

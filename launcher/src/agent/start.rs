@@ -1,0 +1,187 @@
+//! Starting this host's ranks. Everything here may block.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sched::CpuSet;
+use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use nix::unistd::Pid;
+
+use super::binding;
+use super::environment::Environment;
+use crate::executable::{self, Executable, MPI_LIBRARY};
+use crate::process;
+use crate::process::spawn::{Spawn, c_string, c_strings, c_variables};
+use crate::wire::{Host, Job, Program, Rank};
+
+/// Ranks inherit their extra descriptors from this number up, clear of the ones that scripts redirect.
+const FIRST_INHERITED: i32 = 20;
+/// The PMI socket and the two output pipes.
+const DESCRIPTORS_PER_RANK: usize = 3;
+/// For the agent itself and the links below it.
+const SPARE_DESCRIPTORS: usize = 128;
+
+/// A running rank, and the agent's ends of its descriptors.
+pub struct Started {
+    pub rank: Rank,
+    pub program: usize,
+    pub pid: Pid,
+    pub pmi: UnixStream,
+    pub input: Option<OwnedFd>,
+    pub output: OwnedFd,
+    pub errors: OwnedFd,
+    /// Kills the rank's group when closed, even if the agent and its guard die at once.
+    pub lifeline: Option<OwnedFd>,
+}
+
+/// After an error, the ranks that were started are still children of this process.
+pub fn ranks(job: &Job, host: Host, scratch: Option<&Path>) -> Result<Vec<Started>> {
+    let programs = job.programs.iter().enumerate();
+    let programs = programs.flat_map(|(index, program)| std::iter::repeat_n(index, program.ranks as usize));
+    let everyone = (0..).zip(programs).zip(job.host_of_each_rank());
+    let mine: Vec<(Rank, usize)> = everyone.filter(|&(_, its)| its == host).map(|(rank, _)| rank).collect();
+
+    let starter = Starter::new(job, mine.len())?;
+    let mut started = Vec::with_capacity(mine.len());
+    for ranks in mine.chunk_by(|a, b| a.1 == b.1) {
+        let program = &job.programs[ranks[0].1];
+        let command = Command::new(job, program, scratch)?;
+        for &(rank, index) in ranks {
+            let outcome = starter.start(&command, rank, index, started.len());
+            started.push(outcome.map_err(|error| executable::cannot_run(&program.command[0], &error))?);
+        }
+    }
+    Ok(started)
+}
+
+/// What all ranks of one program share.
+struct Command {
+    path: CString,
+    arguments: Vec<CString>,
+    environment: Vec<CString>,
+}
+
+impl Command {
+    /// Also enters the program's folder: once a host, since each look-up may cost a trip to a file server.
+    fn new(job: &Job, program: &Program, scratch: Option<&Path>) -> Result<Self> {
+        std::env::set_current_dir(&program.folder)
+            .with_context(|| format!("cannot enter the folder {} (see --wdir)", program.folder.display()))?;
+        let mut environment = Environment::new(job, program);
+        let staged = scratch.zip(program.staged.as_ref());
+        let path = match staged {
+            Some((scratch, staged)) => scratch.join(&staged.program),
+            None => {
+                executable::find(&program.command[0], environment.get("PATH"), &program.folder, &job.folder)?
+            }
+        };
+        let libraries = staged.map(|(scratch, staged)| scratch.join(&staged.libraries));
+        if let Some(libraries) = &libraries {
+            environment.search_first(libraries)?;
+        }
+        let executable = Executable::inspect(&path);
+        executable.refuse_open_mpi(&program.command[0])?;
+        if !job.keep_mpi && executable.may_load_mpi() {
+            let folder = libraries.map_or_else(executable::own_mpi_folder, Ok)?;
+            // The search path alone loses to an RPATH, and the preload alone lets the other MPI load as well.
+            if staged.is_none() {
+                environment.search_first(&folder)?;
+            }
+            if let Some(sanitizer) = executable.sanitizer() {
+                environment.preload(sanitizer)?;
+            }
+            environment.preload(folder.join(MPI_LIBRARY).as_ref())?;
+        }
+        Ok(Self {
+            path: c_string(path)?,
+            arguments: c_strings(&program.command)?,
+            environment: c_variables(&environment.0)?,
+        })
+    }
+}
+
+/// What all ranks of one host share.
+struct Starter<'a> {
+    job: &'a Job,
+    local_size: usize,
+    null: File,
+    /// Placeholders that keep two numbers free of descriptors that the user passes to the ranks.
+    reserved: [OwnedFd; 2],
+    lifelines: bool,
+    cores: Vec<CpuSet>,
+}
+
+impl<'a> Starter<'a> {
+    fn new(job: &'a Job, local_size: usize) -> Result<Self> {
+        let limit = usize::try_from(process::raise_descriptor_limit().hard).unwrap_or(usize::MAX);
+        let needed = local_size * DESCRIPTORS_PER_RANK + FIRST_INHERITED as usize + 8;
+        ensure!(needed <= limit, "{local_size} ranks need {needed} descriptors, but `ulimit -Hn` is {limit}");
+        let null = File::open("/dev/null").context("cannot open /dev/null")?;
+        let reserve = || {
+            let fd = fcntl(&null, FcntlArg::F_DUPFD_CLOEXEC(FIRST_INHERITED))?;
+            // SAFETY: the descriptor is new, so nothing else owns it.
+            Ok::<_, io::Error>(unsafe { OwnedFd::from_raw_fd(fd) })
+        };
+        Ok(Self {
+            reserved: [reserve()?, reserve()?],
+            lifelines: needed + local_size + SPARE_DESCRIPTORS <= limit,
+            cores: if job.bind_to_cores { binding::cores()? } else { Vec::new() },
+            job,
+            local_size,
+            null,
+        })
+    }
+
+    fn start(&self, command: &Command, rank: Rank, program: usize, local: usize) -> io::Result<Started> {
+        let [pmi_number, lifeline_number] = self.reserved.each_ref().map(AsRawFd::as_raw_fd);
+        let (pmi, its_pmi) = UnixStream::pair()?;
+        let (output, its_output) =
+            self.job.terminal.then(terminal).and_then(Result::ok).map_or_else(process::pipe, Ok)?;
+        let (errors, its_errors) = process::pipe()?;
+        let (its_input, input) =
+            (rank == 0 && self.job.forward_input).then(process::pipe).transpose()?.unzip();
+        let (its_lifeline, lifeline) = self.lifelines.then(process::pipe).transpose()?.unzip();
+
+        let mut descriptors =
+            vec![(its_output.as_fd(), 1), (its_errors.as_fd(), 2), (its_pmi.as_fd(), pmi_number)];
+        descriptors.extend(
+            its_input.as_ref().map(AsFd::as_fd).or((rank > 0).then(|| self.null.as_fd())).zip(Some(0)),
+        );
+        descriptors.extend(its_lifeline.as_ref().map(|fd| (fd.as_fd(), lifeline_number)));
+        let identity = c_variables([
+            ("PMI_FD", pmi_number.to_string()),
+            ("PMI_RANK", rank.to_string()),
+            ("PMI_SIZE", self.job.size().to_string()),
+            ("MPI_LOCALRANKID", local.to_string()),
+            ("MPI_LOCALNRANKS", self.local_size.to_string()),
+        ])?;
+        let spawn = Spawn {
+            path: &command.path,
+            arguments: &command.arguments,
+            environment: [&command.environment, &identity],
+            descriptors: &descriptors,
+            own_group: true,
+            die_with_parent: true,
+            lifeline: self.lifelines.then_some(lifeline_number),
+            cpus: self.cores.iter().cycle().nth(local),
+        };
+        Ok(Started { rank, program, pid: spawn.start()?, pmi, input, output, errors, lifeline })
+    }
+}
+
+/// Like a pipe, but C and Python flush each line that they write to it.
+fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let pair = nix::pty::openpty(None, None)?;
+    for fd in [&pair.master, &pair.slave] {
+        fcntl(fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    let mut settings = tcgetattr(&pair.slave)?;
+    cfmakeraw(&mut settings);
+    tcsetattr(&pair.slave, SetArg::TCSANOW, &settings)?;
+    Ok((pair.master, pair.slave))
+}

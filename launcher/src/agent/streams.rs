@@ -1,0 +1,113 @@
+//! The standard streams of this host's ranks.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::Receiver;
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::task::JoinSet;
+
+use super::Uplink;
+use crate::process;
+use crate::wire::{OUTPUT_WINDOW, PIECE, Rank, Stream, Up};
+
+pub struct Streams {
+    up: Uplink,
+    /// Bytes of output that may still be sent.
+    window: Arc<Semaphore>,
+    /// Set once every writer is dead, or at least out of our reach.
+    draining: watch::Sender<bool>,
+    readers: JoinSet<()>,
+    input: Option<mpsc::UnboundedSender<Bytes>>,
+    /// Dropped with the streams, so that no task holds the link open.
+    writer: JoinSet<()>,
+}
+
+impl Streams {
+    pub(super) fn new(up: Uplink) -> Self {
+        let (window, draining) = (Arc::new(Semaphore::new(OUTPUT_WINDOW)), watch::Sender::new(false));
+        Self { up, window, draining, readers: JoinSet::new(), input: None, writer: JoinSet::new() }
+    }
+
+    pub fn forward_output(&mut self, rank: Rank, stream: Stream, pipe: OwnedFd) -> std::io::Result<()> {
+        let pipe = process::receiver(pipe)?;
+        let (up, window, mut draining) = (self.up.clone(), self.window.clone(), self.draining.subscribe());
+        self.readers.spawn_local(async move {
+            while let Some(bytes) = read(&pipe, &window, &mut draining).await {
+                up.send(Up::Output { rank, stream, bytes });
+            }
+            up.send(Up::Output { rank, stream, bytes: Bytes::new() });
+        });
+        Ok(())
+    }
+
+    pub fn forward_input(&mut self, pipe: OwnedFd) -> std::io::Result<()> {
+        let (mut pipe, up) = (process::sender(pipe)?, self.up.clone());
+        let (input, mut pieces) = mpsc::unbounded_channel::<Bytes>();
+        self.input = Some(input);
+        self.writer.spawn_local(async move {
+            while let Some(piece) = pieces.recv().await
+                && !piece.is_empty()
+                && pipe.write_all(&piece).await.is_ok()
+            {
+                up.send(Up::InputTaken);
+            }
+        });
+        Ok(())
+    }
+
+    pub fn give_input(&self, piece: Bytes) {
+        // A rank that has closed its input wants no more.
+        self.input.as_ref().map(|input| input.send(piece));
+    }
+
+    pub fn credit(&self, bytes: usize) {
+        self.window.add_permits(bytes.min(OUTPUT_WINDOW));
+    }
+
+    /// From now on an empty pipe counts as a closed one.
+    pub fn drain(&self) {
+        self.draining.send_replace(true);
+    }
+
+    /// Waits until one more output stream has ended.
+    pub async fn one_ended(&mut self) {
+        if self.readers.join_next().await.is_none() {
+            std::future::pending().await
+        }
+    }
+
+    pub fn have_ended(&self) -> bool {
+        self.readers.is_empty()
+    }
+}
+
+/// The next piece of output, once there is credit for it. Memory is held only while there is output.
+async fn read(pipe: &Receiver, window: &Semaphore, draining: &mut watch::Receiver<bool>) -> Option<Bytes> {
+    loop {
+        let drain = tokio::select! {
+            ready = pipe.readable() => ready.map(|()| false).ok()?,
+            _ = draining.wait_for(|&draining| draining) => true,
+        };
+        let mut credit = window.acquire_many(PIECE as u32).await.ok()?;
+        let mut piece = Vec::with_capacity(PIECE);
+        let outcome = if drain {
+            // The runtime may not have heard yet that the pipe is readable, so ask the kernel.
+            piece.resize(PIECE, 0);
+            nix::unistd::read(pipe, &mut piece).map_err(Into::into)
+        } else {
+            pipe.try_read_buf(&mut piece)
+        };
+        match outcome {
+            Ok(count @ 1..) => {
+                credit.split(count)?.forget();
+                return Some(Bytes::copy_from_slice(&piece[..count]));
+            }
+            Err(error) if !drain && error.kind() == std::io::ErrorKind::WouldBlock => {}
+            // A terminal reports its end as an error.
+            _ => return None,
+        }
+    }
+}

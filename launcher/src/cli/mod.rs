@@ -1,0 +1,62 @@
+//! The command line.
+
+mod mpiexec;
+pub mod run;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use clap::Parser;
+use clap::error::ErrorKind;
+
+use run::Run;
+
+/// An MPI that is as fast as polling when messages flow, and asleep when they don't.
+#[derive(Parser)]
+#[command(name = "lull", bin_name = "lull", version)]
+pub enum Command {
+    /// Start a job, on this host or on many
+    #[command(override_usage = run::USAGE, after_help = run::EXAMPLES)]
+    Run(Box<Run>),
+    /// Serve one host of a job; `lull run` starts this itself
+    #[command(hide = true)]
+    Agent {
+        /// A folder for staged files, which the agent removes
+        #[arg(long)]
+        scratch: Option<PathBuf>,
+    },
+}
+
+/// Reads the whole command line, and exits if it only asks for help or the version.
+pub fn parse(words: Vec<OsString>) -> Result<Command> {
+    let called = words.first().and_then(|name| Path::new(name).file_stem());
+    let mut sections = if called.is_some_and(|name| name == "mpiexec" || name == "mpirun") {
+        mpiexec::translate(&words[1..])?
+    } else if words.get(1).is_some_and(|word| word == "run") {
+        run::split_programs(&words)
+    } else {
+        vec![words]
+    }
+    .into_iter();
+    let mut command = Command::try_parse_from(sections.next().unwrap_or_default()).map_err(one_line)?;
+    if let Command::Run(run) = &mut command {
+        let further =
+            sections.map(|words| run::Further::try_parse_from(words).map(|further| further.program));
+        run.further =
+            further.collect::<Result<_, _>>().map_err(|error| one_line(error).context("after `:`"))?;
+    }
+    Ok(command)
+}
+
+fn one_line(error: clap::Error) -> anyhow::Error {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let lines = text.trim_start_matches("error: ").lines().map(str::trim);
+    let lines =
+        lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"));
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
+    anyhow!("{} (see --help)", lines.join(" ").replace(" tip: ", "; "))
+}

@@ -1,0 +1,293 @@
+//! The root of the tree: it joins the hosts' barriers, owns the terminal, and decides when the job ends.
+
+mod console;
+mod lines;
+mod progress;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, raise};
+use nix::unistd::{getpgid, getpgrp};
+use tokio::time::Instant;
+
+use crate::agent;
+use crate::failure::{self, Failure};
+use crate::plan::Plan;
+use crate::process::signals::{self, Signals};
+use crate::process::{self, reap, until};
+use crate::stage::{self, Store};
+use crate::tree::{Connection, Report, Tree};
+use crate::wire::{Down, Host, Job, KeyValues, PIECE, Phase, Up};
+use console::{Console, Event};
+use progress::Progress;
+
+/// The longest grace after a failure, when the remaining ranks have little reason to live.
+const FAILURE_GRACE: Duration = Duration::from_secs(1);
+/// How long after the grace an interrupted job may take to wind up, even if nobody reads its output.
+const WIND_UP: Duration = Duration::from_secs(5);
+/// Time for the order to suspend to leave, before this process stops too.
+const SUSPEND_DELAY: Duration = Duration::from_millis(50);
+
+/// Runs the job and returns its exit status.
+pub fn run(plan: Plan) -> Result<u8> {
+    let mut scratches = Vec::new();
+    let outcome = (|| {
+        let signals = signals::block()?;
+        process::raise_descriptor_limit();
+        let mut agents = Vec::new();
+        for _ in &plan.local_hosts {
+            scratches.extend(plan.job.remote.stage.as_ref().map(stage::make_scratch).transpose()?);
+            let agent = agent::fork_local(signals, scratches.last().map(AsRef::as_ref), &mut agents)?;
+            agents.push(agent);
+        }
+        process::block_on(async { Coordinator::launch(plan, agents).supervise(Signals::new(signals)?).await })
+    })();
+    scratches.iter().for_each(|scratch| Store::new(Some(scratch)).remove());
+    outcome.map_err(|error| Failure::from_error(error, failure::HOST).into())
+}
+
+struct Coordinator {
+    job: Arc<Job>,
+    grace: Duration,
+    tree: Tree,
+    console: Console,
+    progress: Progress,
+    host_of_rank: Vec<Host>,
+    /// Output that each host has sent and not been credited for.
+    uncredited: Vec<usize>,
+    /// How many hosts are in the current barrier, and what they have put.
+    arrived: usize,
+    puts: KeyValues,
+    /// The fewest barriers that a rank which exited well had entered.
+    earliest_departure: u64,
+    failure: Option<Failure>,
+    explained: bool,
+    stopping: bool,
+    interrupted: bool,
+    time_limit: Option<Duration>,
+    time_out_at: Option<Instant>,
+    suspend_at: Option<Instant>,
+    give_up_at: Option<Instant>,
+}
+
+impl Coordinator {
+    fn launch(plan: Plan, local_agents: Vec<Connection>) -> Self {
+        let job = Arc::new(plan.job);
+        let mut console = Console::new(plan.tag_output);
+        let progress = Progress::new(job.clone(), plan.verbose, plan.began.into());
+        let action = if job.remote.stage.is_some() { "read the files to stage" } else { "planned" };
+        progress.log(&mut console, || format!("{action}: {} ranks on {} hosts", job.size(), job.hosts.len()));
+        let mut tree = Tree::new(job.clone());
+        for (agent, &host) in local_agents.into_iter().zip(&plan.local_hosts) {
+            tree.adopt(agent, host, &[]);
+        }
+        tree.reach(
+            &(0..job.hosts.len() as Host).filter(|host| !plan.local_hosts.contains(host)).collect::<Vec<_>>(),
+        );
+        plan.staged.into_iter().for_each(|item| tree.send(&Down::Stage(item)));
+        tree.send(&Down::Start);
+        Self {
+            grace: plan.grace,
+            host_of_rank: job.host_of_each_rank(),
+            uncredited: vec![0; job.hosts.len()],
+            arrived: 0,
+            puts: Vec::new(),
+            earliest_departure: u64::MAX,
+            failure: None,
+            explained: false,
+            stopping: false,
+            interrupted: false,
+            time_limit: plan.timeout,
+            time_out_at: plan.timeout.map(|limit| Instant::now() + limit),
+            suspend_at: None,
+            give_up_at: None,
+            job,
+            tree,
+            console,
+            progress,
+        }
+    }
+
+    async fn supervise(mut self, signals: Signals) -> Result<u8> {
+        let mut flushing = false;
+        loop {
+            if self.tree.is_finished() && !std::mem::replace(&mut flushing, true) && !self.conclude() {
+                break;
+            }
+            tokio::select! {
+                report = self.tree.next() => self.on_report(report),
+                signal = signals.next() => self.on_signal(signal?),
+                event = self.console.next() => match event {
+                    Event::Input(bytes) => self.tree.send(&Down::Input(bytes)),
+                    Event::Written { host, bytes } => self.tree.send(&Down::Credit { host, bytes }),
+                    Event::WriteFailed(error) => self.on_write_failure(error),
+                    Event::Flushed if self.explain() => _ = self.console.flush(),
+                    Event::Flushed => break,
+                },
+                () = until(self.progress.deadline()), if !self.stopping => self.progress.tick(&mut self.console),
+                () = until(self.time_out_at) => self.on_timeout(),
+                () = until(self.suspend_at) => {
+                    self.suspend_at = None;
+                    raise(Signal::SIGSTOP)?;
+                }
+                () = until(self.give_up_at) => {
+                    self.failure.iter().for_each(|failure| self.console.say_at_once(&failure.message));
+                    break;
+                }
+            }
+        }
+        Ok(self.failure.map_or(0, |failure| failure.status))
+    }
+
+    /// Says why the job failed, after all of its output. Returns whether anything is left to write.
+    fn conclude(&mut self) -> bool {
+        self.console.end_lines();
+        self.progress.log(&mut self.console, || "the job has ended".into());
+        self.explain();
+        self.console.flush()
+    }
+
+    /// Prints the failure's message if that is still to do. Writing the last output may itself be what fails.
+    fn explain(&mut self) -> bool {
+        let unexplained =
+            self.failure.as_ref().filter(|failure| !self.explained && !failure.message.is_empty());
+        unexplained
+            .inspect(|failure| {
+                self.console.say(&failure.message);
+                self.explained = true;
+            })
+            .is_some()
+    }
+
+    fn on_report(&mut self, report: Report) {
+        match report {
+            Report::Up(message) => self.on_message(message),
+            Report::Ended { left_orphans: false } => {}
+            Report::Ended { left_orphans: true } => {
+                // Our own group holds what the user's shell left to us, such as the `tee` of `> >(tee log)`.
+                let spared = |pid| self.tree.owns(pid) || getpgid(Some(pid)) == Ok(getpgrp());
+                for (pid, status) in reap::kill_descendants(spared) {
+                    self.tree.child_exited(pid, status);
+                }
+            }
+        }
+    }
+
+    fn on_message(&mut self, message: Up) {
+        match message {
+            Up::Entered { host, phase } => {
+                self.progress.enter(host, phase, &mut self.console);
+                // Until now ssh may have needed the terminal to ask for a password.
+                if self.job.forward_input && self.progress.have_all_started() {
+                    self.console.forward_input();
+                }
+            }
+            Up::Output { rank, stream, bytes } => {
+                self.console.output(rank, stream, &bytes);
+                let host = self.host_of_rank[rank as usize];
+                let uncredited = &mut self.uncredited[host as usize];
+                *uncredited += bytes.len();
+                if *uncredited >= PIECE {
+                    self.console.acknowledge(host, std::mem::take(uncredited));
+                }
+            }
+            Up::InputTaken => self.console.input_taken(),
+            Up::Barrier { host, puts } => {
+                self.progress.enter(host, Phase::Running, &mut self.console);
+                self.puts.extend(puts);
+                self.arrived = (self.arrived + 1) % self.job.hosts.len();
+                if self.arrived == 0 {
+                    self.tree.send(&Down::Release(Arc::new(std::mem::take(&mut self.puts))));
+                }
+            }
+            Up::Left(departure) if departure.barriers < self.earliest_departure => {
+                self.earliest_departure = departure.barriers;
+                self.tree.send(&Down::Left(departure));
+            }
+            Up::Failed(failure) => self.fail(failure),
+            Up::FailedAfterFinalize(failure) if self.failure.is_none() => {
+                self.failure = Some(failure);
+                self.tree.send(&Down::ExpectEnd);
+            }
+            Up::Unfinished => self.stop_after_failure(),
+            Up::Left(_) | Up::FailedAfterFinalize(_) | Up::Done => {}
+        }
+    }
+
+    /// Only the first failure counts, since it causes the others.
+    fn fail(&mut self, failure: Failure) {
+        self.failure.get_or_insert(failure);
+        self.stop_after_failure();
+    }
+
+    fn stop_after_failure(&mut self) {
+        if !self.stopping {
+            self.stop(Signal::SIGTERM, self.grace.min(FAILURE_GRACE));
+        }
+    }
+
+    fn stop(&mut self, signal: Signal, grace: Duration) {
+        self.stopping = true;
+        self.console.set_status(None);
+        self.tree.send(&Down::Stop { signal: signal as i32, grace });
+    }
+
+    /// Ends the job from outside, in bounded time.
+    fn interrupt(&mut self, signal: Signal, status: u8, cause: String) {
+        let waiting = self
+            .progress
+            .waiting_for()
+            .map_or_else(String::new, |hosts| format!(" while waiting for {hosts}"));
+        self.failure.get_or_insert(Failure::new(status, cause + &waiting));
+        self.time_out_at = None;
+        self.give_up_at.get_or_insert(Instant::now() + self.grace + WIND_UP);
+        self.stop(signal, self.grace);
+    }
+
+    fn on_timeout(&mut self) {
+        let cause =
+            format!("the job timed out after {} s", self.time_limit.unwrap_or_default().as_secs_f64());
+        self.interrupt(Signal::SIGTERM, failure::TIMEOUT, cause);
+    }
+
+    fn on_signal(&mut self, signal: Signal) {
+        match signal {
+            Signal::SIGCHLD => {
+                while let Some((pid, status)) = reap::exited() {
+                    self.tree.child_exited(pid, status);
+                }
+            }
+            Signal::SIGUSR1 | Signal::SIGUSR2 => self.tree.send(&Down::Signal(signal as i32)),
+            Signal::SIGTSTP => {
+                self.tree.send(&Down::Suspend);
+                self.suspend_at = Some(Instant::now() + SUSPEND_DELAY);
+            }
+            Signal::SIGCONT => {
+                self.suspend_at = None;
+                self.tree.send(&Down::Resume);
+            }
+            // Only a second Ctrl-C cuts the grace short: `timeout` sends its one SIGTERM twice.
+            Signal::SIGINT if self.interrupted => self.stop(Signal::SIGKILL, Duration::ZERO),
+            _ if self.interrupted => {}
+            _ => {
+                self.interrupted = true;
+                self.interrupt(
+                    signal,
+                    failure::signal_status(signal as i32),
+                    format!("the job was ended by {signal}"),
+                );
+            }
+        }
+    }
+
+    fn on_write_failure(&mut self, error: Errno) {
+        self.fail(match error {
+            // As for any command piped into `head`, this is no news.
+            Errno::EPIPE => Failure::new(failure::signal_status(libc::SIGPIPE), ""),
+            _ => Failure::new(failure::HOST, format!("cannot write the job's output: {}", error.desc())),
+        });
+    }
+}

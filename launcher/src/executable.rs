@@ -1,0 +1,158 @@
+//! Finding a program, and reading what it asks of the dynamic loader.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use elf::ElfBytes;
+use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_STRSZ, DT_STRTAB, PT_DYNAMIC, PT_LOAD};
+use elf::dynamic::DynamicTable;
+use elf::endian::NativeEndian;
+use elf::file::Class;
+
+use crate::failure::{self, Failure};
+
+/// The two names of the library with MPICH's ABI.
+pub const MPI_LIBRARY: &str = "libmpi.so.12";
+pub const MPI_LIBRARY_ALIAS: &str = "libmpich.so.12";
+
+/// Libraries that never load MPI of their own accord.
+const C_RUNTIME: [&str; 8] =
+    ["ld-", "libc.so", "libdl.so", "libgcc_s.so", "libm.so", "libpthread.so", "librt.so", "libutil.so"];
+/// Prefixes of the functions by which a program loads or starts other code.
+const LOADERS: [&str; 7] = ["dlopen", "dlmopen", "exec", "fexec", "popen", "posix_spawn", "system"];
+
+/// The folder that holds lull's own MPI library on this host.
+pub fn own_mpi_folder() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("lib"))
+}
+
+/// Looks for `name` as a shell in `folder` would, then in `folder` itself, then in `fallback`.
+pub fn find(
+    name: &OsStr,
+    search_path: Option<&OsStr>,
+    folder: &Path,
+    fallback: &Path,
+) -> Result<PathBuf, Failure> {
+    let bare = !name.as_bytes().contains(&b'/');
+    let search_path = bare.then(|| std::env::split_paths(search_path.unwrap_or("/usr/bin:/bin".as_ref())));
+    let folders = search_path.into_iter().flatten().map(|entry| folder.join(entry));
+    let mut error = io::Error::from_raw_os_error(libc::ENOENT);
+    for path in folders.chain([folder.into(), fallback.into()]).map(|folder| folder.join(name)) {
+        match path.metadata() {
+            Ok(found) if found.is_file() && found.permissions().mode() & 0o111 != 0 => return Ok(path),
+            Ok(found) if found.is_file() => error = io::Error::other("it is not executable (try chmod +x)"),
+            Ok(_) if !bare => error = io::Error::other("it is not a file"),
+            Err(refusal) if !bare && refusal.kind() != io::ErrorKind::NotFound => error = refusal,
+            _ => {}
+        }
+    }
+    if error.kind() == io::ErrorKind::NotFound {
+        return Err(Failure::new(
+            failure::NOT_FOUND,
+            format!("cannot run {}: program not found", name.display()),
+        ));
+    }
+    Err(cannot_run(name, &error))
+}
+
+/// Explains why a program that exists did not start.
+pub fn cannot_run(name: &OsStr, error: &io::Error) -> Failure {
+    let name = name.display();
+    if error.kind() == io::ErrorKind::NotFound {
+        let cause = "its interpreter was not found (a script's first line may be wrong, or end in CRLF)";
+        return Failure::new(failure::NOT_FOUND, format!("cannot run {name}: {cause}"));
+    }
+    Failure::new(failure::NOT_EXECUTABLE, format!("cannot run {name}: {error}"))
+}
+
+/// The dynamic section of a program or library. It is empty for a script or a static program.
+#[derive(Default)]
+pub struct Executable {
+    pub needed: Vec<OsString>,
+    /// The search list that comes before `LD_LIBRARY_PATH`, and the one that comes after.
+    pub rpath: Option<OsString>,
+    pub runpath: Option<OsString>,
+    /// Where in the file the low byte of the RPATH entry's tag is.
+    rpath_tag: Option<usize>,
+    loads_code: bool,
+}
+
+impl Executable {
+    /// A program that cannot be read may still run, and is treated like a script.
+    pub fn inspect(path: &Path) -> Self {
+        // SAFETY: the mapping is only read, with bounds checks, so a change to the file at worst gives a
+        // wrong answer. Truncating the file would equally kill the ranks that are about to map it.
+        let map = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
+        map.map(|bytes| Self::parse(&bytes)).unwrap_or_default()
+    }
+
+    pub fn parse(bytes: &[u8]) -> Self {
+        Self::parse_dynamic(bytes).unwrap_or_default()
+    }
+
+    fn parse_dynamic(bytes: &[u8]) -> Option<Self> {
+        let file = ElfBytes::<NativeEndian>::minimal_parse(bytes).ok()?;
+        let (segments, class) = (file.segments()?, file.ehdr.class);
+        let dynamic = segments.iter().find(|segment| segment.p_type == PT_DYNAMIC)?;
+        let entries = DynamicTable::new(NativeEndian, class, file.segment_data(&dynamic).ok()?);
+        let value = |tag| entries.iter().find(|entry| entry.d_tag == tag).map(|entry| entry.d_val());
+        let address = value(DT_STRTAB)?;
+        let load = segments.iter().filter(|it| it.p_type == PT_LOAD && it.p_vaddr <= address).last()?;
+        let start = load.p_offset.checked_add(address - load.p_vaddr)? as usize;
+        let strings = bytes.get(start..)?.get(..value(DT_STRSZ)? as usize)?;
+        let string = |offset: u64| {
+            Some(
+                OsStr::from_bytes(strings.get(offset as usize..)?.split(|&byte| byte == 0).next()?)
+                    .to_owned(),
+            )
+        };
+        let word = if class == Class::ELF64 { 8 } else { 4 };
+        let low_byte = if cfg!(target_endian = "big") { word - 1 } else { 0 };
+        let rpath_index = entries.iter().position(|entry| entry.d_tag == DT_RPATH);
+        let is_loader = |name: &[u8]| LOADERS.iter().any(|loader| name.starts_with(loader.as_bytes()));
+        Some(Self {
+            needed: entries
+                .iter()
+                .filter(|it| it.d_tag == DT_NEEDED)
+                .filter_map(|it| string(it.d_val()))
+                .collect(),
+            rpath: value(DT_RPATH).and_then(string),
+            runpath: value(DT_RUNPATH).and_then(string),
+            rpath_tag: rpath_index.map(|index| dynamic.p_offset as usize + index * 2 * word + low_byte),
+            loads_code: strings.split(|&byte| byte == 0).any(is_loader),
+        })
+    }
+
+    /// False only for a program that links nothing but the C runtime and cannot load or start other code.
+    pub fn may_load_mpi(&self) -> bool {
+        let is_runtime =
+            |name: &OsString| C_RUNTIME.iter().any(|it| name.as_bytes().starts_with(it.as_bytes()));
+        self.needed.is_empty() || self.loads_code || !self.needed.iter().all(is_runtime)
+    }
+
+    /// AddressSanitizer's library, which refuses to run unless it is loaded first.
+    pub fn sanitizer(&self) -> Option<&OsStr> {
+        self.needed.iter().map(OsString::as_os_str).find(|name| name.as_bytes().starts_with(b"libasan."))
+    }
+
+    /// Open MPI has another ABI and speaks no PMI-1, so each of its ranks would run as a job of one.
+    pub fn refuse_open_mpi(&self, name: &OsStr) -> Result<(), Failure> {
+        if self.needed.iter().any(|library| library == "libmpi.so.40") {
+            let cause = "it is linked to Open MPI; rebuild it with the mpicc in `lull prefix`";
+            return Err(cannot_run(name, &io::Error::other(cause)));
+        }
+        Ok(())
+    }
+
+    /// Turns an RPATH in the parsed `bytes` into a RUNPATH, which `LD_LIBRARY_PATH` can override.
+    pub fn demote_rpath(&self, bytes: &mut [u8]) {
+        if let Some(tag) = self.rpath_tag.filter(|_| self.runpath.is_none()) {
+            bytes[tag] = DT_RUNPATH as u8;
+        }
+    }
+}

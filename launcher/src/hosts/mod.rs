@@ -1,0 +1,48 @@
+//! Which hosts a job may use, and which ranks go where.
+
+pub mod list;
+pub mod placement;
+pub mod slurm;
+
+use std::collections::HashMap;
+
+/// The most ranks in a job, and so also the most hosts and the most slots on one.
+pub const MAX_RANKS: u32 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub name: String,
+    /// `None` if the user gave no count.
+    pub slots: Option<u32>,
+    pub max_slots: Option<u32>,
+}
+
+impl Entry {
+    pub fn new(name: impl Into<String>, slots: Option<u32>) -> Self {
+        Self { name: name.into(), slots, max_slots: None }
+    }
+}
+
+/// One entry a host, in order of first mention. A repeat adds its slots, or one if it has no count.
+pub fn merge(entries: Vec<Entry>) -> Vec<Entry> {
+    let (mut merged, mut index) = (Vec::<Entry>::new(), HashMap::new());
+    for entry in entries {
+        let position = *index.entry(entry.name.to_ascii_lowercase()).or_insert(merged.len());
+        let Some(first) = merged.get_mut(position) else {
+            merged.push(entry);
+            continue;
+        };
+        first.slots = Some((first.slots.unwrap_or(1) + entry.slots.unwrap_or(1)).min(MAX_RANKS));
+        first.max_slots = first.max_slots.zip(entry.max_slots).map(|(a, b)| a.saturating_add(b));
+    }
+    merged
+}
+
+/// Whether `name` means the host called `own_name`. No resolver is asked.
+pub fn is_local(name: &str, own_name: &str) -> bool {
+    let is_short_for =
+        |short: &str, long: &str| long.split('.').next().is_some_and(|it| it.eq_ignore_ascii_case(short));
+    ["localhost", own_name].iter().any(|local| name.eq_ignore_ascii_case(local))
+        || is_short_for(name, own_name)
+        || (is_short_for(own_name, name) && name.parse::<std::net::IpAddr>().is_err())
+}

@@ -1,0 +1,63 @@
+//! Signals as events. They stay blocked and are read from a descriptor, so no handler ever runs.
+
+use std::io;
+
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use tokio::io::unix::AsyncFd;
+
+/// Signals that a terminal or a supervisor sends to a whole process group.
+pub const GROUP_SIGNALS: [Signal; 7] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGTSTP,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+];
+
+/// The signals that wait to be read.
+#[derive(Clone, Copy)]
+pub struct Blocked(SigSet);
+
+impl Blocked {
+    /// Sleeps until the next signal.
+    pub fn wait(&self) -> io::Result<Signal> {
+        Ok(self.0.wait()?)
+    }
+}
+
+/// Blocks the signals. Call it before the first child or thread exists.
+pub fn block() -> io::Result<Blocked> {
+    let mut set: SigSet = GROUP_SIGNALS.into_iter().chain([Signal::SIGCHLD, Signal::SIGCONT]).collect();
+    // With SIGTTIN blocked, reading the terminal from the background fails rather than stops the process.
+    (set | Signal::SIGTTIN).thread_block()?;
+    // SAFETY: neither call installs a handler.
+    unsafe {
+        // An ignored SIGCHLD, inherited from the caller, would discard exit statuses.
+        signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
+        // Under `nohup`, a hang-up must not end the job.
+        if matches!(signal(Signal::SIGHUP, SigHandler::SigDfl)?, SigHandler::SigIgn) {
+            set.remove(Signal::SIGHUP);
+        }
+    }
+    Ok(Blocked(set))
+}
+
+pub struct Signals(AsyncFd<SignalFd>);
+
+impl Signals {
+    #[allow(deprecated)]
+    pub fn new(Blocked(set): Blocked) -> io::Result<Self> {
+        let fd = SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        Ok(Self(AsyncFd::new(fd)?))
+    }
+
+    /// The next signal. Dropping the future loses none.
+    pub async fn next(&self) -> io::Result<Signal> {
+        let read = |fd: &SignalFd| fd.read_signal()?.ok_or_else(|| io::ErrorKind::WouldBlock.into());
+        let info = self.0.async_io(tokio::io::Interest::READABLE, read).await?;
+        Ok(Signal::try_from(info.ssi_signo as i32)?)
+    }
+}

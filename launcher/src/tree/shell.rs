@@ -1,0 +1,144 @@
+//! Starting an agent on another host, and the text that comes before the first frame.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe::Sender;
+
+use super::branch::{Connection, Transcript};
+use super::link::Reader;
+use crate::process;
+use crate::process::spawn::{Spawn, c_strings, c_variables};
+use crate::wire::{self, Job, Remote, RemoteShell, StageFolder};
+
+/// Begins an agent's first line. Every release must keep this and the two words after it.
+const GREETING: &str = "lull-agent-speaks ";
+/// The staging script's request for the agent's executable.
+const SEND_AGENT: &str = "lull-agent-wanted";
+/// The most that a login may print before the agent speaks.
+const MAX_NOISE: u64 = 1 << 20;
+
+pub fn greeting() -> String {
+    format!("\n{GREETING}{} {}\n", wire::VERSION, env!("CARGO_PKG_VERSION"))
+}
+
+pub fn name(remote: &Remote) -> String {
+    match &remote.shell {
+        RemoteShell::Command(words) => words[0].display().to_string(),
+        RemoteShell::Srun => "srun".into(),
+    }
+}
+
+/// Runs the remote shell. Nothing of the job is on its command line.
+pub fn connect(job: &Job, host: &str) -> Result<Connection> {
+    let remote = &job.remote;
+    // Every login shell can run `sh`, which then reads the staging script from the link.
+    let words: Vec<&OsStr> = match (&remote.stage, &remote.agent) {
+        (None, Some(agent)) => vec![agent.as_ref(), "agent".as_ref()],
+        _ => vec!["sh".as_ref()],
+    };
+    let (command, environment) = match &remote.shell {
+        RemoteShell::Command(shell) => {
+            let words = words.into_iter().map(quote).collect::<Result<Vec<_>>>()?;
+            ([shell, &[host.into()][..], &words].concat(), std::env::vars_os().collect())
+        }
+        RemoteShell::Srun => crate::hosts::slurm::srun(host, &words, &job.environment),
+    };
+    let command = c_strings(command)?;
+    let ((its_input, input), (output, its_output)) = (process::pipe()?, process::pipe()?);
+    let (errors, its_errors) = process::pipe()?;
+    // ssh stays in the terminal's group so that it can ask for a password. srun handles Ctrl-C even when told
+    // to ignore it, and if killed takes the agent with it before that can tidy up.
+    let srun = matches!(remote.shell, RemoteShell::Srun);
+    let spawn = Spawn {
+        path: &command[0],
+        arguments: &command,
+        environment: [&c_variables(environment)?, &[]],
+        descriptors: &[(its_input.as_fd(), 0), (its_output.as_fd(), 1), (its_errors.as_fd(), 2)],
+        own_group: srun,
+        die_with_parent: !srun,
+        ..Spawn::default()
+    };
+    let pid = spawn.start().with_context(|| format!("cannot run `{}` (see --rsh)", name(remote)))?;
+    Ok(Connection { pid, input, output, errors: Some(errors) })
+}
+
+fn quote(word: &OsStr) -> Result<OsString> {
+    Ok(OsString::from_vec(shlex::bytes::try_quote(word.as_bytes())?.into_owned()))
+}
+
+/// Gets as far as the agent's greeting, and notes whatever else the login prints.
+pub async fn handshake(
+    remote: &Remote,
+    input: &mut Sender,
+    output: &mut Reader,
+    transcript: &Transcript,
+) -> Result<bool> {
+    // A failed write means that the shell is gone, which reading reports better.
+    if let Some(folder) = &remote.stage {
+        let _ = input.write_all(staging_script(remote, folder)?.as_bytes()).await;
+    }
+    let mut allowance = MAX_NOISE;
+    loop {
+        let mut line = Vec::new();
+        allowance -= (&mut output.stream).take(allowance).read_until(b'\n', &mut line).await? as u64;
+        let text = String::from_utf8_lossy(&line);
+        if let Some(versions) = text.strip_prefix(GREETING) {
+            return check_versions(versions).map(|()| true);
+        } else if text.trim_end() == SEND_AGENT {
+            let _ = input.write_all(own_executable()?).await;
+        } else if line.is_empty() {
+            ensure!(allowance > 0, "the login printed more than 1 MiB and no agent started");
+            return Ok(false);
+        } else {
+            transcript.note(&line);
+        }
+    }
+}
+
+fn check_versions(versions: &str) -> Result<()> {
+    ensure!(!versions.ends_with("\r\n"), "the remote shell gave the agent a terminal; use `ssh -T`");
+    let (wire, release) = versions.trim_end().split_once(' ').unwrap_or(("?", "?"));
+    if wire.parse() != Ok(wire::VERSION) {
+        bail!(
+            "it has lull {release} (wire version {wire}), and this is lull {} (wire version {}); \
+             install the same release on both, or use --stage",
+            env!("CARGO_PKG_VERSION"),
+            wire::VERSION
+        );
+    }
+    Ok(())
+}
+
+/// Makes a scratch folder, receives the agent into it unless one is installed, and becomes the agent.
+///
+/// It is one compound command, and nothing follows it until it asks, because `sh` may read ahead.
+fn staging_script(remote: &Remote, folder: &StageFolder) -> Result<OsString> {
+    let mut script = OsString::from("{ folder=$(mktemp -d ");
+    script.push(match folder {
+        StageFolder::Temporary => r#""${TMPDIR:-/tmp}""#.into(),
+        StageFolder::Given(folder) => quote(folder.as_ref())?,
+    });
+    script.push(r#"/lull-XXXXXXXX) || exit; trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM; agent="#);
+    match &remote.agent {
+        Some(agent) => script.push(quote(agent.as_ref())?),
+        None => script.push(format!(
+            r#"$folder/lull; echo; echo {SEND_AGENT}; head -c {size} >"$agent" || exit
+            [ "$(wc -c <"$agent")" -eq {size} ] && chmod +x "$agent" || exit
+            [ -x "$agent" ] || {{ echo "programs cannot run from $folder; see --stage-dir" >&2; exit 1; }}"#,
+            size = own_executable()?.len()
+        )),
+    }
+    script.push("; exec \"$agent\" agent --scratch \"$folder\"; }\n");
+    Ok(script)
+}
+
+fn own_executable() -> Result<&'static [u8]> {
+    static BYTES: OnceLock<std::io::Result<Vec<u8>>> = OnceLock::new();
+    let bytes = BYTES.get_or_init(|| std::fs::read("/proc/self/exe")).as_deref();
+    bytes.context("cannot read lull's own executable")
+}

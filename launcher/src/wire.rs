@@ -1,0 +1,229 @@
+//! The messages between the coordinator and the agents. Any change here must raise [`VERSION`].
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+
+pub const VERSION: u32 = 1;
+
+/// How much output an agent may send before the coordinator has written any of it. Since every bulk
+/// sender waits for credit, links are always drained and a failure never queues behind a slow reader.
+pub const OUTPUT_WINDOW: usize = 512 * 1024;
+/// How many pieces of standard input may be on their way to rank 0.
+pub const INPUT_WINDOW: usize = 8;
+/// The largest piece of input or output.
+pub const PIECE: usize = 64 * 1024;
+
+/// An index into [`Job::hosts`]. Rank 0 runs on host 0.
+pub type Host = u32;
+pub type Rank = u32;
+pub type Variables = Vec<(OsString, OsString)>;
+pub type KeyValues = Vec<(String, String)>;
+
+/// All that an agent needs to know.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// The name of the PMI key-value space.
+    pub name: String,
+    /// In order of rank.
+    pub programs: Vec<Program>,
+    pub hosts: Vec<String>,
+    /// Each rank's host, as `PMI_process_mapping`.
+    pub mapping: String,
+    pub universe_size: u32,
+    pub environment: Variables,
+    /// The folder in which `lull run` was called.
+    pub folder: PathBuf,
+    pub bind_to_cores: bool,
+    pub keep_mpi: bool,
+    /// Rank 0 reads [`Down::Input`] rather than its agent's own standard input.
+    pub forward_input: bool,
+    /// The output ends on a terminal, so ranks should see one and flush each line.
+    pub terminal: bool,
+    pub remote: Remote,
+}
+
+impl Job {
+    pub fn size(&self) -> u32 {
+        self.programs.iter().map(|program| program.ranks).sum()
+    }
+
+    pub fn host_of_each_rank(&self) -> Vec<Host> {
+        lull_pmi::mapping::parse(&self.mapping, self.size() as usize).expect("the plan wrote this mapping")
+    }
+
+    pub fn host_name(&self, host: Host) -> &str {
+        &self.hosts[host as usize]
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub ranks: u32,
+    /// The program's name, then its arguments.
+    pub command: Vec<OsString>,
+    pub environment: Variables,
+    pub folder: PathBuf,
+    pub staged: Option<Staged>,
+}
+
+/// Where a staged program is, relative to the agent's scratch folder.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Staged {
+    pub program: PathBuf,
+    pub libraries: PathBuf,
+}
+
+/// How to reach another host.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Remote {
+    pub shell: RemoteShell,
+    /// The path of `lull` there, or `None` to send this executable along.
+    pub agent: Option<PathBuf>,
+    pub stage: Option<StageFolder>,
+    pub fanout: usize,
+    pub launch_timeout: Option<Duration>,
+    pub link_timeout: Option<Duration>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum RemoteShell {
+    /// Called like ssh.
+    Command(Vec<OsString>),
+    Srun,
+}
+
+/// Where scratch folders are made.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum StageFolder {
+    Temporary,
+    Given(PathBuf),
+}
+
+/// From the coordinator towards the agents.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Down {
+    /// The first message on a link: the receiver is `host`, and must reach the hosts `below`.
+    Setup {
+        job: Arc<Job>,
+        host: Host,
+        below: Vec<Host>,
+    },
+    Stage(StageItem),
+    Start,
+    /// Every rank has entered the barrier, having put these values.
+    Release(Arc<KeyValues>),
+    Left(Departure),
+    /// For rank 0. An empty piece ends the input.
+    Input(Bytes),
+    /// The coordinator has written this much more of the host's output.
+    Credit {
+        host: Host,
+        bytes: usize,
+    },
+    /// Pass a signal on to the ranks.
+    Signal(i32),
+    /// Stop the ranks, and expect silence until `Resume`.
+    Suspend,
+    Resume,
+    /// A rank failed after finalizing, so report [`Up::Unfinished`] unless the others finalize soon.
+    ExpectEnd,
+    /// Send `signal` to the ranks, and kill what is left after `grace`.
+    Stop {
+        signal: i32,
+        grace: Duration,
+    },
+}
+
+impl Down {
+    /// The one host that the message is for, if it is not for all.
+    pub fn addressee(&self) -> Option<Host> {
+        match self {
+            Self::Input(_) => Some(0),
+            Self::Credit { host, .. } => Some(*host),
+            _ => None,
+        }
+    }
+}
+
+/// Paths are relative to the agent's scratch folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum StageItem {
+    /// The next piece of an executable file.
+    Append {
+        path: PathBuf,
+        bytes: Bytes,
+    },
+    Link {
+        path: PathBuf,
+        target: PathBuf,
+    },
+}
+
+/// From an agent towards the coordinator.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Up {
+    /// The host has begun this phase.
+    Entered {
+        host: Host,
+        phase: Phase,
+    },
+    /// An empty piece ends the stream.
+    Output {
+        rank: Rank,
+        stream: Stream,
+        bytes: Bytes,
+    },
+    /// Rank 0's pipe has accepted one piece of input.
+    InputTaken,
+    /// All of the host's ranks are in the barrier.
+    Barrier {
+        host: Host,
+        puts: KeyValues,
+    },
+    Left(Departure),
+    Failed(Failure),
+    /// A failure that cannot keep other ranks from finishing.
+    FailedAfterFinalize(Failure),
+    Unfinished,
+    /// The last message on a link: nothing runs any more on this host or below it.
+    Done,
+}
+
+/// A rank has exited with status 0, so any later barrier would wait for ever.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Departure {
+    pub rank: Rank,
+    pub host: Host,
+    /// How many barriers the rank had entered.
+    pub barriers: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+/// What a host is doing, in order. A host skips the phases that its job does not need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Phase {
+    /// Waiting for its parent in the tree.
+    Queued,
+    Connecting,
+    Staging,
+    Spawning,
+    /// The ranks exist, and none has reached MPI's first barrier.
+    Loading,
+    /// Some of the ranks have reached it.
+    Initialising,
+    /// All of them have.
+    Running,
+    Finished,
+}
