@@ -1,4 +1,6 @@
 /* At 2 ranks, in 10 GiB: a message of 5 GiB, and collectives whose total passes 4 GiB, arrive whole. */
+#include <sys/mman.h>
+
 #include "check.h"
 
 static const MPI_Count BYTES = 5LL << 30, WORDS = BYTES / 8;
@@ -16,8 +18,9 @@ static void verify(const uint64_t *data, int round, int times) {
 int main(void) {
     MPI_Init(NULL, NULL);
     int rank = world_rank(), narrow;
-    uint64_t *data = malloc(BYTES);
+    uint64_t *data = aligned_alloc(2 << 20, BYTES);
     CHECK(data);
+    madvise(data, BYTES, MADV_HUGEPAGE); /* Otherwise page faults are most of the time. */
     if (rank == 0) {
         fill(data, 0, WORDS, 1);
         MPI_Send_c(data, BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
