@@ -8,12 +8,15 @@ use std::sync::{Arc, OnceLock};
 use crossbeam_utils::CachePadded;
 
 use crate::Segment;
-use crate::sys::{AtomicU32, AtomicU64, BellSocket, Futex, fence};
+use crate::sys::{AtomicU32, AtomicU64, BellSocket, Futex, current_core, fence};
 
 /// Bits of the mark, which is zero while the rank is awake.
 const ASLEEP: u32 = 1;
 const ON_SOCKET: u32 = 2;
 const WANTS_SPACE: u32 = 4;
+
+/// How many of the following ranks are looked at for one that shares the core.
+const NEIGHBOURS: usize = 64;
 
 const KNOCK_WORDS: usize = if cfg!(loom) { 1 } else { 64 };
 
@@ -28,6 +31,8 @@ pub struct Station {
     knocks: [AtomicU64; KNOCK_WORDS],
     socket_name: AtomicU64,
     claimed: AtomicU32,
+    /// One more than the core on which the rank last looked for neighbours or woke one; a hint.
+    core: AtomicU32,
 }
 
 impl Station {
@@ -53,12 +58,24 @@ impl Station {
         }
     }
 
-    /// Wakes the rank if it sleeps. The caller has stored its news and fenced.
+    /// Wakes the rank if it sleeps, and says whether it did. The caller has stored its news and fenced.
     #[inline]
-    pub fn wake(&self, segment: &Segment) {
-        if self.mark.word.load(Relaxed) != 0 {
+    pub fn wake(&self, segment: &Segment) -> bool {
+        let is_asleep = self.mark.word.load(Relaxed) != 0;
+        if is_asleep {
             self.clear_mark_and_ring(segment);
         }
+        is_asleep
+    }
+
+    /// Records that this station's rank, the caller, runs on its present core.
+    #[cold]
+    pub fn note_core(&self) -> u32 {
+        let core = current_core().map_or(0, |core| core + 1);
+        if self.core.load(Relaxed) != core {
+            self.core.store(core, Relaxed);
+        }
+        core
     }
 
     /// Wakes the rank if it sleeps with a send unfinished. The caller has freed space and fenced.
@@ -121,6 +138,7 @@ impl Doorbell {
 
     pub(crate) fn mark_awake(&self) {
         self.station().mark.word.swap(0, AcqRel);
+        self.station().note_core();
     }
 
     /// Wakes this rank if it is armed. A thread that arms and then looks sees what the caller stored before.
@@ -138,6 +156,15 @@ impl Doorbell {
             futex.wait(mark);
         }
         futex.word.load(Relaxed) == 0
+    }
+
+    /// Whether another rank that was last seen on the caller's core is awake, and so probably waits for it.
+    pub fn is_core_wanted(&self) -> bool {
+        let (core, ranks) = (self.station().note_core(), self.segment.ranks());
+        let mut others =
+            (1..ranks.min(NEIGHBOURS)).map(|step| self.segment.station((self.rank + step) % ranks));
+        core != 0
+            && others.any(|other| other.core.load(Relaxed) == core && other.mark.word.load(Relaxed) == 0)
     }
 
     /// A descriptor that becomes readable when the bell rings, for sleeping on other descriptors too. From the

@@ -124,7 +124,10 @@ impl Outbound {
             station.knock(self.rank);
             fence(SeqCst); // SLEEP
         }
-        station.wake(&self.segment);
+        if station.wake(&self.segment) {
+            // It may have gone to sleep for thinking that we share its core.
+            self.segment.station(self.rank).note_core();
+        }
     }
 
     #[inline(always)]

@@ -48,6 +48,10 @@ impl Futex {
     }
 }
 
+pub fn current_core() -> Option<u32> {
+    nix::sched::sched_getcpu().ok().map(|core| core as u32)
+}
+
 /// A datagram socket under an abstract name that the kernel chose, so that nobody can take the name first.
 pub fn named_socket() -> io::Result<(UnixDatagram, Vec<u8>)> {
     let socket = UnixDatagram::unbound()?;

@@ -194,6 +194,11 @@ impl Bed {
         was_woken
     }
 
+    /// Whether another rank seems to wait for the caller's core.
+    pub fn is_core_wanted(&self) -> bool {
+        self.doorbell.is_core_wanted()
+    }
+
     /// Ends the sleep of this rank's own sleeper, if it has one.
     pub fn ring(&self) {
         self.doorbell.ring();

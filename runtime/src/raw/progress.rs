@@ -178,7 +178,7 @@ impl Progress {
         std::thread::yield_now();
         let (now, state) = (Instant::now(), &mut *self.gate.enter());
         state.counters.yields += 1;
-        state.counters.waiting += idleness.yielded(&mut state.habits, now);
+        state.counters.waiting += idleness.yielded(&mut state.habits, now, || self.bed.is_core_wanted());
     }
 
     /// Starts a receive that the caller waits for next. If the wait mode polls, it may be done on return.

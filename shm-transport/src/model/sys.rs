@@ -30,6 +30,10 @@ impl Futex {
     }
 }
 
+pub fn current_core() -> Option<u32> {
+    None
+}
+
 /// The model has no sockets: its ranks sleep on the futex.
 pub struct BellSocket {
     pub name: u64,

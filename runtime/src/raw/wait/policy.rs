@@ -28,6 +28,9 @@ const TRUST: u8 = 8;
 /// A wait on a shared core yields at least this often before it sleeps, however long the others' turns take.
 const LEAST_YIELDS: u32 = 4;
 
+/// The scheduler may ignore a yield, above all between sessions or control groups. Only a sleep then frees the core.
+const MOST_IGNORED: u32 = 3;
+
 /// A yield that takes longer than this has met a thread that computes. Behind such a thread a yielder waits out a
 /// whole time slice, while a sleeper runs as soon as it is woken.
 const HOG: Duration = Duration::from_micros(700);
@@ -164,6 +167,8 @@ impl Habits {
 pub struct Idleness {
     spins: u32,
     yields: u32,
+    /// Yields that came straight back although another rank wanted the core.
+    ignored_yields: u32,
     /// The latest reading of the clock, and how long after the first that was.
     latest: Option<Instant>,
     waited: Duration,
@@ -195,6 +200,7 @@ impl Idleness {
             WaitMode::Adaptive if self.latest.is_some_and(|now| habits.shuns_yields(now)) => {
                 either(self.waited < LEAST_PATIENCE / 4, Pause::Spin)
             }
+            WaitMode::Adaptive if self.ignored_yields >= MOST_IGNORED => Pause::Sleep,
             WaitMode::Adaptive if habits.sharing > 0 => {
                 either(self.waited < habits.patience(volume) || self.yields < LEAST_YIELDS, Pause::Yield)
             }
@@ -207,9 +213,18 @@ impl Idleness {
     }
 
     /// Notes the end of the yield that [`choose`](Self::choose) chose.
-    pub fn yielded(&mut self, habits: &mut Habits, now: Instant) -> Duration {
+    pub fn yielded(
+        &mut self,
+        habits: &mut Habits,
+        now: Instant,
+        is_core_wanted: impl FnOnce() -> bool,
+    ) -> Duration {
         self.yields = self.yields.saturating_add(1);
         habits.yielded(self.latest.unwrap_or(now), now);
+        if habits.sharing < TRUST && is_core_wanted() {
+            habits.sharing = TRUST;
+            self.ignored_yields = self.ignored_yields.saturating_add(1);
+        }
         self.observe(now)
     }
 
