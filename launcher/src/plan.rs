@@ -151,6 +151,14 @@ fn shared_variables(run: &Run) -> Result<Variables> {
     for (name, value) in settings {
         variables.extend(value.as_ref().map(|value| (name.into(), value.into())));
     }
+    // Every rank would refuse a bad value, so say it once.
+    for setting in lull_mpi::raw::settings::TABLE {
+        let flag =
+            variables.iter().rfind(|(name, _)| name == setting.variable).map(|(_, value)| value.clone());
+        if let Some(value) = flag.or_else(|| std::env::var_os(setting.variable)) {
+            setting.check(&value.to_string_lossy()).map_err(|error| anyhow!("{}", error.cause()))?;
+        }
+    }
     Ok(variables)
 }
 

@@ -140,8 +140,8 @@ impl Server {
     fn abort(&self, local: usize, code: i32, message: Option<String>) {
         // A code such as 256 must not turn into success.
         let status = if code != 0 && code as u8 == 0 { failure::RANK } else { code as u8 };
-        let cause = message.map_or_else(String::new, |message| format!(": {}", message.trim_end()));
-        self.up.fail(status, format!("{} aborted the job with code {code}{cause}", self.name(local)));
+        let cause = message.unwrap_or_else(|| format!("aborted the job with code {code}"));
+        self.up.fail(status, format!("{} {}", self.name(local), cause.trim_end()));
     }
 
     fn enter_barrier(&mut self, local: usize) {

@@ -48,10 +48,10 @@ pub fn block() -> io::Result<Blocked> {
 pub struct Signals(AsyncFd<SignalFd>);
 
 impl Signals {
-    #[allow(deprecated)]
     pub fn new(Blocked(set): Blocked) -> io::Result<Self> {
         let fd = SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self(AsyncFd::new(fd)?))
+        // SAFETY: a `SignalFd` owns its descriptor and never replaces it.
+        Ok(Self(unsafe { AsyncFd::register(fd) }?))
     }
 
     /// The next signal. Dropping the future loses none.

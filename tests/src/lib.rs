@@ -1,0 +1,41 @@
+//! The harness for tests that run whole jobs. Rank programs are in `src/bin`, and tests in `tests`.
+//!
+//! ```no_run
+//! use lull_tests::{Job, example};
+//!
+//! let outcome = Job::new(4, example("hello")).flags(["--wait", "block"]).run().success();
+//! assert_eq!(outcome.stdout.lines().count(), 4);
+//! ```
+
+mod build;
+mod job;
+mod running;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub use build::{compile_c, example, lull, program, root};
+pub use job::Job;
+pub use running::{Outcome, Running, eventually, is_alive};
+pub use tempfile::{TempDir, tempdir};
+
+/// Writes an executable shell script into `folder`.
+pub fn script(folder: &Path, name: &str, body: &str) -> PathBuf {
+    let path = folder.join(name);
+    // A child forked by another test's thread could hold our own descriptor open, and make the file busy.
+    Job::command("sh")
+        .args(["-c", r#"cat >"$0""#])
+        .arg(&path)
+        .stdin(format!("#!/bin/sh\n{body}\n"))
+        .run()
+        .success();
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).expect("the script exists");
+    path
+}
+
+/// A remote shell that stays on this machine, so that each name in `--hosts` becomes a host of its own.
+///
+/// Like ssh, it gives the command a fresh environment and folder. `FAKE_HOST` holds the host's name.
+pub fn fake_rsh() -> PathBuf {
+    root().join("tests/fake-rsh")
+}
