@@ -28,8 +28,6 @@
 //! it. Only those functions can make the parameter types, which is why the types' methods are safe.
 
 #![allow(non_snake_case)]
-// Until the remaining chapters are declared.
-#![allow(dead_code, unused_imports)]
 
 mod abi;
 mod chapters;

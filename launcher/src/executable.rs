@@ -28,7 +28,7 @@ const LOADERS: [&str; 7] = ["dlopen", "dlmopen", "exec", "fexec", "popen", "posi
 
 /// The folder that holds lull's own MPI library on this host.
 pub fn own_mpi_folder() -> Result<PathBuf> {
-    Ok(std::env::current_exe()?.with_file_name("lib"))
+    Ok(lull_prefix::ensure()?.join("lib"))
 }
 
 /// Looks for `name` as a shell in `folder` would, then in `folder` itself, then in `fallback`.

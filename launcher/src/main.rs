@@ -26,6 +26,10 @@ use failure::Failure;
 fn main() -> ExitCode {
     let outcome = cli::parse(std::env::args_os().collect()).and_then(|command| match command {
         Command::Run(run) => coordinator::run(plan::Plan::new(*run)?),
+        Command::Prefix => {
+            writeln!(std::io::stdout(), "{}", lull_prefix::ensure_toolchain()?.display())?;
+            Ok(0)
+        }
         Command::Agent { scratch } => agent::run_remote(scratch),
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {

@@ -17,7 +17,6 @@ pub use comm::*;
 pub use datatype::*;
 pub use errhandler::*;
 pub use file::*;
-pub use group::*;
 pub use info::*;
 pub use keyval::*;
 pub use op::*;

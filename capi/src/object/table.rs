@@ -22,7 +22,6 @@ const CAPACITY: usize = 1 << INDEX_BITS;
 
 /// What a table holds. The numbers avoid 1, whose handles MPICH gives to predefined pairs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(dead_code)]
 pub enum Class {
     Comm = 2,
     Datatype,

@@ -4,9 +4,6 @@
 //! [`Array`] or [`ArrayOut`]. Buffers, text and statuses are [`Pointer`]s. All of them widen their argument, so one
 //! body serves a function's plain and large-count forms.
 
-// The kinds and wrappers are a toolkit, and not every pairing is in use.
-#![allow(dead_code)]
-
 mod address;
 mod array;
 mod buffer;

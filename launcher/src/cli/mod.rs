@@ -19,6 +19,8 @@ pub enum Command {
     /// Start a job, on this host or on many
     #[command(override_usage = run::USAGE, after_help = run::EXAMPLES)]
     Run(Box<Run>),
+    /// Print the folder that holds mpicc, mpiexec, mpi.h and the C library
+    Prefix,
     /// Serve one host of a job; `lull run` starts this itself
     #[command(hide = true)]
     Agent {
