@@ -1,0 +1,23 @@
+//! Small jobs on the safe API that check themselves: `scenarios NAME`.
+
+mod collectives;
+mod endings;
+mod memory;
+mod messages;
+mod waiting;
+
+use lull_mpi::{Result, World};
+
+type Scenario = (&'static str, fn(&World) -> Result<()>);
+
+fn main() -> Result<()> {
+    let wanted = std::env::args().nth(1).expect("usage: scenarios NAME");
+    let all = [messages::ALL, collectives::ALL, waiting::ALL, memory::ALL, endings::ALL].concat();
+    let (_, scenario) = all.into_iter().find(|(name, _)| *name == wanted).expect("no such scenario");
+    let world = lull_mpi::init()?;
+    scenario(&world)?;
+    if world.rank() == 0 {
+        println!("{wanted}: ok");
+    }
+    Ok(())
+}
