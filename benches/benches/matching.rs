@@ -1,5 +1,7 @@
 //! Filling the matching tables, and emptying them in the best and the worst order.
 
+#![allow(missing_docs, reason = "criterion's macro makes an undocumented function")]
+
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use lull_mpi::raw::matching::{Envelope, Posted, Unexpected};
 

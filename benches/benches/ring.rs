@@ -1,5 +1,7 @@
 //! The cost of a frame's way through shared memory, with both ends on one core.
 
+#![allow(missing_docs, reason = "criterion's macro makes an undocumented function")]
+
 use std::sync::Arc;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
