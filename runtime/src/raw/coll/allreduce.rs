@@ -33,7 +33,19 @@ async fn level<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()
         job.copy(team, job.input, job.output, job.count);
         return Ok(());
     }
-    let algorithm = team.choose(job.size(), job.is_commutative());
+    let algorithm: Allreduce = team.choose(job.size(), job.is_commutative());
+    if algorithm == Allreduce::Doubling && job.size() <= SLICE && job.count > 0 {
+        // The commonest call of all is worth a path without the cutting.
+        return butterfly::<P, false>(team, job).await;
+    }
+    in_segments(team, job, algorithm).await
+}
+
+async fn in_segments<P: Port>(
+    team: &mut Team<'_, P>,
+    job: Reduction<'_>,
+    algorithm: Allreduce,
+) -> Result<()> {
     let limit = match algorithm {
         Allreduce::Doubling | Allreduce::Root => SLICE,
         Allreduce::Flat => SEGMENT / team.size,
@@ -42,8 +54,8 @@ async fn level<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()
     };
     for part in job.segments(limit) {
         match algorithm {
-            Allreduce::Doubling => butterfly(team, part, false).await?,
-            Allreduce::Halving => butterfly(team, part, true).await?,
+            Allreduce::Doubling => butterfly::<P, false>(team, part).await?,
+            Allreduce::Halving => butterfly::<P, true>(team, part).await?,
             // One round, in which each rank receives and combines (p - 1)·m bytes.
             Allreduce::Flat => reduce_scatter::direct(team, part, |_| 0..part.count, part.output).await?,
             // Two rounds of p - 1 messages in all.
@@ -60,10 +72,10 @@ async fn level<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()
 
 /// Partners at distances 1, 2, 4... combine what they hold.
 ///
-/// Without `halve`, that is log p rounds of m bytes. With it, partners share the work between them and retrace
+/// Without `HALVE`, that is log p rounds of m bytes. With it, partners share the work between them and retrace
 /// their steps to collect the results: 2·log p rounds, and 2·m bytes in all. Unless p is a power of two, some
 /// ranks first hand their input to a neighbour, for two more rounds of m bytes.
-async fn butterfly<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>, halve: bool) -> Result<()> {
+async fn butterfly<P: Port, const HALVE: bool>(team: &mut Team<'_, P>, job: Reduction<'_>) -> Result<()> {
     let (rank, levels) = (team.rank, team.size.ilog2());
     let pairs = team.size - (1 << levels);
     let paired = rank < 2 * pairs;
@@ -72,7 +84,7 @@ async fn butterfly<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>, halve: b
         team.receive(rank + 1, job.whole(job.output)).await;
         return Ok(());
     }
-    let slots = job.slots(1, if halve && !paired { job.count.div_ceil(2) } else { job.count })?;
+    let slots = job.slots(1, if HALVE && !paired { job.count.div_ceil(2) } else { job.count })?;
     let theirs = slots.get(0);
     let mut partial: Place = job.input;
     if paired {
@@ -87,7 +99,7 @@ async fn butterfly<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>, halve: b
     };
     for level in 0..levels {
         let peer = partner(level);
-        let (kept, given) = if halve { halves(job.count, seat, level) } else { (0..job.count, 0..job.count) };
+        let (kept, given) = if HALVE { halves(job.count, seat, level) } else { (0..job.count, 0..job.count) };
         team.shift(peer, job.buffer(partial, given), peer, job.buffer(theirs, 0..kept.len())).await;
         job.merge(
             job.at(partial, kept.start),
@@ -98,7 +110,7 @@ async fn butterfly<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>, halve: b
         );
         partial = job.output;
     }
-    for level in (0..if halve { levels } else { 0 }).rev() {
+    for level in (0..if HALVE { levels } else { 0 }).rev() {
         let (peer, (kept, given)) = (partner(level), halves(job.count, seat, level));
         team.shift(peer, job.buffer(job.output, kept), peer, job.buffer(job.output, given)).await;
     }

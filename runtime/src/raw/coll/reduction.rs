@@ -1,5 +1,6 @@
 //! The arrays of a reduction, and the local steps on them. The rules of [`Team`] hold here too.
 
+use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use super::Port;
@@ -23,18 +24,22 @@ pub struct Reduction<'a> {
     pub(super) output: Place,
     pub(super) count: usize,
     pub(super) reducer: &'a Reducer,
+    /// The size of an element if arrays are plain bytes, which spares small calls the datatype's arithmetic.
+    pub(super) plain: Option<NonZeroUsize>,
 }
 
 impl<'a> Reduction<'a> {
     /// `input` and `output` are either the same, for a reduction in place, or do not overlap.
     #[inline]
     pub fn new(input: *const u8, output: *mut u8, count: usize, reducer: &'a Reducer) -> Self {
-        Self { input: Place(input.cast_mut()), output: Place(output), count, reducer }
+        let basic = reducer.datatype().as_predefined().filter(|basic| !basic.has_padding());
+        let plain = basic.and_then(|basic| NonZeroUsize::new(basic.size()));
+        Self { input: Place(input.cast_mut()), output: Place(output), count, reducer, plain }
     }
 
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.count * self.reducer.datatype().size()
+        self.count * self.plain.map_or_else(|| self.reducer.datatype().size(), NonZeroUsize::get)
     }
 
     #[inline]
@@ -48,24 +53,32 @@ impl<'a> Reduction<'a> {
 
     #[inline]
     pub(super) fn at(&self, array: Place, index: usize) -> Place {
-        array.at(index, self.reducer.datatype())
+        match self.plain {
+            Some(size) => Place(array.0.wrapping_add(index * size.get())),
+            None => array.at(index, self.reducer.datatype()),
+        }
     }
 
     #[inline]
     pub(super) fn buffer(&self, array: Place, range: Range<usize>) -> Buffer {
-        array.buffer(range, self.reducer.datatype())
+        match self.plain {
+            Some(size) => {
+                Buffer::bytes(self.at(array, range.start).0, (range.end - range.start) * size.get())
+            }
+            None => array.buffer(range, self.reducer.datatype()),
+        }
     }
 
     #[inline]
     pub(super) fn whole(&self, array: Place) -> Buffer {
-        Buffer::new(array.0, self.count, self.reducer.datatype())
+        self.buffer(array, 0..self.count)
     }
 
     /// The same reduction on some of the elements.
     #[inline]
     pub(super) fn part(&self, range: Range<usize>) -> Self {
         let (input, output) = (self.at(self.input, range.start), self.at(self.output, range.start));
-        Self { input, output, count: range.len(), reducer: self.reducer }
+        Self { input, output, count: range.len(), ..*self }
     }
 
     /// How many elements fit in `bytes`, but at least one.
@@ -105,16 +118,22 @@ impl<'a> Reduction<'a> {
     }
 
     /// Scratch memory for `arrays` arrays of `count` elements, each aligned as an array at address zero is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn slots(&self, arrays: usize, count: usize) -> Result<Slots> {
-        let datatype = self.reducer.datatype();
-        let span = datatype.span(count);
-        // A user's function may store whole structures, padding included.
-        let margin = if self.reducer.is_user() { datatype.extent().abs().min(4096) } else { 0 };
-        let low = (span.start - margin) & -(ALIGNMENT as isize);
-        let stride = (span.end + margin).abs_diff(low).next_multiple_of(ALIGNMENT);
+        let span = self.plain.map_or_else(|| self.span(count), |size| 0..(count * size.get()) as isize);
+        let low = span.start & -(ALIGNMENT as isize);
+        let stride = span.end.abs_diff(low).next_multiple_of(ALIGNMENT);
         let scratch = Scratch::new(stride.saturating_mul(arrays))?;
         Ok(Slots { first: Place(scratch.start().0.wrapping_offset(-low)), stride, _memory: scratch })
+    }
+
+    /// The offsets that a reduction may touch. A user's function may store whole structures, padding included.
+    #[inline(never)]
+    fn span(&self, count: usize) -> Range<isize> {
+        let datatype = self.reducer.datatype();
+        let margin = if self.reducer.is_user() { datatype.extent().abs().min(4096) } else { 0 };
+        let data = datatype.span(count);
+        data.start - margin..data.end + margin
     }
 }
 

@@ -113,15 +113,15 @@ registry! { |call|
     } else Flat = "flat";
 
     Reduce = "reduce", hierarchical needs call.commutative || call.consecutive => true, {
-        Linear = "linear" => call.crowded;
+        Linear = "linear" => call.crowded && call.bytes <= 16 * KIB;
         Direct = "direct" => (3..=32).contains(&call.ranks) && call.bytes >= 32 * KIB * call.ranks;
     } else Binomial = "binomial";
 
     Allreduce = "allreduce", hierarchical needs call.commutative || call.consecutive => true, {
-        Doubling = "doubling" => call.bytes <= 16 * KIB && (call.ranks <= 2 || !call.crowded);
-        Flat = "flat" => call.crowded && call.ranks <= FEW && call.bytes <= KIB;
-        Root = "root" => call.crowded && call.bytes <= 16 * KIB * call.ranks;
-        Direct = "direct" => call.crowded;
+        Doubling = "doubling" => call.ranks <= 2 && call.bytes <= 64 * KIB || !call.crowded && call.bytes <= 16 * KIB;
+        Flat = "flat" => call.crowded && call.ranks <= FEW && call.bytes <= 8 * KIB;
+        Root = "root" => call.crowded && call.bytes <= 16 * KIB;
+        Direct = "direct" => call.crowded && !call.ranks.is_power_of_two() && call.bytes >= 4 * KIB * call.ranks;
         Ring = "ring", needs call.commutative
             => !call.ranks.is_power_of_two() && call.bytes >= if call.networked { 128 } else { 16 } * KIB * call.ranks;
     } else Halving = "halving";

@@ -1,6 +1,7 @@
 //! The three forms of a collective call: blocking, non-blocking and persistent.
 
 use std::borrow::Borrow;
+use std::pin::pin;
 use std::sync::Arc;
 
 use super::{Call, Comm};
@@ -15,11 +16,12 @@ impl Comm {
     /// Its buffers are valid, and its counts and ranks have been checked.
     pub unsafe fn run(&self, collective: &Collective) -> Result<()> {
         let call = self.call();
+        // Pinned here, a future is built where it runs. Passed by value, its kilobytes would be copied.
         // SAFETY: the caller's promise, and `block_on` polls to the end.
         unsafe {
             match call.remote() {
-                None => self.runtime().block_on(collective.within(&call)),
-                Some(remote) => self.runtime().block_on(collective.between(&call, &remote)),
+                None => self.runtime().block_on(pin!(collective.within(&call))),
+                Some(remote) => self.runtime().block_on(pin!(collective.between(&call, &remote))),
             }
         }
     }
