@@ -241,10 +241,12 @@ impl Agent<'_> {
 
     fn notice_end(&mut self) {
         if self.stage == Stage::Started && self.ranks.have_exited() {
-            if self.ranks.streams.have_ended() && self.tree.is_finished() {
-                self.sweep();
-            } else if !self.ranks.streams.have_ended() {
+            // A program whose wrapper died of the signal still gets its grace.
+            let in_grace = self.stopping && reap::has_children();
+            if !self.ranks.streams.have_ended() {
                 self.kill_at.get_or_insert_with(|| Instant::now() + LINGER);
+            } else if self.tree.is_finished() && !in_grace {
+                self.sweep();
             }
         }
     }

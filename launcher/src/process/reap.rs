@@ -24,6 +24,11 @@ pub fn wait_for(child: Pid) -> Option<ExitStatus> {
     wait(child.as_raw(), 0).map(|(_, status)| status)
 }
 
+pub fn has_children() -> bool {
+    waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT)
+        != Err(nix::Error::ECHILD)
+}
+
 /// nix's `waitpid` cannot report death by a real-time signal.
 fn wait(pid: i32, flags: i32) -> Option<(Pid, ExitStatus)> {
     let mut status = 0;
@@ -54,8 +59,7 @@ pub fn kill_descendants(spared: impl Fn(Pid) -> bool) -> Vec<(Pid, ExitStatus)> 
     let mut reaped = Vec::new();
     loop {
         reaped.extend(std::iter::from_fn(exited));
-        let any_child = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT);
-        let mut doomed = if any_child.is_ok() { children() } else { Vec::new() };
+        let mut doomed = if has_children() { children() } else { Vec::new() };
         doomed.retain(|&child| !spared(child));
         let patience = give_up.saturating_duration_since(Instant::now());
         if doomed.is_empty() || patience.is_zero() {

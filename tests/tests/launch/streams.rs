@@ -1,0 +1,63 @@
+//! Standard input, output and error.
+
+use lull_tests::{Job, fake_rsh};
+
+use crate::{here_and_afar, in_shell};
+
+#[test]
+fn lines_stay_whole_and_in_order_and_carry_their_rank() {
+    // awk writes in blocks that end in the middle of a line.
+    let text =
+        r#"awk -v r=$PMI_RANK 'BEGIN { for (i = 0; i < 20000; i++) printf "%d %d %070d\n", r, i, 0 }'"#;
+    for job in here_and_afar(|| Job::shell(4, text).flag("--tag-output")) {
+        let mut next = [0; 4];
+        for line in job.run().success().stdout.lines() {
+            let rank: usize = line[1..2].parse().unwrap();
+            assert_eq!(line, format!("[{rank}] {rank} {} {:070}", next[rank], 0));
+            next[rank] += 1;
+        }
+        assert_eq!(next, [20000; 4]);
+    }
+}
+
+#[test]
+fn the_two_streams_stay_apart_and_unfinished_lines_are_kept() {
+    let outcome = Job::shell(2, "printf out; printf err >&2").run().success();
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("out\nout", "err\nerr"));
+}
+
+#[test]
+fn a_prompt_appears_while_its_rank_waits() {
+    for job in here_and_afar(|| Job::shell(4, "[ $PMI_RANK = 0 ] && printf 'name? '; sleep 600")) {
+        job.start().wait_until(|stdout, _| stdout == "name? ");
+    }
+}
+
+#[test]
+fn any_input_reaches_rank_0_alone_and_any_output_survives() {
+    let input: Vec<u8> = (0..20_000_003u64).map(|index| (index * index % 251) as u8).collect();
+    for job in here_and_afar(|| Job::new(4, "cat")) {
+        assert!(job.stdin(input.clone()).run().success().stdout_bytes == input);
+    }
+}
+
+#[test]
+fn unread_input_holds_nothing_up() {
+    for job in here_and_afar(|| Job::new(4, "true")) {
+        job.stdin(vec![0; 8 << 20]).run().success();
+    }
+}
+
+#[test]
+fn a_closed_or_full_output_ends_the_job() {
+    let outcome = in_shell(r#"{ "$LULL" run -n 2 yes; echo "status $?" >&2; } | head -n 1"#).run().success();
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("y\n", "status 141\n"));
+    in_shell(r#""$LULL" run -n 2 echo lost >/dev/full"#).run().failure(125, &["No space left"]);
+}
+
+#[test]
+fn a_slow_reader_loses_nothing_and_cuts_no_link() {
+    let text = r#""$LULL" run --hosts a,b --rsh "$RSH" --link-timeout 3 seq 500000 | { sleep 4; wc -l; }"#;
+    let outcome = in_shell(text).env("RSH", fake_rsh()).run().success();
+    assert_eq!((outcome.stdout.trim(), &*outcome.stderr), ("1000000", ""));
+}
