@@ -9,6 +9,7 @@
 
 mod build;
 mod job;
+mod linger;
 mod running;
 
 use std::os::unix::fs::PermissionsExt;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use build::{compile_c, example, lull, program, root};
 pub use job::Job;
+pub use linger::{Lingering, Pastime, listening_addresses, status_number};
 pub use running::{Outcome, Running, eventually, is_alive};
 pub use tempfile::{TempDir, tempdir};
 

@@ -1,0 +1,8 @@
+//! Jobs on clusters of network namespaces and on real NFS. They need root and packages, so they are ignored
+//! unless `tests/cluster-suite` runs them.
+
+mod faults;
+mod lab;
+mod nfs;
+mod schedulers;
+mod ssh;

@@ -1,0 +1,60 @@
+//! lull under a real Slurm and under Hydra, and MPICH under lull.
+
+use lull_tests::{Job, compile_c, example, lull, program, tempdir};
+
+use crate::lab::{everywhere, greeted_from, hosts, in_lab, nothing_is_left, verifies};
+
+fn slurm(command: &str) -> Job {
+    Job::command(command).env("SLURM_CONF", std::env::var_os("SLURM_CONF").unwrap()).flags(["-N4", "-n8"])
+}
+
+/// Runs the programs through a launcher that puts two ranks on each host.
+fn all_run_under(launcher: impl Fn() -> Job) {
+    greeted_from(launcher().arg(example("hello")).run(), &[&[0, 1], &[2, 3], &[4, 5], &[6, 7]]);
+    verifies(launcher().arg(example("heat")));
+    launcher().arg(program("stress")).args(["13", "20"]).run().success();
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn srun_starts_ranks() {
+    in_lab(&["--slurm"], || {
+        all_run_under(|| slurm("srun").flag("--mpi=pmi2"));
+        verifies(slurm("srun").flags(["--mpi=pmi2", "--distribution=cyclic"]).arg(example("heat")));
+        let outcome = slurm("srun").flag("--mpi=none").arg(example("hello")).run();
+        assert_eq!(outcome.failure(1, &["use `srun --mpi=pmi2`"]).stdout, "");
+    });
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn lull_run_uses_an_allocation() {
+    in_lab(&["--slurm"], || {
+        // With no sshd left, only srun can start the agents.
+        crate::lab::shell("kill $(cat /run/netns-lab/sshd-*.pid)");
+        all_run_under(|| slurm("salloc").arg(lull()).arg("run"));
+        nothing_is_left();
+    });
+}
+
+#[test]
+#[ignore = "needs root and MPICH"]
+fn hydra_starts_ranks() {
+    in_lab(&[], || {
+        all_run_under(|| Job::command("mpiexec.mpich").flags(["-hosts", &hosts(), "-ppn", "2", "-n", "8"]))
+    });
+}
+
+#[test]
+#[ignore = "needs root and MPICH"]
+fn a_program_built_for_mpich_runs_on_either_library() {
+    in_lab(&["--hosts", "2"], || {
+        let folder = tempdir().unwrap();
+        let loaded = compile_c("mpicc.mpich", "tests/c/loaded.c", &[], folder.path());
+        let on_lull = everywhere(Job::new(4, &loaded)).run().success();
+        // UCX would take the namespaces for one machine.
+        let on_mpich =
+            everywhere(Job::new(4, &loaded)).flag("--keep-mpi").env("UCX_TLS", "tcp,self").run().success();
+        assert!(on_lull.stdout.starts_with("lull") && on_mpich.stdout.starts_with("MPIC"), "{on_lull}{on_mpich}");
+    });
+}

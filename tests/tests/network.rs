@@ -1,0 +1,126 @@
+//! Jobs that use TCP, all on loopback.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use lull_tests::{Job, Lingering, Pastime, eventually, example, listening_addresses, program, status_number};
+use nix::sys::signal::{Signal, kill};
+
+const MODES: [&str; 4] = ["adaptive", "poll", "yield", "block"];
+
+fn tcp_only(job: Job) -> Job {
+    job.flags(["--transport", "tcp"])
+}
+
+/// Two hosts with shared memory in each.
+fn mixed(job: Job) -> Job {
+    job.on_fake_hosts("a:2,b:2").flags(["--iface", "lo"])
+}
+
+#[test]
+fn heat_verifies_in_every_wait_mode() {
+    for configure in [tcp_only, mixed] {
+        for mode in MODES {
+            let job = configure(Job::new(4, example("heat"))).flags(["--wait", mode]);
+            assert!(job.args(["--size", "32", "--steps", "10"]).run().success().stdout.contains("verified"));
+        }
+    }
+}
+
+#[test]
+fn random_traffic_loses_nothing() {
+    for configure in [tcp_only, mixed] {
+        configure(Job::new(4, program("stress"))).args(["7", "20"]).run().success();
+    }
+}
+
+#[test]
+fn one_host_listens_on_loopback_at_most() {
+    let job = Lingering::start(2, Pastime::Waiting, |job| job);
+    assert!(job.ranks.iter().chain([&job.job.pid()]).all(|&pid| listening_addresses(pid).is_empty()));
+    job.release().success();
+
+    let job = Lingering::start(2, Pastime::Waiting, tcp_only);
+    for &rank in &job.ranks {
+        assert!(matches!(listening_addresses(rank)[..], [only] if only.ip().is_loopback()));
+    }
+    job.release().success();
+}
+
+#[test]
+fn stray_connections_are_dropped_and_the_job_goes_on() {
+    let huge_length = [&[0; 24][..], &u64::MAX.to_le_bytes()].concat();
+    let wrong_secret = [&b"lull\x01\x00\x01\x00\x02\0\0\0\x01\0\0\0"[..], &[9; 48]].concat();
+    let other_version = [&b"lull\x63\x00"[..], &[0; 58]].concat();
+    let sayings: [&[u8]; 6] =
+        [b"", b"lu", b"GET / HTTP/1.1\r\n\r\n", &huge_length, &wrong_secret, &other_version];
+    for pastime in [Pastime::Talking, Pastime::Waiting] {
+        let job = Lingering::start(4, pastime, |job| tcp_only(job).env("LULL_LINK_TIMEOUT", "3"));
+        let address = listening_addresses(job.ranks[1])[0];
+        let call = |saying: &[u8]| {
+            let mut stream = TcpStream::connect(address).unwrap();
+            stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+            stream.write_all(saying).unwrap();
+            stream
+        };
+        for mut stream in sayings.map(call) {
+            let end = stream.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+            assert!(matches!(end, Ok(0 | 64) | Err(ErrorKind::ConnectionReset)), "{end:?}");
+        }
+        let _crowd: Vec<_> = (0..100).map(|_| call(b"")).collect();
+        assert_eq!(job.release().success().stderr, "");
+    }
+}
+
+#[test]
+fn a_waiting_rank_does_not_wake() {
+    for (configure, mode) in [(tcp_only as fn(_) -> _, "adaptive"), (mixed, "adaptive"), (mixed, "block")] {
+        let job = Lingering::start(4, Pastime::Waiting, |job| configure(job).flags(["--wait", mode]));
+        let activity = || -> Vec<_> {
+            let time = |pid| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+            job.ranks[1..]
+                .iter()
+                .map(|&pid| (time(pid), status_number(pid, "voluntary_ctxt_switches")))
+                .collect()
+        };
+        let stands_still = || {
+            let before = activity();
+            std::thread::sleep(Duration::from_millis(700));
+            activity() == before && before.iter().all(|(stat, _)| stat.contains(") S "))
+        };
+        assert!(eventually(Duration::from_secs(60), stands_still));
+        job.release().success();
+    }
+}
+
+#[test]
+fn a_killed_rank_gets_the_blame_and_not_its_links() {
+    let job = Lingering::start(4, Pastime::Talking, tcp_only);
+    kill(job.ranks[2], Signal::SIGKILL).unwrap();
+    let outcome = job.job.finish().failure(137, &["rank 2", "SIGKILL"]);
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+}
+
+#[test]
+fn a_stopped_rank_is_not_declared_dead() {
+    let job = Lingering::start(3, Pastime::Talking, |job| tcp_only(job).env("LULL_LINK_TIMEOUT", "1"));
+    kill(job.ranks[1], Signal::SIGSTOP).unwrap();
+    std::thread::sleep(Duration::from_secs(6));
+    kill(job.ranks[1], Signal::SIGCONT).unwrap();
+    job.release().success();
+}
+
+#[test]
+fn ranks_that_disagree_on_the_transport_say_so() {
+    let job =
+        Job::shell(2, r#"[ "$PMI_RANK" = 0 ] || export LULL_TRANSPORT=tcp; exec "$0""#).arg(example("hello"));
+    let outcome = job.run();
+    assert!(outcome.status != 0 && outcome.stderr.contains("LULL_TRANSPORT differs"), "{outcome}");
+}
+
+#[test]
+fn a_missing_interface_is_named() {
+    let outcome = Job::new(2, example("hello")).on_fake_hosts("a,b").flags(["--iface", "absent0"]).run();
+    outcome.failure(1, &["no interface that is up matches `absent0`", "lo (127.0.0.1/8)"]);
+}
