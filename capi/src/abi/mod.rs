@@ -100,6 +100,18 @@ pub type MPI_Delete_function = unsafe extern "C-unwind" fn(c_int, c_int, *mut c_
 /// The first argument points to the handle.
 pub type MPI_Comm_errhandler_function = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, ...);
 pub type MPI_File_errhandler_function = MPI_Comm_errhandler_function;
+pub type MPI_Datarep_extent_function =
+    unsafe extern "C-unwind" fn(MPI_Datatype, *mut MPI_Aint, *mut c_void) -> c_int;
+pub type MPI_Datarep_conversion_function = ConversionFunction<c_int>;
+pub type MPI_Datarep_conversion_function_c = ConversionFunction<MPI_Count>;
+pub type ConversionFunction<Count> = unsafe extern "C-unwind" fn(
+    *mut c_void,
+    MPI_Datatype,
+    Count,
+    *mut c_void,
+    MPI_Offset,
+    *mut c_void,
+) -> c_int;
 pub type MPI_Grequest_query_function = unsafe extern "C-unwind" fn(*mut c_void, *mut MPI_Status) -> c_int;
 pub type MPI_Grequest_free_function = unsafe extern "C-unwind" fn(*mut c_void) -> c_int;
 pub type MPI_Grequest_cancel_function = unsafe extern "C-unwind" fn(*mut c_void, c_int) -> c_int;

@@ -46,6 +46,8 @@ pub(super) struct Core {
 pub(super) struct State {
     pub view: View,
     pub tiling: Tiling,
+    /// The bytes that an etype takes in the file.
+    pub unit: usize,
     /// The individual file pointer, in etypes.
     pub position: i64,
     pub hints: Hints,
@@ -66,11 +68,11 @@ impl File {
         let hints = mode.check().and_then(|()| Hints::from_environment()?.with(info));
         let hints = team.agree_on("the access mode", mode.fingerprint() as i64, hints)?;
         let Opened { disk, coordinator, position, is_nfs } = open::open(&team, &comm, &target, mode, &hints)?;
-        let (view, tiling) = (View::BYTES, View::BYTES.tiling(mode.write)?);
+        let (view, (tiling, unit)) = (View::BYTES, View::BYTES.tiling(mode.write)?);
         let site = Site::new(&comm, is_nfs);
         Ok(Self {
             core: Arc::new(Core { comm, disk, site, coordinator, backlog: Mutex::default() }),
-            state: Mutex::new(State { view, tiling, position, hints, is_atomic: false, split: None }),
+            state: Mutex::new(State { view, tiling, unit, position, hints, is_atomic: false, split: None }),
             independent: Workers::new(runtime, INDEPENDENT_WORKERS),
             collective: Workers::new(runtime, 1),
             mode,
@@ -184,10 +186,11 @@ impl File {
     pub fn set_view(&self, view: Result<View>, info: &Info) -> Result<()> {
         let checked = view.and_then(|view| Ok((view.tiling(self.mode.write)?, self.hints_with(info)?, view)));
         let team = self.team();
-        let (tiling, hints, view) = team.agree(checked)?;
+        let ((tiling, unit), hints, view) = team.agree(checked)?;
         self.move_shared_pointer(&team, |_| Ok(0))?;
         let mut state = lock(&self.state);
-        (state.view, state.tiling, state.hints, state.position) = (view, tiling, hints, 0);
+        (state.view, state.tiling, state.unit) = (view, tiling, unit);
+        (state.hints, state.position) = (hints, 0);
         Ok(())
     }
 

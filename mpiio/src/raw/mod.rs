@@ -16,6 +16,7 @@ mod mode;
 mod open;
 mod operation;
 mod position;
+mod representation;
 mod team;
 mod tiling;
 mod transfer;
@@ -30,7 +31,8 @@ pub use file::File;
 pub use mode::Mode;
 pub use operation::{At, Direction, Memory, Operation, Scope};
 pub use position::Whence;
-pub use view::{Representation, View};
+pub use representation::{Converter, Representation};
+pub use view::View;
 
 /// A panic ends the job, so poison means nothing here.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

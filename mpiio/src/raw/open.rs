@@ -59,6 +59,7 @@ pub(super) fn open(team: &Team, comm: &Comm, target: &Target, mode: Mode, hints:
         Some(Led { disk, pointer, memory, .. }) => (Ok(disk), Some(pointer), Some(memory)),
         None => {
             let pointer = (host_of(0) == host_of(team.rank())).then(|| Pointer::find(news.pointer)).flatten();
+            target.refresh_folder();
             (follow(target, mode, news.identity), pointer, None)
         }
     };
@@ -104,13 +105,18 @@ struct Led {
 
 fn lead(target: &Target, mode: Mode, hints: &Hints) -> Result<Led> {
     let permissions = mode.create.then_some(hints.permissions.unwrap_or(0o666));
-    let mut opened = target.open(mode, permissions);
+    // Nobody can tell this rank that it holds the wrong file, so it trusts no part of the path.
+    let attempt = || {
+        target.refresh_all();
+        target.open(mode, permissions)
+    };
+    let mut opened = attempt();
     for pause in PAUSES {
         if !opened.as_ref().is_err_and(is_transient) {
             break;
         }
         thread::sleep(Duration::from_millis(pause));
-        opened = target.open(mode, permissions);
+        opened = attempt();
     }
     let (disk, identity, size) = opened.map_err(|cause| target.failure("open", &cause))?;
     let position = if mode.append { size as i64 } else { 0 };

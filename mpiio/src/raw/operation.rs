@@ -5,7 +5,7 @@ use lull_mpi::raw::{Datatype, Request, Status};
 use lull_mpi::{Result, fail};
 
 use super::position::not_negative;
-use super::transfer::Transfer;
+use super::transfer::{Moved, Transfer};
 use super::two_phase::Collective;
 use super::{File, lock};
 
@@ -65,14 +65,14 @@ impl File {
     pub unsafe fn run(&self, operation: Operation) -> Result<usize> {
         let (call, transfer) = self.prepare(&operation);
         // SAFETY: the caller's promise.
-        let moved = unsafe { self.core.perform(call.as_ref(), &transfer) }?;
+        let Moved { in_file, in_memory } = unsafe { self.core.perform(call.as_ref(), &transfer) }?;
         let transfer = transfer?;
-        if operation.at == At::Individual && moved < transfer.access.len() {
+        if operation.at == At::Individual && in_file < transfer.access.len() {
             let mut state = lock(&self.state);
-            let unread = (transfer.access.len() - moved) / state.view.unit();
+            let unread = (transfer.access.len() - in_file) / state.unit;
             state.position = (state.position - unread as i64).max(0);
         }
-        Ok(transfer.bytes_of_memory(moved))
+        Ok(in_memory)
     }
 
     /// Starts the operation on another thread. File pointers have moved on when it returns.
@@ -90,7 +90,7 @@ impl File {
         let request = runtime.spawn(workers.submit(move || {
             // SAFETY: the caller's promise. A refused transfer touches no memory, and tells the other ranks.
             let moved = unsafe { core.perform(call.as_ref(), &transfer) }?;
-            Ok(Status { bytes: transfer?.bytes_of_memory(moved), ..Status::EMPTY })
+            Ok(Status { bytes: moved.in_memory, ..Status::EMPTY })
         }));
         refusal.map_or(Ok(request), Err)
     }
@@ -136,7 +136,7 @@ impl File {
         let transfer = etypes.and_then(|etypes| {
             let mut state = lock(&self.state);
             let start = if operation.at == At::Individual { start.map(|_| state.position) } else { start }?;
-            let unit = state.view.unit();
+            let unit = state.unit;
             let position = u128::from(not_negative("offset", start)?) * unit as u128;
             let access = state.tiling.access(position, etypes as usize * unit)?;
             if operation.at == At::Individual {
@@ -144,7 +144,7 @@ impl File {
             }
             let (direction, memory, hints) = (operation.direction, operation.memory.clone(), state.hints);
             let (representation, takes_lock) =
-                (state.view.representation, state.is_atomic && self.mode.write);
+                (state.view.representation.clone(), state.is_atomic && self.mode.write);
             Ok(Transfer { direction, access, memory, representation, hints, takes_lock })
         });
         (call, transfer)
@@ -154,8 +154,13 @@ impl File {
     fn measure(&self, Operation { direction, memory, .. }: &Operation) -> Result<i64> {
         self.allow(*direction)?;
         memory.datatype.size_of(memory.count)?;
-        let view = &lock(&self.state).view;
-        let (bytes, unit) = (memory.count * view.representation.size(&memory.datatype), view.unit());
+        let (representation, unit) = {
+            let state = lock(&self.state);
+            (state.view.representation.clone(), state.unit)
+        };
+        let Some(bytes) = memory.count.checked_mul(representation.size(&memory.datatype)?) else {
+            fail!(Count, "{} items are more than a file can hold", memory.count);
+        };
         if !bytes.is_multiple_of(unit) {
             fail!(
                 Io,

@@ -74,7 +74,7 @@ impl File {
     /// The byte of the file at which an offset in the view lies.
     pub fn byte_offset(&self, offset: i64) -> Result<i64> {
         let state = lock(&self.state);
-        let position = u128::from(not_negative("offset", offset)?) * state.view.unit() as u128;
+        let position = u128::from(not_negative("offset", offset)?) * state.unit as u128;
         Ok(state.tiling.checked_offset(position)? as i64)
     }
 
@@ -84,7 +84,7 @@ impl File {
             Whence::Current => current,
             Whence::End => {
                 let (size, state) = (self.size()?, lock(&self.state));
-                state.tiling.positions_within(size).div_ceil(state.view.unit()) as i64
+                state.tiling.positions_within(size).div_ceil(state.unit) as i64
             }
         };
         match origin.checked_add(offset) {

@@ -14,6 +14,7 @@ const KINDS: &[ErrorKind] = {
         AccessMode,
         Arg,
         BadFileName,
+        Conversion,
         Count,
         FileExists,
         FileInUse,

@@ -20,37 +20,34 @@ pub(super) struct Transfer {
     pub takes_lock: bool,
 }
 
+/// How many bytes a transfer has moved, counted on each side of the conversion.
+pub(super) struct Moved {
+    pub in_file: usize,
+    pub in_memory: usize,
+}
+
 impl Transfer {
-    fn converts(&self) -> bool {
-        self.representation == Representation::External32 && !self.access.is_empty()
-    }
-
-    /// How much of the memory so many bytes of the file stand for.
-    pub fn bytes_of_memory(&self, moved: usize) -> usize {
-        if self.converts() { self.memory.datatype.size_of_external(moved) } else { moved }
-    }
-
     /// The data as the file has it, and the converted copy that holds it, if it is one.
-    unsafe fn stage(&self) -> Result<(Buffer, Vec<u8>)> {
+    unsafe fn stage(&self) -> Result<(Buffer, Option<Vec<u8>>)> {
         let Memory { base, count, datatype } = &self.memory;
-        if !self.converts() {
-            return Ok((Buffer::new(base.0, *count, datatype), Vec::new()));
+        if self.representation.is_as_in_memory() || self.access.is_empty() {
+            return Ok((Buffer::new(base.0, *count, datatype), None));
         }
         let mut copy = scratch(self.access.len())?;
         if self.direction == Direction::Write {
-            // SAFETY: the caller vouches for the memory, and the copy has its external size.
-            unsafe { datatype.pack_external(base.0, *count, copy.as_mut_ptr()) };
+            // SAFETY: the caller vouches for the memory, and the copy has its size in the file.
+            unsafe { self.representation.encode(&self.memory, &mut copy) }?;
         }
-        Ok((writable(&mut copy), copy))
+        Ok((writable(&mut copy), Some(copy)))
     }
 }
 
 impl Core {
-    /// Says how many bytes of the file it moved. A transfer that was refused still takes part in `call`.
+    /// A transfer that was refused still takes part in `call`.
     ///
     /// # Safety
     /// The transfer's memory is valid and this call's alone, as [`File::run`](super::File::run) asks.
-    pub unsafe fn perform(&self, call: Option<&Collective>, transfer: &Result<Transfer>) -> Result<usize> {
+    pub unsafe fn perform(&self, call: Option<&Collective>, transfer: &Result<Transfer>) -> Result<Moved> {
         // SAFETY: the caller's promise, and `staged` outlives every use of its buffer.
         unsafe {
             let staged = transfer.as_ref().map_err(Clone::clone).and_then(|it| Ok((it, it.stage()?)));
@@ -59,12 +56,13 @@ impl Core {
                 Some(call) => self.together(call, ready),
                 None => ready.and_then(|(transfer, data)| self.alone(transfer, data)),
             }?;
-            let (transfer, (_, copy)) = staged?;
-            if transfer.converts() && transfer.direction == Direction::Read {
-                let Memory { base, count, datatype } = &transfer.memory;
-                datatype.unpack_external(&copy[..moved], base.0, *count);
-            }
-            Ok(moved)
+            let (Transfer { direction, representation, memory, .. }, (_, copy)) = staged?;
+            let in_memory = match (copy, direction) {
+                (None, _) => moved,
+                (Some(_), Direction::Write) => memory.count * memory.datatype.size(),
+                (Some(mut copy), Direction::Read) => representation.decode(&mut copy[..moved], memory)?,
+            };
+            Ok(Moved { in_file: moved, in_memory })
         }
     }
 

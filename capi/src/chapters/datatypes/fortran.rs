@@ -12,7 +12,7 @@ type Request = (TypeClass, c_int, c_int);
 /// The kinds that have been asked for. Each keeps one handle for good, as a predefined datatype does.
 static KINDS: Mutex<Vec<(Request, In<Datatype>)>> = Mutex::new(Vec::new());
 
-fn committed_handle(datatype: Datatype) -> Result<In<Datatype>> {
+pub fn committed_handle(datatype: Datatype) -> Result<In<Datatype>> {
     let handle = In::<Datatype>::new(Datatype::emit(datatype)?, c"datatype");
     handle.commit().map(|()| handle)
 }

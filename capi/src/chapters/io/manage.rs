@@ -4,12 +4,10 @@ use std::path::Path;
 
 use lull_mpiio::raw::Mode;
 
+use super::{NO_FILE, without_file};
 use crate::chapters::errors::call_errhandler;
 use crate::failure::report;
 use crate::prelude::*;
-
-/// Errors in calls that have no open file go to the handler of `MPI_FILE_NULL`.
-const NO_FILE: c_int = 0;
 
 /// A mode with none or several of the three ways of access allows nothing, which opening then refuses on all ranks.
 fn mode(amode: c_int) -> Mode {
@@ -36,7 +34,7 @@ pub fn MPI_File_open(
     fh.set_raw(MPI_FILE_NULL)?;
     let open =
         || fh.set((File::open(comm.get()?, Path::new(filename.get()?), mode(amode), &info.hints()?)?, amode));
-    match open().map_err(|error| Failure::from(error).on(Subject::File(NO_FILE))) {
+    match open().map_err(without_file) {
         // As in MPICH, the program's own handler has the last word. The handle stays null.
         Err(failure) if matches!(handler_of_file(NO_FILE), Errhandler::User(_)) => {
             report("MPI_File_open", Subject::None, failure);
@@ -52,7 +50,7 @@ pub fn MPI_File_close(fh: InOut<File>) -> Result<(), Failure> {
 
 pub fn MPI_File_delete(filename: Text, info: In<Info>) -> Result<(), Failure> {
     let deleted = info.hints().and_then(|_| lull_mpiio::raw::delete(Path::new(filename.get()?)));
-    deleted.map_err(|error| Failure::from(error).on(Subject::File(NO_FILE)))
+    deleted.map_err(without_file)
 }
 
 pub fn MPI_File_sync(fh: In<File>) -> Result<()> {

@@ -3,6 +3,7 @@
 pub mod blocking;
 pub mod manage;
 pub mod nonblocking;
+pub mod representation;
 pub mod split;
 pub mod view;
 
@@ -71,4 +72,12 @@ impl Call {
 fn report(moved: Result<usize>, status: StatusOut) -> Result<()> {
     status.set(Status { bytes: *moved.as_ref().unwrap_or(&0), ..Status::EMPTY }.into());
     moved.map(drop)
+}
+
+/// The number in `MPI_FILE_NULL`.
+const NO_FILE: c_int = 0;
+
+/// Errors in calls that have no open file go to the handler of `MPI_FILE_NULL`.
+fn without_file(error: Error) -> Failure {
+    Failure::from(error).on(Subject::File(NO_FILE))
 }

@@ -92,19 +92,12 @@ impl Target {
         iter::successors(Some(self.path.clone()), follow).take(MAX_LINKS)
     }
 
-    /// Does something by name, with the name's folder refreshed. If the name then seems gone, it is tried once more
-    /// with everything on the way to it refreshed.
-    fn freshly<T>(&self, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    /// Refreshes the name's own folder, which is enough unless a folder or a link on the way has changed.
+    pub fn refresh_folder(&self) {
         refresh(folder_of(&self.path));
-        action().or_else(|cause| match cause.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle => {
-                self.refresh_all();
-                action()
-            }
-            _ => Err(cause),
-        })
     }
 
+    /// Refreshes everything on the way to the file.
     pub fn refresh_all(&self) {
         self.aliases().for_each(drop);
     }
@@ -133,18 +126,13 @@ impl Target {
         if let Some(permissions) = permissions {
             options.create(true).create_new(mode.exclusive).mode(permissions);
         }
-        let (file, status) = self.freshly(|| {
-            let file = options.open(&self.path)?;
-            fresh_status(&file).map(|status| (file, status))
-        })?;
+        let file = options.open(&self.path)?;
+        let status = fresh_status(&file)?;
         let kind = u32::from(status.stx_mode) & libc::S_IFMT;
         if kind == libc::S_IFDIR {
             return Err(io::Error::from_raw_os_error(libc::EISDIR));
         }
-        let system = (kind == libc::S_IFREG)
-            .then(|| statfs::fstatfs(&file))
-            .transpose()?
-            .map(|it| it.filesystem_type());
+        let system = (kind == libc::S_IFREG).then(|| file_system(&file, &status)).transpose()?;
         let is_on_nfs = system == Some(statfs::NFS_SUPER_MAGIC);
         let may_go_stale = is_on_nfs && self.prefix == Prefix::Ufs && !mode.write;
         if is_on_nfs && !may_go_stale {
@@ -158,7 +146,8 @@ impl Target {
     }
 
     pub fn delete(&self) -> Result<()> {
-        self.freshly(|| fs::remove_file(&self.path)).map_err(|cause| self.failure("delete", &cause))
+        self.refresh_all();
+        fs::remove_file(&self.path).map_err(|cause| self.failure("delete", &cause))
     }
 }
 
@@ -167,13 +156,37 @@ pub fn delete(name: &Path) -> Result<()> {
     Target::new(name).delete()
 }
 
+/// Asking NFS what it is takes a round trip, so the table of mounts is asked first.
+fn file_system(file: &fs::File, status: &libc::statx) -> io::Result<FsType> {
+    let device = format!("0:{}", status.stx_dev_minor);
+    let is_nfs = |mount: &str| {
+        let kind = mount.split_once(" - ").and_then(|(_, rest)| rest.split(' ').next());
+        mount.split(' ').nth(2) == Some(&device) && matches!(kind, Some("nfs" | "nfs4"))
+    };
+    let mounts = if status.stx_dev_major == 0 {
+        fs::read("/proc/self/mountinfo").unwrap_or_default()
+    } else {
+        Vec::new()
+    };
+    if String::from_utf8_lossy(&mounts).lines().any(is_nfs) {
+        return Ok(statfs::NFS_SUPER_MAGIC);
+    }
+    Ok(statfs::fstatfs(file)?.filesystem_type())
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Outermost first, since each is looked up in the one before.
 fn refresh_folders(path: &Path) {
-    path.ancestors().map(folder_of).collect::<Vec<_>>().into_iter().rev().for_each(refresh);
+    path.ancestors()
+        .filter(|it| it.parent().is_some())
+        .map(folder_of)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .rev()
+        .for_each(refresh);
 }
 
 /// If this fails, so will what follows, with the better message.

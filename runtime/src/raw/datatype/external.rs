@@ -67,16 +67,25 @@ impl Datatype {
 
     /// The layout that this datatype has in an `external32` file, as a datatype of bytes.
     pub fn in_external_file(&self) -> Result<Self> {
+        self.with_element_sizes(&|basic| Ok(basic.external_size()))
+    }
+
+    /// The layout that this datatype has where each basic element takes `size` bytes, as a datatype of bytes.
+    pub fn with_element_sizes(&self, size: &dyn Fn(Predefined) -> Result<usize>) -> Result<Self> {
         let recipe = match self.recipe() {
             Some(recipe) => {
                 let mut recipe = recipe.clone();
                 for item in recipe.ingredients_mut() {
-                    *item = item.in_external_file()?;
+                    *item = item.with_element_sizes(size)?;
                 }
                 recipe
             }
             None if self.size() == 0 => return Ok(self.clone()),
-            None => Recipe::Contiguous { count: self.external_size(), item: Self::BYTE },
+            None => {
+                let mut sizes = Vec::new();
+                self.for_each_element(1, &mut |basic, _| sizes.push(size(basic)));
+                Recipe::Contiguous { count: sizes.into_iter().sum::<Result<_>>()?, item: Self::BYTE }
+            }
         };
         Self::derive(recipe)
     }

@@ -28,20 +28,25 @@ pub fn absent(site: &Site) -> Result<()> {
     site.alone(|| fs::remove_dir(site.path("folder")).unwrap())
 }
 
-/// All ranks have seen a file, which one of them then moves aside. The name is created anew.
+/// All ranks have seen a file. One of them then moves it, or its folder, aside, and the name is created anew.
 pub fn renamed(site: &Site) -> Result<()> {
-    for mover in [0, 1] {
-        let old = File::create(site.world, site.path("name"))?;
+    let in_folder = ("folder/name", "folder", "aside/name");
+    for (mover, (name, moved, old_name)) in
+        [(0, ("name", "name", "aside")), (1, ("name", "name", "aside")), (1, in_folder)]
+    {
+        site.alone(|| fs::create_dir_all(site.path("folder")).unwrap())?;
+        let old = File::create(site.world, site.path(name))?;
         old.write(0, b"old")?;
         old.close()?;
         if site.rank == mover {
-            fs::rename(site.path("name"), site.path("aside")).unwrap();
+            fs::rename(site.path(moved), site.path("aside")).unwrap();
+            fs::create_dir_all(site.path("folder")).unwrap();
         }
         site.world.barrier()?;
-        fill(site, "name", File::options().create(true))?;
-        site.expect("aside", b"old")?;
+        fill(site, name, File::options().create(true))?;
+        site.expect(old_name, b"old")?;
     }
-    Ok(())
+    site.alone(|| ["folder", "aside"].iter().for_each(|name| fs::remove_dir(site.true_path(name)).unwrap()))
 }
 
 /// Fifty files at once, in a folder that other jobs keep changing.
