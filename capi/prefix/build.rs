@@ -15,7 +15,10 @@ fn main() {
         println!("cargo::rerun-if-changed={path}");
     }
     let library = match env::var_os("LULL_LIBMPI") {
-        Some(prebuilt) => read(Path::new(&prebuilt)),
+        Some(prebuilt) => {
+            println!("cargo::rerun-if-changed={}", prebuilt.display());
+            read(Path::new(&prebuilt))
+        }
         // Clippy makes no program, so it need not wait for the library.
         None if env::var_os("CLIPPY_ARGS").is_some() => Vec::new(),
         None => read(&build_library(&out)),

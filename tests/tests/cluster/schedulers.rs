@@ -55,6 +55,9 @@ fn a_program_built_for_mpich_runs_on_either_library() {
         // UCX would take the namespaces for one machine.
         let on_mpich =
             everywhere(Job::new(4, &loaded)).flag("--keep-mpi").env("UCX_TLS", "tcp,self").run().success();
-        assert!(on_lull.stdout.starts_with("lull") && on_mpich.stdout.starts_with("MPIC"), "{on_lull}{on_mpich}");
+        assert!(
+            on_lull.stdout.starts_with("lull") && on_mpich.stdout.starts_with("MPIC"),
+            "{on_lull}{on_mpich}"
+        );
     });
 }
