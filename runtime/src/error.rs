@@ -81,6 +81,26 @@ pub enum ErrorKind {
     ReadOnly,
     /// A data representation is not known.
     UnsupportedDatarep,
+    /// A window is not allowed here.
+    Window,
+    /// The size of a window's memory is not allowed.
+    Size,
+    /// A displacement, or its unit, is not allowed.
+    Displacement,
+    /// An assertion about an epoch is not allowed.
+    Assert,
+    /// A kind of lock is not known.
+    LockType,
+    /// A one-sided call does not suit the epochs that are open.
+    RmaSync,
+    /// An access lies outside its target's window.
+    RmaRange,
+    /// Memory cannot be attached to a window.
+    RmaAttach,
+    /// The ranks cannot share memory.
+    RmaShared,
+    /// The call does not suit the way in which the window got its memory.
+    RmaFlavour,
     /// Memory ran out.
     NoMem,
     /// The operation is not available.

@@ -33,6 +33,9 @@ pub struct Station {
     claimed: AtomicU32,
     /// One more than the core on which the rank last looked for neighbours or woke one; a hint.
     core: AtomicU32,
+    /// In the first station, how much of the annex has been reserved.
+    #[cfg(not(loom))]
+    pub(crate) annexed: AtomicU64,
 }
 
 impl Station {
@@ -115,7 +118,7 @@ fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
 /// The one place where a rank sleeps. Peers on its host ring it, and so can its own threads.
 #[derive(Clone)]
 pub struct Doorbell {
-    segment: Arc<Segment>,
+    pub(crate) segment: Arc<Segment>,
     rank: usize,
     socket: Arc<OnceLock<BellSocket>>,
 }

@@ -17,6 +17,8 @@
 //! news. At least one of them sees the other. The fences of one such pair share a label: `SLEEP` for the mark of a
 //! sleeping rank, `WATCH` for the flag of a ring that is polled directly.
 
+#[cfg(not(loom))]
+mod annex;
 mod doorbell;
 #[cfg(not(loom))]
 pub mod handover;
@@ -34,6 +36,8 @@ use std::sync::Arc;
 
 use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
 
+#[cfg(not(loom))]
+pub use annex::{Annex, Reservation};
 pub use doorbell::Doorbell;
 use inbound::Inbound;
 pub use layout::MAX_RANKS;
@@ -71,6 +75,12 @@ impl ShmTransport {
     /// The place where this rank sleeps, which any thread may use without the transport.
     pub fn doorbell(&self) -> &Doorbell {
         &self.doorbell
+    }
+
+    /// The further memory that this rank can share with the others.
+    #[cfg(not(loom))]
+    pub fn annex(&self) -> Annex {
+        Annex(self.doorbell.segment.clone())
     }
 }
 

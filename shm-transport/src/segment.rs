@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
-use memmap2::{Advice, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
@@ -43,12 +43,13 @@ impl Segment {
     pub(crate) fn open(descriptor: OwnedFd, ranks: usize) -> io::Result<Self> {
         let (rings_at, data_at, size) = Self::offsets(ranks)?;
         let file = File::from(descriptor);
-        if file.metadata()?.len() != size as u64 {
+        // Ranks that were quicker may have grown the annex already.
+        if file.metadata()?.len() < size as u64 {
             return Err(io::Error::other(
                 "the ranks disagree about its size; build them with one version of lull",
             ));
         }
-        let map = MmapRaw::map_raw(&file)?;
+        let map = MmapOptions::new().len(size).map_raw(&file)?;
         // A core dump would otherwise make the kernel allocate every page of every pair.
         map.advise(Advice::DontDump)?;
         Ok(Self { map, file, ranks, rings_at, data_at, ringer: OnceLock::new() })
@@ -65,6 +66,10 @@ impl Segment {
 
     pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
         self.file.as_fd()
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.map.len()
     }
 
     /// How many ranks it has room for.

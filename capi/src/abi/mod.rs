@@ -100,6 +100,7 @@ pub type MPI_Delete_function = unsafe extern "C-unwind" fn(c_int, c_int, *mut c_
 /// The first argument points to the handle.
 pub type MPI_Comm_errhandler_function = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, ...);
 pub type MPI_File_errhandler_function = MPI_Comm_errhandler_function;
+pub type MPI_Win_errhandler_function = MPI_Comm_errhandler_function;
 pub type MPI_Datarep_extent_function =
     unsafe extern "C-unwind" fn(MPI_Datatype, *mut MPI_Aint, *mut c_void) -> c_int;
 pub type MPI_Datarep_conversion_function = ConversionFunction<c_int>;

@@ -79,7 +79,7 @@ pub fn MPI_Type_delete_attr(datatype: In<Datatype>, type_keyval: In<Keyval>) -> 
     datatype.labels()?.attributes.delete(datatype.raw(), &type_keyval.of(Class::Datatype)?)
 }
 
-fn give(value: Option<usize>, attribute_val: AddressOut, flag: Out<Flag>) -> Result<()> {
+pub fn give(value: Option<usize>, attribute_val: AddressOut, flag: Out<Flag>) -> Result<()> {
     flag.set(value.is_some())?;
     value.map_or(Ok(()), |value| attribute_val.set(value))
 }
@@ -118,13 +118,13 @@ pub fn MPI_Type_get_attr(
     give(datatype.labels()?.attributes.get(&type_keyval.of(Class::Datatype)?), attribute_val, flag)
 }
 
-fn set_name(labels: &Labels, name: Text) -> Result<()> {
+pub fn set_name(labels: &Labels, name: Text) -> Result<()> {
     *lock(&labels.name) = Some(name.get()?.as_bytes().trim_ascii_end().to_vec());
     Ok(())
 }
 
 /// A null handle has no labels, but has a name.
-fn give_name(
+pub fn give_name(
     labels: Option<&Labels>,
     default: Option<&str>,
     name: TextOut,

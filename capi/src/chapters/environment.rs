@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use lull_mpi::raw::heap;
 use nix::sys::pthread::{Pthread, pthread_self};
 use nix::time::ClockId;
 
@@ -125,16 +126,14 @@ pub fn MPI_Wtick() -> c_double {
 
 pub fn MPI_Alloc_mem(size: In<Aint>, info: In<Info>, baseptr: AddressOut) -> Result<()> {
     const CACHE_LINE: usize = 64;
-    const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
     let Ok(size) = usize::try_from(size.get()?) else {
         return Err(refuse(ErrorKind::Arg, size.name(), size.raw(), "0 or more"));
     };
-    let alignment = match info.hints()?.text(ALIGNMENT) {
-        None => CACHE_LINE,
-        Some(text) => (text.parse::<usize>().ok().filter(|bytes| bytes.is_power_of_two()))
-            .ok_or_else(|| refuse(ErrorKind::InfoValue, ALIGNMENT, format!("{text:?}"), "a power of two"))?,
-    };
+    let alignment = info.hints()?.alignment()?;
     baseptr.set(0)?;
+    if let Some(address) = runtime().ok().and_then(|runtime| heap::allocate(runtime, size, alignment)) {
+        return baseptr.set(address);
+    }
     let mut memory = std::ptr::null_mut();
     // SAFETY: the alignment is a power of two and a multiple of a pointer's size.
     if unsafe { libc::posix_memalign(&mut memory, alignment.max(CACHE_LINE), size.max(1)) } != 0 {
@@ -145,6 +144,10 @@ pub fn MPI_Alloc_mem(size: In<Aint>, info: In<Info>, baseptr: AddressOut) -> Res
 
 pub fn MPI_Free_mem(base: BufMut) -> Result<()> {
     // SAFETY: the program passes what `MPI_Alloc_mem` gave.
-    unsafe { libc::free(base.address().cast()) };
+    unsafe {
+        if !heap::free(base.address().addr()) {
+            libc::free(base.address().cast());
+        }
+    }
     Ok(())
 }

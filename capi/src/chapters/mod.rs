@@ -15,6 +15,7 @@ pub mod groups;
 pub mod handle_conversion;
 pub mod info;
 pub mod io;
+pub mod one_sided;
 pub mod point_to_point;
 pub mod processes;
 pub mod requests;

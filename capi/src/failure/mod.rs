@@ -14,6 +14,7 @@ pub enum Subject {
     Comm(MPI_Comm),
     /// By the number in its handle, which is 0 for `MPI_FILE_NULL`.
     File(c_int),
+    Win(MPI_Win),
 }
 
 /// An error on its way to a handler. Most functions return the runtime's [`Error`], which converts to this.
@@ -106,7 +107,9 @@ fn invoke(handler: Errhandler, subject: Subject, mut code: c_int, message: &str)
         // SAFETY: the program gave this callback for this type of handle.
         Errhandler::User(user) => unsafe {
             match subject {
-                Subject::Comm(mut comm) => (user.function)((&raw mut comm).cast(), &mut code),
+                Subject::Comm(mut handle) | Subject::Win(mut handle) => {
+                    (user.function)((&raw mut handle).cast(), &mut code)
+                }
                 Subject::File(file) => {
                     (user.function)(ptr::from_mut(&mut file_handle(file)).cast(), &mut code)
                 }
@@ -122,9 +125,10 @@ impl Subject {
         let of = |comm| Some((lock(&CommObject::find(comm)?.errhandler).clone()?, Self::Comm(comm)));
         let own = match self {
             Self::File(file) => Some((handler_of_file(file), self)),
+            Self::Win(win) if let Some(handler) = handler_of_win(win) => Some((handler, self)),
             Self::Comm(comm) if CommObject::find(comm).is_some() => of(comm),
             // MPI 4 gives errors without an object to MPI_COMM_SELF.
-            Self::Comm(_) | Self::None => of(MPI_COMM_SELF),
+            Self::Comm(_) | Self::Win(_) | Self::None => of(MPI_COMM_SELF),
         };
         // Programs built for MPICH expect that of MPI_COMM_WORLD wherever they have set none.
         own.or_else(|| of(MPI_COMM_WORLD)).unwrap_or((Errhandler::Fatal, self))

@@ -12,6 +12,7 @@ mod request;
 mod serial;
 mod shared;
 mod table;
+mod win;
 
 pub use comm::*;
 pub use datatype::*;
@@ -24,3 +25,4 @@ pub use request::*;
 pub use serial::*;
 pub use shared::*;
 pub use table::*;
+pub use win::*;

@@ -33,6 +33,7 @@ pub enum Class {
     Message,
     Op,
     Request,
+    Win,
 }
 
 /// Objects by handle. Slots never move, so a look-up takes no lock.
@@ -126,6 +127,7 @@ impl<T> Table<T> {
             Class::Message => (ErrorKind::Request, "a matched message", "MPI_MESSAGE_NULL"),
             Class::Op => (ErrorKind::Op, "an operation", "MPI_OP_NULL"),
             Class::Request => (ErrorKind::Request, "a request", "MPI_REQUEST_NULL"),
+            Class::Win => (ErrorKind::Window, "a window", "MPI_WIN_NULL"),
         };
         let bits = handle as i32;
         let was_ours = bits >> (INDEX_BITS + GENERATION_BITS)

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lull_shm_transport::{Doorbell, ShmTransport};
+use lull_shm_transport::{Annex, Doorbell, ShmTransport};
 use lull_tcp_transport::TcpTransport;
 use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -70,6 +70,11 @@ impl Links {
     /// Closes all sockets. Bytes that a peer has yet to read may be lost.
     pub fn close_network(&mut self) {
         self.network = None;
+    }
+
+    /// The further memory that this rank can share with its neighbours.
+    pub fn annex(&self) -> Annex {
+        self.shm.annex()
     }
 
     /// Where to sleep while these links are armed.

@@ -10,6 +10,7 @@ pub mod datatype;
 pub mod engine;
 mod gate;
 mod group;
+pub mod heap;
 pub mod info;
 mod links;
 pub mod matching;
@@ -24,6 +25,7 @@ mod task;
 pub mod topology;
 pub mod user_errors;
 pub(crate) mod wait;
+pub mod window;
 
 pub use comm::{Call, Comm, Pattern, Transfer};
 pub use datatype::{Buffer, Datatype, Predefined};

@@ -5,12 +5,15 @@
 //! counter and rings the rank's own bell, and a thread sleeps only if the counter stands where it was when the
 //! thread last looked at what it waits for.
 
+mod attendant;
+
 use std::sync::Condvar;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::task::Waker;
 use std::time::Instant;
 
+pub use attendant::Attendance;
 use lull_transport::{Peer, Transport};
 
 use super::Buffer;
@@ -200,22 +203,32 @@ impl Progress {
     /// Sleeps until something may have changed since there had been this much `news`.
     #[inline(never)]
     fn sleep(&self, news: u64, idleness: &mut Idleness) {
+        let Some((mut state, was_woken)) = self.doze(news) else { return };
+        let state = &mut *state;
+        state.counters.sleeps += 1;
+        state.counters.wakeups += u64::from(was_woken);
+        state.counters.waiting += idleness.slept(&mut state.habits, state.engine.volume(), Instant::now());
+    }
+
+    /// The sleep itself. If there was one, gives the state afterwards, and whether a wake-up ended it.
+    fn doze(&self, news: u64) -> Option<(Inside<'_, State>, bool)> {
         let mut state = self.gate.enter();
         let mut was_woken = true;
         if state.has_sleeper {
             if self.news() != news {
-                return;
+                return None;
             }
             state.bystanders += 1;
             state = state.wait(&self.bystanders);
             state.bystanders -= 1;
         } else {
             if !state.engine.transport.arm() {
-                return;
+                return None;
             }
             // Arming has fenced, so `announce` either finds us armed or is seen here.
             if self.news() != news {
-                return state.engine.transport.disarm();
+                state.engine.transport.disarm();
+                return None;
             }
             state.has_sleeper = true;
             drop(state);
@@ -227,10 +240,7 @@ impl Progress {
                 self.bystanders.notify_all();
             }
         }
-        let state = &mut *state;
-        state.counters.sleeps += 1;
-        state.counters.wakeups += u64::from(was_woken);
-        state.counters.waiting += idleness.slept(&mut state.habits, state.engine.volume(), Instant::now());
+        Some((state, was_woken))
     }
 
     /// Makes progress once, and gives what `check` then finds. A tight loop of fruitless tests yields its core.

@@ -98,6 +98,10 @@ impl Runtime {
         self.job.hosts[peer]
     }
 
+    pub(super) fn annex(&self) -> lull_shm_transport::Annex {
+        self.progress.with(|engine| engine.transport.annex())
+    }
+
     /// Where a peer listens for connections, as this rank should address it. Nowhere, if the job has no sockets.
     pub fn addresses_of(&self, peer: Peer) -> Vec<std::net::SocketAddr> {
         self.job.addresses(peer)

@@ -1,0 +1,252 @@
+//! Put, get, accumulate and the atomic operations, with their request forms.
+
+use lull_mpi::raw::Builtin;
+use lull_mpi::raw::window::{Completion, Place, Window};
+
+use super::target;
+use crate::prelude::*;
+
+type Items = (Buf, In<Count>, In<Datatype>);
+
+/// What the arguments say of the target, and where the request goes if there is to be one.
+struct Access {
+    win: In<Win>,
+    target: (In<Rank>, In<Aint>, In<Count>, In<Datatype>),
+    request: Option<Out<Request>>,
+}
+
+#[inline(always)]
+fn buffer((address, count, datatype): Items) -> Result<Buffer> {
+    address.of(count, datatype)
+}
+
+#[inline(always)]
+fn one() -> In<Count> {
+    In::new(1, c"count")
+}
+
+impl Access {
+    #[inline(always)]
+    fn run(
+        self,
+        start: impl FnOnce(&Window, &Place<'_>, Completion) -> Result<Option<Request>>,
+    ) -> Result<()> {
+        let (window, (rank, displacement, count, datatype)) = (self.win.window()?, self.target);
+        let (displacement, count, datatype) = (displacement.get()?, count.get()?, datatype.committed()?);
+        let completion = if self.request.is_some() { Completion::Request } else { Completion::Epoch };
+        let started = match target(rank, window)? {
+            Some(rank) => start(window, &Place { rank, displacement, count, datatype }, completion)?,
+            None => None,
+        };
+        self.request.map_or(Ok(()), |request| request.start(self.win, started.unwrap_or(window.finished())))
+    }
+
+    #[inline(always)]
+    fn put(self, origin: Items) -> Result<()> {
+        // SAFETY: the program keeps the buffer valid until the access is complete.
+        self.run(
+            #[inline(always)]
+            |window, place, completion| unsafe { window.put(&buffer(origin)?, place, completion) },
+        )
+    }
+
+    #[inline(always)]
+    fn get(self, origin: Items) -> Result<()> {
+        // SAFETY: as for `put`.
+        self.run(
+            #[inline(always)]
+            |window, place, completion| unsafe { window.get(&buffer(origin)?, place, completion) },
+        )
+    }
+
+    #[inline(always)]
+    fn accumulate(self, origin: Items, result: Option<Items>, op: In<Op>) -> Result<()> {
+        let builtin = match op.get()? {
+            OpObject::Builtin(Builtin::NoOp) if result.is_none() => {
+                fail!(Op, "{} is MPI_NO_OP, which is allowed only in calls that fetch", op.name())
+            }
+            OpObject::Builtin(builtin) => builtin,
+            OpObject::User(_) => {
+                fail!(Op, "{} was made by the program, but must be one of MPI's own", op.name())
+            }
+        };
+        self.run(
+            #[inline(always)]
+            |window, place, completion| {
+                let operand = if builtin == Builtin::NoOp { Buffer::EMPTY } else { buffer(origin)? };
+                let old = result.map(buffer).transpose()?;
+                // SAFETY: as for `put`.
+                unsafe { window.accumulate(builtin, &operand, old.as_ref(), place, completion) }
+            },
+        )
+    }
+}
+
+pub fn MPI_Put(
+    origin_addr: Buf,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    win: In<Win>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: None }.put((origin_addr, origin_count, origin_datatype))
+}
+
+pub fn MPI_Rput(
+    origin_addr: Buf,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    win: In<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: Some(request) }.put((origin_addr, origin_count, origin_datatype))
+}
+
+pub fn MPI_Get(
+    origin_addr: BufMut,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    win: In<Win>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: None }.get((*origin_addr, origin_count, origin_datatype))
+}
+
+pub fn MPI_Rget(
+    origin_addr: BufMut,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    win: In<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: Some(request) }.get((*origin_addr, origin_count, origin_datatype))
+}
+
+pub fn MPI_Accumulate(
+    origin_addr: Buf,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    op: In<Op>,
+    win: In<Win>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: None }.accumulate((origin_addr, origin_count, origin_datatype), None, op)
+}
+
+pub fn MPI_Raccumulate(
+    origin_addr: Buf,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    op: In<Op>,
+    win: In<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: Some(request) }.accumulate(
+        (origin_addr, origin_count, origin_datatype),
+        None,
+        op,
+    )
+}
+
+pub fn MPI_Get_accumulate(
+    origin_addr: Buf,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    result_addr: BufMut,
+    result_count: In<Count>,
+    result_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    op: In<Op>,
+    win: In<Win>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: None }.accumulate(
+        (origin_addr, origin_count, origin_datatype),
+        Some((*result_addr, result_count, result_datatype)),
+        op,
+    )
+}
+
+pub fn MPI_Rget_accumulate(
+    origin_addr: Buf,
+    origin_count: In<Count>,
+    origin_datatype: In<Datatype>,
+    result_addr: BufMut,
+    result_count: In<Count>,
+    result_datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    target_count: In<Count>,
+    target_datatype: In<Datatype>,
+    op: In<Op>,
+    win: In<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    Access { win, target, request: Some(request) }.accumulate(
+        (origin_addr, origin_count, origin_datatype),
+        Some((*result_addr, result_count, result_datatype)),
+        op,
+    )
+}
+
+pub fn MPI_Fetch_and_op(
+    origin_addr: Buf,
+    result_addr: BufMut,
+    datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    op: In<Op>,
+    win: In<Win>,
+) -> Result<()> {
+    let access = Access { win, target: (target_rank, target_disp, one(), datatype), request: None };
+    access.accumulate((origin_addr, one(), datatype), Some((*result_addr, one(), datatype)), op)
+}
+
+pub fn MPI_Compare_and_swap(
+    origin_addr: Buf,
+    compare_addr: Buf,
+    result_addr: BufMut,
+    datatype: In<Datatype>,
+    target_rank: In<Rank>,
+    target_disp: In<Aint>,
+    win: In<Win>,
+) -> Result<()> {
+    let access = Access { win, target: (target_rank, target_disp, one(), datatype), request: None };
+    access.run(|window, place, completion| {
+        let [new, expected, old] =
+            [origin_addr, compare_addr, *result_addr].map(|item| item.checked(1, place.datatype));
+        // SAFETY: the program keeps the result valid until the access is complete.
+        unsafe { window.compare_and_swap([new?, expected?, old?], place, completion) }
+    })
+}

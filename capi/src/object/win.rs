@@ -1,0 +1,95 @@
+//! Window handles.
+
+use std::fmt::Display;
+use std::sync::Mutex;
+
+use lull_mpi::raw::window::{Flavour, Window};
+
+use crate::prelude::*;
+
+static WINDOWS: Table<Win> = Table::new(Class::Win);
+
+/// A window, and what C keeps with one.
+pub struct Win {
+    pub window: Window,
+    pub errhandler: Mutex<Errhandler>,
+    pub labels: Labels,
+    /// The integers that the predefined attributes point to.
+    size: MPI_Aint,
+    unit: c_int,
+    flavour: c_int,
+}
+
+impl Kind for Win {
+    type Small = MPI_Win;
+    type Large = MPI_Win;
+    type Value = &'static Self;
+
+    #[inline(always)]
+    fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
+        runtime()?;
+        WINDOWS.get(raw).ok_or_else(|| WINDOWS.refuse(raw, name, MPI_WIN_NULL.into()))
+    }
+}
+
+impl Emit for Win {
+    type Given = Window;
+
+    fn emit(window: Window) -> Result<i64> {
+        let flavour = match window.flavour() {
+            Flavour::Created => MPI_WIN_FLAVOR_CREATE,
+            Flavour::Allocated => MPI_WIN_FLAVOR_ALLOCATE,
+            Flavour::Shared => MPI_WIN_FLAVOR_SHARED,
+            Flavour::Dynamic => MPI_WIN_FLAVOR_DYNAMIC,
+        };
+        let (size, unit) =
+            (window.own().size as MPI_Aint, window.own().unit.try_into().unwrap_or(MPI_UNDEFINED));
+        let errhandler = Mutex::new(Errhandler::Fatal);
+        WINDOWS.insert(Self { window, errhandler, labels: Labels::new(), size, unit, flavour }).map(i64::from)
+    }
+}
+
+impl Win {
+    /// The value of a predefined attribute.
+    pub fn predefined(&self, key: c_int) -> Option<usize> {
+        let address = |integer: &c_int| std::ptr::from_ref(integer).expose_provenance();
+        Some(match key {
+            MPI_WIN_BASE => self.window.own().address,
+            MPI_WIN_SIZE => std::ptr::from_ref(&self.size).expose_provenance(),
+            MPI_WIN_DISP_UNIT => address(&self.unit),
+            MPI_WIN_CREATE_FLAVOR => address(&self.flavour),
+            MPI_WIN_MODEL => address(&MPI_WIN_UNIFIED),
+            _ => return None,
+        })
+    }
+}
+
+impl In<Win> {
+    #[inline(always)]
+    pub fn window(self) -> Result<&'static Window> {
+        Ok(&self.get()?.window)
+    }
+}
+
+impl From<In<Win>> for Subject {
+    fn from(win: In<Win>) -> Self {
+        Self::Win(win.raw() as MPI_Win)
+    }
+}
+
+impl Out<Win> {
+    /// Deletes the window's attributes, and then the window, unless an epoch is open.
+    pub fn free(self) -> Result<(), Failure> {
+        let (win, object) = (self.input(), self.get()?);
+        object.window.check_idle()?;
+        object.labels.attributes.clear(win.raw())?;
+        let Win { window, errhandler, .. } = WINDOWS.remove(win.raw()).expect("it was just found");
+        self.set_raw(MPI_WIN_NULL)?;
+        window.free().map_err(|error| Failure::from(error).through(lock(&errhandler).clone()))
+    }
+}
+
+/// The handler that serves a live window's errors.
+pub fn handler_of_win(handle: MPI_Win) -> Option<Errhandler> {
+    WINDOWS.get(handle.into()).map(|win| lock(&win.errhandler).clone())
+}

@@ -1,0 +1,91 @@
+//! A thread that drives the engine while the program computes, and keeps out of the way while it communicates.
+//!
+//! A thread that sleeps on the transports makes every sender pay for a wake-up. So the attendant sleeps there only
+//! while no other thread uses the engine; otherwise it stands back, and looks in now and then until that ends.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
+
+use nix::sys::signal::{SigSet, SigmaskHow};
+
+use super::State;
+use crate::raw::Runtime;
+
+/// How long it leaves the engine to a thread that has just used it.
+const STANDING_BACK: Duration = Duration::from_millis(1);
+
+static ROSTER: Mutex<Roster> = Mutex::new(Roster { duties: 0, has_thread: false });
+static NEW_DUTY: Condvar = Condvar::new();
+
+struct Roster {
+    duties: usize,
+    has_thread: bool,
+}
+
+fn roster() -> MutexGuard<'static, Roster> {
+    ROSTER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// While one exists, requests and tasks advance whether or not the program is in a call.
+pub struct Attendance(());
+
+impl Drop for Attendance {
+    fn drop(&mut self) {
+        roster().duties -= 1;
+    }
+}
+
+impl Runtime {
+    /// Calls for the attendant, which starts at the first call.
+    pub(in crate::raw) fn attend(&'static self) -> io::Result<Attendance> {
+        self.enable_threads();
+        let mut roster = roster();
+        if !roster.has_thread {
+            // The thread inherits the mask, and so never takes a signal that is meant for the program.
+            let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+            let spawned = thread::Builder::new().name("lull-attendant".into()).spawn(|| self.be_attendant());
+            mask.thread_set_mask()?;
+            spawned?;
+            roster.has_thread = true;
+        }
+        roster.duties += 1;
+        NEW_DUTY.notify_one();
+        Ok(Attendance(()))
+    }
+
+    fn be_attendant(&self) {
+        let progress = &self.progress;
+        let mut left_at = None;
+        loop {
+            drop(NEW_DUTY.wait_while(roster(), |roster| roster.duties == 0));
+            let is_in_use = left_at != Some(progress.gate.enter().activity());
+            let news = loop {
+                let (news, mut state) = (progress.news(), progress.gate.enter());
+                if self.is_finalized() {
+                    return;
+                }
+                let moved = state.engine.progress();
+                let has_worked = moved || progress.tasks.has_work();
+                progress.leave(state, moved);
+                progress.tasks.run();
+                if is_in_use || !has_worked {
+                    break news;
+                }
+            };
+            left_at = Some(progress.gate.enter().activity());
+            if is_in_use {
+                thread::sleep(STANDING_BACK);
+            } else if !progress.tasks.has_work() {
+                progress.doze(news);
+            }
+        }
+    }
+}
+
+impl State {
+    /// Changes whenever a thread waits, tests or moves a message.
+    fn activity(&self) -> (u64, u64, u64) {
+        (self.counters.polls, self.engine.finished(), self.engine.volume())
+    }
+}

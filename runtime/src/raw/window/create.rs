@@ -1,0 +1,229 @@
+//! Making a window: finding out who can map whose memory, and mapping it.
+//!
+//! The ranks of a host share one block of their annex, which holds their control words and then the memory that
+//! they allocate. Its first rank reserves the block, and each commits its own part, so that it lies near its owner.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use bytemuck::{Pod, Zeroable};
+use lull_shm_transport::{Annex, Reservation};
+use memmap2::MmapRaw;
+
+use super::control::{Control, Words};
+use super::hints::{self, NO_LOCKS, NONCONTIGUOUS};
+use super::{Flavour, Region, Site, Target, Window, lock, server};
+use crate::raw::heap::{self, PAGE};
+use crate::raw::{Comm, Info};
+use crate::{Error, ErrorKind, Result, fail};
+
+/// What a rank brings to a new window.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    /// How the window gets its memory. All ranks must agree.
+    pub flavour: Flavour,
+    /// The address counts only if the flavour is `Created`.
+    pub region: Region,
+}
+
+/// What keeps a window's addresses valid.
+#[derive(Default)]
+pub struct Mappings {
+    maps: Vec<MmapRaw>,
+    _block: Option<Reservation>,
+}
+
+/// What each rank tells the others first.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Offer {
+    flavour: usize,
+    size: usize,
+    unit: usize,
+    /// What its part of the block must start at a multiple of, or 0 to follow the last without a gap.
+    alignment: usize,
+    /// Where in the annex created memory lies, or 0.
+    annexed: u64,
+}
+
+impl Offer {
+    fn new(Memory { flavour, region }: Memory, hints: &Info) -> Result<Self> {
+        let (mut alignment, mut annexed) = (0, 0);
+        match flavour {
+            Flavour::Created => annexed = heap::offset_of(region.address, region.size).unwrap_or(0),
+            Flavour::Shared if !hints::is_set(hints, NONCONTIGUOUS) => {}
+            Flavour::Allocated | Flavour::Shared => alignment = hints.alignment()?.max(PAGE),
+            Flavour::Dynamic => {}
+        }
+        Ok(Self { flavour: flavour as usize, size: region.size, unit: region.unit, alignment, annexed })
+    }
+
+    fn is_in_block(&self) -> bool {
+        [Flavour::Allocated as usize, Flavour::Shared as usize].contains(&self.flavour)
+    }
+
+    /// Whether the other ranks of its host can reach its memory directly.
+    fn is_mappable(&self) -> bool {
+        self.flavour != Flavour::Dynamic as usize
+            && (self.is_in_block() || self.annexed != 0 || self.size == 0)
+    }
+}
+
+/// Where in a host's block the part of each of its ranks starts, and the block's size. A size that cannot be
+/// addressed saturates.
+fn lay_out(offers: &[Offer]) -> (Vec<usize>, usize) {
+    let is_padded = offers.iter().all(|offer| offer.alignment > 0);
+    let mut end = (offers.len() * size_of::<Words>()).next_multiple_of(PAGE);
+    let place = |offer: &Offer| {
+        let start = end;
+        if is_padded {
+            // A mapping is aligned only to a page, so the owner finds a better start within the slack.
+            end = end.saturating_add(offer.size).saturating_add(offer.alignment - 1) / PAGE * PAGE;
+        } else if offer.is_in_block() {
+            end = end.saturating_add(offer.size);
+        }
+        start
+    };
+    (offers.iter().map(place).collect(), end)
+}
+
+/// Gives every rank's number, unless some rank has failed.
+fn agree(comm: &Comm, own: io::Result<u64>, size: usize) -> Result<Vec<u64>> {
+    let all = comm.runtime().block_on(comm.call().gather_all(*own.as_ref().unwrap_or(&u64::MAX)))?;
+    let explain = |cause| format!("cannot set up {size} bytes for the window's ranks on this host: {cause}");
+    own.map_err(|cause| Error::new(ErrorKind::NoMem, explain(cause)))?;
+    if let Some(rank) = all.iter().position(|&number| number == u64::MAX) {
+        fail!(
+            NoMem,
+            "rank {rank} could not set up the window's memory on its host; the window may be too large"
+        );
+    }
+    Ok(all)
+}
+
+impl Mappings {
+    fn add(&mut self, annex: &Annex, offset: u64, len: usize) -> io::Result<usize> {
+        let map = annex.map(offset, len)?;
+        let address = map.as_mut_ptr().expose_provenance();
+        self.maps.push(map);
+        Ok(address)
+    }
+}
+
+impl Site {
+    /// Passive-target accesses must go on while this rank computes, if there can be any that need its help.
+    pub(super) fn arrange_attendance(&self, has_distant_pairs: bool, hints: &Info) -> io::Result<()> {
+        let mut attendance = lock(&self.attendance);
+        if attendance.is_none() && has_distant_pairs && !hints::is_set(hints, NO_LOCKS) {
+            *attendance = Some(self.comm.runtime().attend()?);
+        }
+        Ok(())
+    }
+}
+
+impl Window {
+    /// Makes a window, together with the other ranks of `comm`. Memory that it allocates holds zeroes.
+    ///
+    /// # Safety
+    /// The memory of a `Created` window stays valid until the window is freed, or other ranks no longer access it.
+    pub unsafe fn new(comm: &Comm, memory: Memory, hints: &Info) -> Result<Self> {
+        let (runtime, flavour, rank) = (comm.runtime(), memory.flavour, comm.rank());
+        let (offer, hints) = (Offer::new(memory, hints)?, hints::merge(&Info::new(), hints)?);
+        let comm = runtime.block_on(comm.dup())?;
+        let offers = runtime.block_on(comm.call().gather_all(offer))?;
+        let is_near = |peer| runtime.host_of(peer) == runtime.host_of(runtime.peer());
+        let neighbours: Vec<_> = comm
+            .group()
+            .peers()
+            .enumerate()
+            .filter(|&(_, peer)| is_near(peer))
+            .map(|(rank, _)| rank)
+            .collect();
+        if let Some(other) = offers.iter().position(|other| other.flavour != offer.flavour) {
+            fail!(NotSame, "rank {other} makes the window with another call than this rank");
+        } else if flavour == Flavour::Shared && neighbours.len() < comm.size() {
+            fail!(
+                RmaShared,
+                "the communicator's ranks share no memory; split it by MPI_COMM_TYPE_SHARED first"
+            );
+        }
+        let place = neighbours.partition_point(|&other| other < rank);
+        let near: Vec<_> = neighbours.iter().map(|&rank| offers[rank]).collect();
+        let (annex, (starts, size)) = (runtime.annex(), lay_out(&near));
+
+        let mut mappings = Mappings::default();
+        let mut reserve = || {
+            heap::check_room(size)?;
+            let offset = mappings._block.insert(annex.reserve(size)?).offset();
+            annex.commit(offset, starts[0]).map(|()| offset)
+        };
+        let offset = agree(&comm, if place == 0 { reserve() } else { Ok(0) }, size)?[neighbours[0]];
+
+        let has_distant_pairs =
+            comm.size() > 1 && (neighbours.len() < comm.size() || !near.iter().all(Offer::is_mappable));
+        let (mut block, mut addresses, mut attendance) = (0, vec![0; comm.size()], None);
+        let mut map = || {
+            block = mappings.add(&annex, offset, size)?;
+            for (&other, offer) in neighbours.iter().zip(&near).filter(|(other, _)| **other != rank) {
+                if offer.annexed != 0 && offer.size > 0 {
+                    addresses[other] = mappings.add(&annex, offer.annexed, offer.size)?;
+                }
+            }
+            if has_distant_pairs && !hints::is_set(&hints, NO_LOCKS) {
+                attendance = Some(runtime.attend()?);
+            }
+            let is_padded = near.iter().all(|offer| offer.alignment > 0);
+            let start = (block + starts[place]).next_multiple_of(if is_padded { offer.alignment } else { 1 });
+            let start = (start - block) as u64;
+            annex.commit(offset + start, if offer.is_in_block() { offer.size } else { 0 }).map(|()| start)
+        };
+        let starts = agree(&comm, map(), size)?;
+
+        let mut controls = vec![None; comm.size()];
+        // SAFETY: the block starts with zeroed words for each neighbour, and the site keeps it mapped.
+        let control_at =
+            |place| unsafe { Control::at(std::ptr::with_exposed_provenance_mut::<Words>(block).add(place)) };
+        for (place, &other) in neighbours.iter().enumerate() {
+            let is_direct = offers[other].is_mappable() || other == rank && flavour == Flavour::Created;
+            controls[other] = is_direct.then(|| control_at(place));
+            if offer.is_in_block() {
+                addresses[other] = block + starts[other] as usize;
+            }
+        }
+        if flavour == Flavour::Created {
+            addresses[rank] = memory.region.address;
+        }
+        let target = |rank: usize| Target {
+            region: Region { address: addresses[rank], size: offers[rank].size, unit: offers[rank].unit },
+            control: controls[rank],
+            hold: Default::default(),
+            outbox: Mutex::default(),
+        };
+        let targets: Box<[_]> = (0..comm.size()).map(target).collect();
+        let site = Arc::new(Site {
+            comm,
+            flavour,
+            own: targets[rank].region,
+            control: control_at(place),
+            neighbours,
+            place,
+            attached: Mutex::default(),
+            completed: 0.into(),
+            attendance: Mutex::new(attendance),
+            _mappings: mappings,
+        });
+        Ok(Self {
+            server: Mutex::new(Some(runtime.spawn(server::serve(site.clone())))),
+            distant: (0..targets.len()).filter(|&rank| controls[rank].is_none()).collect(),
+            site,
+            targets,
+            has_distant_pairs,
+            epoch: 0.into(),
+            locks: 0.into(),
+            started: Mutex::default(),
+            exposure: Mutex::default(),
+            ticks: 0.into(),
+            hints: Mutex::new(hints),
+        })
+    }
+}
