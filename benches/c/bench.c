@@ -314,6 +314,45 @@ static double file_write(void) { return interleaved_file(0); }
 
 static double file_read(void) { return interleaved_file(1); }
 
+static MPI_Win window;
+
+static void put_step(void) {
+    if (rank != 0) return;
+    fill(outgoing, count, stride, stamp);
+    MPI_Put(outgoing, count, MPI_DOUBLE, 1, 0, count, MPI_DOUBLE, window);
+    MPI_Win_flush(1, window);
+}
+
+/* The target holds two arrays, which are fetched in turn so that stale data is noticed. */
+static void get_step(void) {
+    if (rank != 0) return;
+    int start = (long)stamp % 2 * count;
+    MPI_Get(incoming, count, MPI_DOUBLE, 1, start, count, MPI_DOUBLE, window);
+    MPI_Win_flush(1, window);
+    check(incoming, count, stride, start, 1);
+}
+
+/* An access and its flush, on an allocated window whose owner meanwhile waits in a broadcast. */
+static double one_sided(void (*step)(void)) {
+    double *exposed;
+    allocate_buffers(count);
+    MPI_Win_allocate(2 * count * sizeof(double), sizeof(double), MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
+    MPI_Win_lock_all(0, window);
+    fill(exposed, 2 * count, 1, 0);
+    MPI_Win_sync(window);
+    MPI_Barrier(MPI_COMM_WORLD);
+    double time = time_steps(step);
+    MPI_Win_sync(window);
+    if (rank == 1) check(exposed, count, 1, step == put_step ? stamp : 0, 1);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    return time;
+}
+
+static double put(void) { return one_sided(put_step); }
+
+static double get(void) { return one_sided(get_step); }
+
 /* For timing the launch from outside. */
 static double nothing(void) { return 0; }
 
@@ -330,6 +369,7 @@ static const struct {
     {"barrier", barrier, 0, 1},                {"reverse", reverse, 1, 1},
     {"idle", idle, 1, 1},                      {"slowdown", slowdown, 1, 1},
     {"write", file_write, 0, sizeof(double)},  {"read", file_read, 0, sizeof(double)},
+    {"put", put, 1, sizeof(double)},           {"get", get, 1, sizeof(double)},
     {"nothing", nothing, 0, 1},
 };
 

@@ -35,4 +35,5 @@ pub use safe::data::{Data, Element, Scalar, Value};
 pub use safe::op;
 pub use safe::parts::{Parts, PartsMut, Uneven};
 pub use safe::scope::{Receiving, Request, Scope, Sending, wait_all, wait_any};
+pub use safe::window::{Accumulator, Window};
 pub use safe::world::{World, init};

@@ -136,3 +136,19 @@ fn the_examples_verify_themselves() {
     let table = Job::new(2, example("pingpong")).run().success().stdout;
     assert!(WaitMode::ALL.iter().all(|mode| table.contains(&mode.to_string())), "{table}");
 }
+
+#[test]
+fn windows_work_within_and_between_hosts() {
+    for name in ["window_copies", "window_atomics", "window_mistakes"] {
+        passes(scenario(3, name));
+        passes(scenario(4, name).on_fake_hosts("a:2,b:2").flags(["--wait", "block"]));
+    }
+}
+
+#[test]
+fn a_window_is_served_while_its_owner_makes_no_call() {
+    for transport in ["auto", "tcp"] {
+        let folder = lull_tests::tempdir().unwrap();
+        passes(scenario(2, "window_busy_target").arg(folder.path()).flags(["--transport", transport]));
+    }
+}

@@ -7,4 +7,5 @@ pub mod op;
 pub mod parts;
 pub mod scope;
 pub mod session;
+pub mod window;
 pub mod world;

@@ -28,7 +28,7 @@ impl<C: std::borrow::Borrow<Comm> + Send + Sync> Call<C> {
         unsafe { coll::broadcast(self, &data, root) }.await
     }
 
-    pub(in crate::raw) async fn gather_all<T: Pod + Send>(&self, own: T) -> Result<Vec<T>> {
+    pub(crate) async fn gather_all<T: Pod + Send>(&self, own: T) -> Result<Vec<T>> {
         let mut all = vec![own; self.size()];
         let blocks = Blocks::even(all.as_mut_ptr().cast(), size_of::<T>(), &BYTE);
         // SAFETY: `all` has a block for each rank, and outlives the call.

@@ -111,8 +111,9 @@ impl Window {
         self.tick();
     }
 
+    /// Notes a call that a program might spin on.
     #[inline(always)]
-    fn tick(&self) {
+    pub fn tick(&self) {
         let ticks = self.ticks.load(Relaxed).wrapping_add(1);
         self.ticks.store(ticks, Relaxed);
         if ticks.is_multiple_of(TICKS) {

@@ -21,6 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use access::{Completion, Place};
 pub use control::LockKind;
 pub use create::Memory;
+pub use wire::INLINE;
 
 use super::progress::Attendance;
 use super::{Comm, Info, Request};

@@ -9,6 +9,7 @@ use super::update::Update;
 use crate::raw::datatype::Stride;
 use crate::raw::{Buffer, Builtin, Comm, Pattern, Predefined, Request, SendMode};
 
+/// An operand of up to this many bytes is copied by the call that gives it.
 pub const INLINE: usize = 8 << 10;
 /// The most bytes in a batch.
 pub const BATCH: usize = 32 << 10;

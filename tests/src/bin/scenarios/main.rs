@@ -5,6 +5,7 @@ mod endings;
 mod memory;
 mod messages;
 mod waiting;
+mod windows;
 
 use lull_mpi::{Result, World};
 
@@ -12,7 +13,8 @@ type Scenario = (&'static str, fn(&World) -> Result<()>);
 
 fn main() -> Result<()> {
     let wanted = std::env::args().nth(1).expect("usage: scenarios NAME");
-    let all = [messages::ALL, collectives::ALL, waiting::ALL, memory::ALL, endings::ALL].concat();
+    let all =
+        [messages::ALL, collectives::ALL, waiting::ALL, memory::ALL, endings::ALL, windows::ALL].concat();
     let (_, scenario) = all.into_iter().find(|(name, _)| *name == wanted).expect("no such scenario");
     let world = lull_mpi::init()?;
     scenario(&world)?;
