@@ -1,12 +1,15 @@
 //! The Rust source of the exported symbols. It is kept thin, since there are some 1,400 of them.
 
 use crate::ctype::CType;
-use crate::{Api, Function, Missing};
+use crate::vendor::REFUSED;
+use crate::{Api, Function};
 
 impl Api {
     /// The text that `capi/src/exports.rs` includes.
     pub fn exports(&self) -> String {
-        self.functions.iter().map(built).chain(self.missing.iter().map(missing)).collect()
+        let refused = REFUSED.split_whitespace().map(|name| refusing(&format!("MPIX_{name}"), "not_offered"));
+        let missing = self.missing.iter().map(|function| refusing(&function.name, "not_built"));
+        self.functions.iter().map(built).chain(missing).chain(refused).collect()
     }
 }
 
@@ -34,8 +37,8 @@ fn built(function: &Function) -> String {
 }
 
 /// Callers clean up their arguments, so a function that reads none need not declare them.
-fn missing(Missing { name, .. }: &Missing) -> String {
-    pair(name, "() -> c_int", "", &format!("not_built({name:?})"))
+fn refusing(name: &str, excuse: &str) -> String {
+    pair(name, "() -> c_int", "", &format!("{excuse}({name:?})"))
 }
 
 /// A function under its profiling name, and under its plain name, which a tool may replace.

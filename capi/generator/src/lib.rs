@@ -7,6 +7,7 @@ mod ctype;
 mod exports;
 mod read;
 mod text;
+mod vendor;
 
 use ctype::CType;
 

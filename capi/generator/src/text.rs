@@ -10,7 +10,8 @@ impl Api {
         let constants: String =
             self.constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
         let missing = self.missing.iter().map(|function| function.prototype.clone());
-        let functions: String = (self.functions.iter().map(prototype).chain(missing))
+        let declared = self.functions.iter().filter(|function| function.chapter != "bindings");
+        let functions: String = (declared.map(prototype).chain(missing))
             .map(|line| format!("{line}\n{}\n", line.replacen(" MPI", " PMPI", 1)))
             .collect();
         self.header_template.replace("@CONSTANTS@\n", &constants).replace("@FUNCTIONS@\n", &functions)

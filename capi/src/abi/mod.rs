@@ -4,6 +4,7 @@
 
 #![allow(non_camel_case_types, dead_code)]
 
+mod bindings;
 mod constants;
 mod encoding;
 mod variables;
@@ -11,6 +12,7 @@ mod variables;
 use std::ffi::{c_int, c_long, c_longlong, c_void};
 use std::ptr::without_provenance_mut;
 
+pub use bindings::*;
 pub use constants::*;
 pub use encoding::*;
 pub use variables::*;

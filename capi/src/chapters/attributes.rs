@@ -13,13 +13,7 @@ pub fn MPI_Comm_create_keyval(
     comm_keyval: Out<Keyval>,
     extra_state: *mut c_void,
 ) -> Result<()> {
-    let extra_state = extra_state.expose_provenance();
-    comm_keyval.set(Callbacks {
-        class: Class::Comm,
-        copy: comm_copy_attr_fn,
-        delete: comm_delete_attr_fn,
-        extra_state,
-    })
+    comm_keyval.set(Callbacks::new(Class::Comm, comm_copy_attr_fn, comm_delete_attr_fn, extra_state))
 }
 
 pub fn MPI_Type_create_keyval(
@@ -28,13 +22,7 @@ pub fn MPI_Type_create_keyval(
     type_keyval: Out<Keyval>,
     extra_state: *mut c_void,
 ) -> Result<()> {
-    let extra_state = extra_state.expose_provenance();
-    type_keyval.set(Callbacks {
-        class: Class::Datatype,
-        copy: type_copy_attr_fn,
-        delete: type_delete_attr_fn,
-        extra_state,
-    })
+    type_keyval.set(Callbacks::new(Class::Datatype, type_copy_attr_fn, type_delete_attr_fn, extra_state))
 }
 
 #[doc(alias = "MPI_Keyval_free")]
@@ -54,11 +42,7 @@ pub fn MPI_Comm_set_attr(
     comm_keyval: In<Keyval>,
     attribute_val: *mut c_void,
 ) -> Result<(), Failure> {
-    comm.object()?.labels.attributes.set(
-        comm.raw(),
-        comm_keyval.of(Class::Comm)?,
-        attribute_val.expose_provenance(),
-    )
+    comm.object()?.labels.attributes.set(comm.raw(), comm_keyval.of(Class::Comm)?, attribute_val.into())
 }
 
 pub fn MPI_Type_set_attr(
@@ -67,7 +51,7 @@ pub fn MPI_Type_set_attr(
     attribute_val: *mut c_void,
 ) -> Result<(), Failure> {
     let key = type_keyval.of(Class::Datatype)?;
-    datatype.labels()?.attributes.set(datatype.raw(), key, attribute_val.expose_provenance())
+    datatype.labels()?.attributes.set(datatype.raw(), key, attribute_val.into())
 }
 
 #[doc(alias = "MPI_Attr_delete")]
@@ -104,7 +88,7 @@ pub fn MPI_Comm_get_attr(
         MPI_APPNUM => APP_NUMBER.get_or_init(|| runtime.app_number()).as_ref().map(address),
         MPI_UNIVERSE_SIZE => UNIVERSE_SIZE.get_or_init(|| runtime.universe_size()).as_ref().map(address),
         MPI_LASTUSEDCODE => Some(LAST_USED_CODE.as_ptr().expose_provenance()),
-        _ => object.labels.attributes.get(&comm_keyval.of(Class::Comm)?),
+        _ => object.labels.attributes.get(&comm_keyval.of(Class::Comm)?).map(|value| value.for_c()),
     };
     give(value, attribute_val, flag)
 }
@@ -115,7 +99,8 @@ pub fn MPI_Type_get_attr(
     attribute_val: AddressOut,
     flag: Out<Flag>,
 ) -> Result<()> {
-    give(datatype.labels()?.attributes.get(&type_keyval.of(Class::Datatype)?), attribute_val, flag)
+    let value = datatype.labels()?.attributes.get(&type_keyval.of(Class::Datatype)?);
+    give(value.map(|value| value.for_c()), attribute_val, flag)
 }
 
 pub fn set_name(labels: &Labels, name: Text) -> Result<()> {

@@ -5,6 +5,7 @@
 
 pub mod abi;
 pub mod attributes;
+pub mod bindings;
 pub mod collectives;
 pub mod communicators;
 pub mod datatypes;
@@ -16,6 +17,7 @@ pub mod handle_conversion;
 pub mod info;
 pub mod io;
 pub mod one_sided;
+pub mod partitioned;
 pub mod point_to_point;
 pub mod processes;
 pub mod requests;

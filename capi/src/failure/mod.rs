@@ -3,7 +3,6 @@
 pub mod code;
 
 use std::ffi::CStr;
-use std::ptr;
 
 use crate::prelude::*;
 
@@ -87,8 +86,7 @@ pub fn report(call: &'static str, subject: Subject, failure: Failure) -> c_int {
     let code = failure.code(call);
     let Details { error, subject: named, handler, .. } = *failure.0;
     let (usual, subject) = named.unwrap_or(subject).handler();
-    invoke(handler.unwrap_or(usual), subject, code, &format!("failed in {call}: {}", error.cause()));
-    code
+    invoke(handler.unwrap_or(usual), subject, code, &format!("failed in {call}: {}", error.cause()))
 }
 
 /// Calls the error handler of `subject`. `message` says what this rank did, in case that ends the job.
@@ -97,24 +95,16 @@ pub fn raise(subject: Subject, code: c_int, message: &str) {
     invoke(handler, subject, code, message);
 }
 
-fn invoke(handler: Errhandler, subject: Subject, mut code: c_int, message: &str) {
+fn invoke(handler: Errhandler, subject: Subject, code: c_int, message: &str) -> c_int {
     match handler {
-        Errhandler::Return => {}
+        Errhandler::Return | Errhandler::Throw => code,
         Errhandler::Fatal | Errhandler::Abort => {
             let class = code::class_of(code).filter(|class| (1..=LAST_CLASS).contains(class));
             Runtime::abort(class.unwrap_or(MPI_ERR_OTHER), message)
         }
-        // SAFETY: the program gave this callback for this type of handle.
-        Errhandler::User(user) => unsafe {
-            match subject {
-                Subject::Comm(mut handle) | Subject::Win(mut handle) => {
-                    (user.function)((&raw mut handle).cast(), &mut code)
-                }
-                Subject::File(file) => {
-                    (user.function)(ptr::from_mut(&mut file_handle(file)).cast(), &mut code)
-                }
-                Subject::None => unreachable!("a user's handler belongs to an object"),
-            }
+        Errhandler::User(user) => match subject {
+            Subject::Comm(handle) | Subject::File(handle) | Subject::Win(handle) => user.call(handle, code),
+            Subject::None => unreachable!("a user's handler belongs to an object"),
         },
     }
 }
@@ -150,6 +140,14 @@ pub fn not_built(call: &'static str) -> c_int {
     }
     let error =
         Error::new(ErrorKind::Unsupported, "lull does not offer this function yet; see docs/coverage.md");
+    report(call, Subject::None, error.into())
+}
+
+#[cold]
+#[inline(never)]
+pub fn not_offered(call: &'static str) -> c_int {
+    let error =
+        Error::new(ErrorKind::Unsupported, "this is an extension of MPICH's, which lull does not offer");
     report(call, Subject::None, error.into())
 }
 

@@ -1,7 +1,7 @@
 //! Error handlers.
 
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::prelude::*;
 
@@ -12,21 +12,62 @@ pub enum Errhandler {
     Fatal,
     Abort,
     Return,
+    /// Returns too, and the C++ bindings then throw.
+    Throw,
     User(Arc<Shared<UserHandler>>),
 }
 
 pub struct UserHandler {
     /// The objects that it is for.
     class: Class,
-    pub function: MPI_Comm_errhandler_function,
+    function: HandlerFunction,
+    /// What calls the function, if that is in C++.
+    pub proxy: OnceLock<MPII_Errhandler_proxy>,
 }
+
+pub enum HandlerFunction {
+    Plain(MPI_Comm_errhandler_function),
+    WithState(MPIX_Errhandler_function_x, ExtraState),
+}
+
+impl UserHandler {
+    /// Calls it for an object of its class, and gives the code for the failed call to return.
+    pub fn call(&self, handle: c_int, code: c_int) -> c_int {
+        let (mut integer, mut file, mut changed) = (handle, file_handle(handle), code);
+        let place =
+            if self.class == Class::File { (&raw mut file).cast() } else { (&raw mut integer).cast() };
+        // SAFETY: the program gave this callback for this type of handle.
+        unsafe {
+            match self.function {
+                HandlerFunction::Plain(function) if let Some(proxy) = self.proxy.get() => {
+                    let kind = CXX_HANDLER_KINDS.iter().position(|&class| class == self.class).unwrap_or(0);
+                    proxy(kind as c_int, place, &mut changed, function);
+                    // The C++ bindings would call the handler again for any other code.
+                    return MPI_SUCCESS;
+                }
+                HandlerFunction::Plain(function) => function(place, &mut changed),
+                HandlerFunction::WithState(function, ref state) => {
+                    function(handle as isize, code, state.address())
+                }
+            }
+        }
+        code
+    }
+}
+
+/// The classes in the order by which the C++ bindings number them.
+const CXX_HANDLER_KINDS: [Class; 3] = [Class::Comm, Class::File, Class::Win];
 
 impl Errhandler {
     pub fn create(class: Class, function: Option<MPI_Comm_errhandler_function>) -> Result<MPI_Errhandler> {
+        Self::create_any(class, function.map(HandlerFunction::Plain))
+    }
+
+    pub fn create_any(class: Class, function: Option<HandlerFunction>) -> Result<MPI_Errhandler> {
         let Some(function) = function else {
             fail!(Arg, "the handler's function is NULL, but must be a function")
         };
-        Shared::create(&HANDLERS, UserHandler { class, function })
+        Shared::create(&HANDLERS, UserHandler { class, function, proxy: OnceLock::new() })
     }
 }
 
@@ -40,6 +81,7 @@ impl Kind for Errhandler {
             MPI_ERRORS_ARE_FATAL => Self::Fatal,
             MPI_ERRORS_ABORT => Self::Abort,
             MPI_ERRORS_RETURN => Self::Return,
+            ERRORS_THROW_EXCEPTIONS => Self::Throw,
             _ => match Shared::find(&HANDLERS, raw) {
                 Some(user) => Self::User(user),
                 None => return Err(HANDLERS.refuse(raw, name, MPI_ERRHANDLER_NULL.into())),
@@ -56,6 +98,7 @@ impl Emit for Errhandler {
             Self::Fatal => MPI_ERRORS_ARE_FATAL,
             Self::Abort => MPI_ERRORS_ABORT,
             Self::Return => MPI_ERRORS_RETURN,
+            Self::Throw => ERRORS_THROW_EXCEPTIONS,
             Self::User(user) => user.give_out(),
         }))
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::ptr::with_exposed_provenance_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use lull_mpi::raw::attribute;
 
@@ -14,10 +14,23 @@ pub type Keyval = Shared<Callbacks>;
 
 pub struct Callbacks {
     /// The objects that the key is for.
-    pub class: Class,
-    pub copy: Option<MPI_Copy_function>,
-    pub delete: Option<MPI_Delete_function>,
-    pub extra_state: usize,
+    class: Class,
+    copy: Option<MPI_Copy_function>,
+    delete: Option<MPI_Delete_function>,
+    extra_state: usize,
+    /// What calls them, if they are in another language.
+    pub proxies: OnceLock<(MPII_Copy_proxy, MPII_Delete_proxy)>,
+}
+
+impl Callbacks {
+    pub fn new(
+        class: Class,
+        copy: Option<MPI_Copy_function>,
+        delete: Option<MPI_Delete_function>,
+        extra_state: *mut c_void,
+    ) -> Self {
+        Self { class, copy, delete, extra_state: extra_state.expose_provenance(), proxies: OnceLock::new() }
+    }
 }
 
 impl Kind for Keyval {
@@ -54,27 +67,86 @@ impl In<Keyval> {
     }
 }
 
-impl attribute::Keyval for Keyval {
-    type Owner = i64;
-    type Error = Failure;
+/// A value as its language stored it. C sees Fortran's integers by their address, and Fortran C's addresses as integers.
+#[derive(Clone)]
+pub enum Attribute {
+    Address(usize),
+    Aint(Arc<MPI_Aint>),
+    Int(Arc<c_int>),
+}
 
-    fn copy(&self, owner: i64, value: usize) -> Result<Option<usize>, Failure> {
-        let Some(copy) = self.copy else { return Ok(None) };
-        let [extra_state, value] = [self.extra_state, value].map(with_exposed_provenance_mut);
-        let (mut copied, mut flag) = (0_usize, 0);
-        // SAFETY: the program gave this callback for this use.
-        let code = unsafe {
-            copy(owner as _, self.handle(), extra_state, value, (&raw mut copied).cast(), &mut flag)
-        };
-        Failure::from_callback(code, "an attribute's copy callback")?;
-        Ok((flag != 0).then_some(copied))
+impl Attribute {
+    /// `kind` is one of the bindings' `ATTRIBUTE_` codes.
+    pub fn new(value: *mut c_void, kind: c_int) -> Self {
+        match kind {
+            ATTRIBUTE_AINT => Self::Aint(Arc::new(value.addr() as MPI_Aint)),
+            ATTRIBUTE_INT => Self::Int(Arc::new(value.addr() as c_int)),
+            _ => value.into(),
+        }
     }
 
-    fn delete(&self, owner: i64, value: usize) -> Result<(), Failure> {
-        let Some(delete) = self.delete else { return Ok(()) };
-        let [extra_state, value] = [self.extra_state, value].map(with_exposed_provenance_mut);
+    pub fn for_c(&self) -> usize {
+        match self {
+            Self::Address(address) => *address,
+            Self::Aint(integer) => Arc::as_ptr(integer).expose_provenance(),
+            Self::Int(integer) => Arc::as_ptr(integer).expose_provenance(),
+        }
+    }
+
+    /// The value and the kind that it was made from.
+    pub fn as_stored(&self) -> (usize, c_int) {
+        match self {
+            Self::Address(address) => (*address, ATTRIBUTE_ADDRESS),
+            Self::Aint(integer) => (**integer as usize, ATTRIBUTE_AINT),
+            Self::Int(integer) => (**integer as usize, ATTRIBUTE_INT),
+        }
+    }
+}
+
+impl From<*mut c_void> for Attribute {
+    fn from(address: *mut c_void) -> Self {
+        Self::Address(address.expose_provenance())
+    }
+}
+
+impl attribute::Keyval for Keyval {
+    type Owner = i64;
+    type Value = Attribute;
+    type Error = Failure;
+
+    fn copy(&self, owner: i64, value: &Attribute) -> Result<Option<Attribute>, Failure> {
+        let Some(copy) = self.copy else { return Ok(None) };
+        let (proxies, (stored, kind)) = (self.proxies.get(), value.as_stored());
+        let [state, for_c, stored] =
+            [self.extra_state, value.for_c(), stored].map(with_exposed_provenance_mut);
+        let (owner, key, mut copied, mut flag) = (owner as _, self.handle(), std::ptr::null_mut(), 0);
         // SAFETY: the program gave this callback for this use.
-        let code = unsafe { delete(owner as _, self.handle(), value, extra_state) };
+        let code = unsafe {
+            match proxies {
+                Some((proxy, _)) => proxy(copy, owner, key, state, kind, stored, &mut copied, &mut flag),
+                None => copy(owner, key, state, for_c, (&raw mut copied).cast(), &mut flag),
+            }
+        };
+        Failure::from_callback(code, "an attribute's copy callback")?;
+        Ok((flag != 0).then(|| match proxies {
+            Some(_) => Attribute::new(copied, kind),
+            None if copied == for_c => value.clone(),
+            None => copied.into(),
+        }))
+    }
+
+    fn delete(&self, owner: i64, value: &Attribute) -> Result<(), Failure> {
+        let Some(delete) = self.delete else { return Ok(()) };
+        let (stored, kind) = value.as_stored();
+        let [state, for_c, stored] =
+            [self.extra_state, value.for_c(), stored].map(with_exposed_provenance_mut);
+        // SAFETY: the program gave this callback for this use.
+        let code = unsafe {
+            match self.proxies.get() {
+                Some((_, proxy)) => proxy(delete, owner as _, self.handle(), kind, stored, state),
+                None => delete(owner as _, self.handle(), for_c, state),
+            }
+        };
         Failure::from_callback(code, "an attribute's delete callback")
     }
 }

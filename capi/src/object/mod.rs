@@ -3,6 +3,7 @@
 mod comm;
 mod datatype;
 mod errhandler;
+mod extra_state;
 mod file;
 mod group;
 mod info;
@@ -17,6 +18,7 @@ mod win;
 pub use comm::*;
 pub use datatype::*;
 pub use errhandler::*;
+pub use extra_state::*;
 pub use file::*;
 pub use info::*;
 pub use keyval::*;

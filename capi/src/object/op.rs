@@ -1,6 +1,7 @@
 //! Handles of reduction operations.
 
 use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
 
 use lull_mpi::raw::{Builtin, Reducer};
 
@@ -8,23 +9,25 @@ use crate::prelude::*;
 
 static USER_OPS: Table<UserOp> = Table::new(Class::Op);
 
-#[derive(Clone, Copy)]
 pub struct UserOp {
     pub function: UserFunction,
     pub is_commutative: bool,
+    /// What calls the function, if that is in C++.
+    pub proxy: OnceLock<MPII_Op_proxy>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum UserFunction {
     Small(MPI_User_function),
     Large(MPI_User_function_c),
+    WithState(MPIX_User_function_x, Arc<ExtraState>),
 }
 
 /// What an `MPI_Op` stands for.
 #[derive(Clone, Copy)]
 pub enum OpObject {
     Builtin(Builtin),
-    User(UserOp),
+    User(&'static UserOp),
 }
 
 impl Kind for Op {
@@ -35,7 +38,7 @@ impl Kind for Op {
     #[inline]
     fn read(raw: i64, name: impl Display) -> Result<OpObject> {
         (builtin_op(raw as MPI_Op).map(OpObject::Builtin))
-            .or_else(|| USER_OPS.get(raw).copied().map(OpObject::User))
+            .or_else(|| USER_OPS.get(raw).map(OpObject::User))
             .ok_or_else(|| USER_OPS.refuse(raw, name, MPI_OP_NULL.into()))
     }
 }
@@ -65,14 +68,21 @@ impl In<Op> {
 
 impl UserOp {
     /// The callback is told the very handle that the program passed.
-    fn for_datatype(self, handle: MPI_Datatype) -> Op {
+    fn for_datatype(&self, handle: MPI_Datatype) -> Op {
+        let (function, proxy) = (self.function.clone(), self.proxy.get().copied());
         let max_count =
             if let UserFunction::Small(_) = self.function { c_int::MAX as usize } else { usize::MAX };
         Op::user(self.is_commutative, max_count, move |input, inout, count, _| {
             let (input, inout, mut handle) = (input.cast_mut().cast(), inout.cast(), handle);
             // SAFETY: the program gave this callback for this use, and the runtime passes `count` items.
             unsafe {
-                match self.function {
+                match function {
+                    UserFunction::Small(function) if let Some(proxy) = proxy => {
+                        proxy(input, inout, count as c_int, handle, function)
+                    }
+                    UserFunction::WithState(function, ref state) => {
+                        function(input, inout, count as MPI_Count, handle, state.address())
+                    }
                     UserFunction::Small(function) => {
                         function(input, inout, &mut (count as c_int), &mut handle)
                     }

@@ -1,8 +1,11 @@
 //! Handles of requests and of matched messages.
 
 use std::fmt::Display;
+use std::mem::transmute_copy;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use lull_mpi::raw::operation::{Generalized, Operation};
 use lull_mpi::raw::{Inspector, Message, Outcome};
@@ -37,6 +40,8 @@ pub struct RequestCallbacks {
 struct UserRequest {
     progress: Generalized,
     callbacks: RequestCallbacks,
+    /// Fortran's callbacks take every argument by address, and give their code through one more.
+    is_fortran: AtomicBool,
 }
 
 impl UserRequest {
@@ -44,11 +49,40 @@ impl UserRequest {
         with_exposed_provenance_mut(self.callbacks.extra_state)
     }
 
+    /// Runs a callback by `in_c`, or as a Fortran subroutine with the state, any `argument`, and a place for the code.
+    ///
+    /// # Safety
+    /// The callback takes those.
+    unsafe fn call<F: Copy>(
+        &self,
+        callback: Option<F>,
+        argument: Option<*mut c_void>,
+        in_c: impl FnOnce(F) -> c_int,
+    ) -> c_int {
+        type Subroutine = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int);
+        type WithArgument = unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, *mut c_int);
+        let mut code = MPI_SUCCESS;
+        // SAFETY: the caller's promise. `F` is a pointer to a function.
+        unsafe {
+            match (callback, argument) {
+                (None, _) => {}
+                (Some(callback), _) if !self.is_fortran.load(Relaxed) => code = in_c(callback),
+                (Some(callback), None) => transmute_copy::<F, Subroutine>(&callback)(self.state(), &mut code),
+                (Some(callback), Some(argument)) => {
+                    transmute_copy::<F, WithArgument>(&callback)(self.state(), argument, &mut code)
+                }
+            }
+        }
+        code
+    }
+
     fn query(&self, status: StatusOut) -> Result<(), Failure> {
         let mut filled = MPI_Status::EMPTY;
+        let place = &raw mut filled;
         // SAFETY: the program gave this callback for this use.
-        let code =
-            self.callbacks.query.map_or(MPI_SUCCESS, |query| unsafe { query(self.state(), &mut filled) });
+        let code = unsafe {
+            self.call(self.callbacks.query, Some(place.cast()), |query| query(self.state(), place))
+        };
         status.set(filled);
         Failure::from_callback(code, "the request's query callback")
     }
@@ -57,15 +91,17 @@ impl UserRequest {
     fn free(&self, handle: i64) -> Result<(), Failure> {
         REQUESTS.remove(handle);
         // SAFETY: the program gave this callback for this use.
-        let code = self.callbacks.free.map_or(MPI_SUCCESS, |free| unsafe { free(self.state()) });
+        let code = unsafe { self.call(self.callbacks.free, None, |free| free(self.state())) };
         Failure::from_callback(code, "the request's free callback")
     }
 
     fn cancel(&self) -> Result<(), Failure> {
-        let is_complete = self.progress.is_complete().into();
+        let mut is_complete = c_int::from(self.progress.is_complete());
+        let place = &raw mut is_complete;
         // SAFETY: the program gave this callback for this use.
-        let code =
-            self.callbacks.cancel.map_or(MPI_SUCCESS, |cancel| unsafe { cancel(self.state(), is_complete) });
+        let code = unsafe {
+            self.call(self.callbacks.cancel, Some(place.cast()), |cancel| cancel(self.state(), *place))
+        };
         Failure::from_callback(code, "the request's cancel callback")
     }
 }
@@ -117,7 +153,7 @@ impl RequestObject {
     }
 
     #[cold]
-    fn blame(&self, error: Error) -> Failure {
+    pub fn blame(&self, error: Error) -> Failure {
         Failure::from(error).on(self.subject)
     }
 
@@ -152,6 +188,12 @@ impl In<Request> {
         }
     }
 
+    /// Notes that a generalized request's callbacks are in Fortran.
+    pub fn mark_as_fortran(self) -> Result<()> {
+        self.real()?.user.iter().for_each(|user| user.is_fortran.store(true, Relaxed));
+        Ok(())
+    }
+
     pub fn complete_generalized(self) -> Result<(), Failure> {
         // A waiting thread may free the object as soon as it is complete.
         let Some(user) = self.real()?.user.clone() else {
@@ -179,7 +221,11 @@ impl Out<Request> {
 
     pub fn generalized(self, callbacks: RequestCallbacks) -> Result<()> {
         let (progress, operation) = Generalized::start(runtime()?);
-        self.give(Subject::None, operation, Some(Arc::new(UserRequest { progress, callbacks })))
+        self.give(
+            Subject::None,
+            operation,
+            Some(Arc::new(UserRequest { progress, callbacks, is_fortran: false.into() })),
+        )
     }
 
     #[inline(always)]

@@ -6,18 +6,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub trait Keyval {
     /// How the callbacks know the object.
     type Owner: Copy;
+    /// What is stored under it.
+    type Value: Clone;
     /// How the callbacks fail.
     type Error;
 
     /// The value that a duplicate of `owner` gets, if any.
-    fn copy(&self, owner: Self::Owner, value: usize) -> Result<Option<usize>, Self::Error>;
+    fn copy(&self, owner: Self::Owner, value: &Self::Value) -> Result<Option<Self::Value>, Self::Error>;
 
     /// Releases a value. If this fails, the attribute stays.
-    fn delete(&self, owner: Self::Owner, value: usize) -> Result<(), Self::Error>;
+    fn delete(&self, owner: Self::Owner, value: &Self::Value) -> Result<(), Self::Error>;
 }
 
 /// The attributes of one object, oldest first. Callbacks run with no lock held, so they may use these very attributes.
-pub struct Attributes<K>(Mutex<Vec<(Arc<K>, usize)>>);
+pub struct Attributes<K: Keyval>(Mutex<Vec<(Arc<K>, K::Value)>>);
 
 impl<K: Keyval> Attributes<K> {
     /// None.
@@ -27,12 +29,12 @@ impl<K: Keyval> Attributes<K> {
     }
 
     /// The value under `key`.
-    pub fn get(&self, key: &Arc<K>) -> Option<usize> {
-        self.list().iter().find(|(held, _)| Arc::ptr_eq(held, key)).map(|(_, value)| *value)
+    pub fn get(&self, key: &Arc<K>) -> Option<K::Value> {
+        self.list().iter().find(|(held, _)| Arc::ptr_eq(held, key)).map(|(_, value)| value.clone())
     }
 
     /// Deletes the value under `key`, if there is one, and stores another.
-    pub fn set(&self, owner: K::Owner, key: Arc<K>, value: usize) -> Result<(), K::Error> {
+    pub fn set(&self, owner: K::Owner, key: Arc<K>, value: K::Value) -> Result<(), K::Error> {
         self.delete(owner, &key)?;
         self.list().push((key, value));
         Ok(())
@@ -41,7 +43,7 @@ impl<K: Keyval> Attributes<K> {
     /// Deletes the value under `key`, if there is one.
     pub fn delete(&self, owner: K::Owner, key: &Arc<K>) -> Result<(), K::Error> {
         if let Some(value) = self.get(key) {
-            key.delete(owner, value)?;
+            key.delete(owner, &value)?;
             self.list().retain(|(held, _)| !Arc::ptr_eq(held, key));
         }
         Ok(())
@@ -60,7 +62,7 @@ impl<K: Keyval> Attributes<K> {
     pub fn copy_to(&self, owner: K::Owner, duplicate: &Self, new_owner: K::Owner) -> Result<(), K::Error> {
         let originals = self.list().clone();
         for (key, value) in originals {
-            match key.copy(owner, value) {
+            match key.copy(owner, &value) {
                 Ok(copy) => duplicate.list().extend(copy.map(|copy| (key, copy))),
                 Err(error) => {
                     // The first failure is the one to report.
@@ -72,7 +74,7 @@ impl<K: Keyval> Attributes<K> {
         Ok(())
     }
 
-    fn list(&self) -> MutexGuard<'_, Vec<(Arc<K>, usize)>> {
+    fn list(&self) -> MutexGuard<'_, Vec<(Arc<K>, K::Value)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -27,7 +27,7 @@ pub mod user_errors;
 pub(crate) mod wait;
 pub mod window;
 
-pub use comm::{Call, Comm, Pattern, Transfer};
+pub use comm::{Call, Comm, Pattern, Transfer, partitioned};
 pub use datatype::{Buffer, Datatype, Predefined};
 pub use engine::{Message, Outcome, SendMode, Status};
 pub use group::{Group, Likeness};

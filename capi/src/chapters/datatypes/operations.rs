@@ -2,9 +2,9 @@
 
 use crate::prelude::*;
 
-fn create(function: Option<UserFunction>, commute: In<Flag>, op: Out<Op>) -> Result<()> {
+pub fn create(function: Option<UserFunction>, commute: In<Flag>, op: Out<Op>) -> Result<()> {
     let function = function.ok_or_else(|| refuse(ErrorKind::Arg, "user_fn", "NULL", "a function"))?;
-    op.set(UserOp { function, is_commutative: commute.get()? })
+    op.set(UserOp { function, is_commutative: commute.get()?, proxy: Default::default() })
 }
 
 pub fn MPI_Op_create(user_fn: Option<MPI_User_function>, commute: In<Flag>, op: Out<Op>) -> Result<()> {

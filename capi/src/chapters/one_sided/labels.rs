@@ -10,8 +10,7 @@ pub fn MPI_Win_create_keyval(
     win_keyval: Out<Keyval>,
     extra_state: *mut c_void,
 ) -> Result<()> {
-    let (copy, delete, extra_state) = (win_copy_attr_fn, win_delete_attr_fn, extra_state.expose_provenance());
-    win_keyval.set(Callbacks { class: Class::Win, copy, delete, extra_state })
+    win_keyval.set(Callbacks::new(Class::Win, win_copy_attr_fn, win_delete_attr_fn, extra_state))
 }
 
 pub fn MPI_Win_free_keyval(win_keyval: InOut<Keyval>) -> Result<()> {
@@ -24,7 +23,7 @@ pub fn MPI_Win_set_attr(
     win_keyval: In<Keyval>,
     attribute_val: *mut c_void,
 ) -> Result<(), Failure> {
-    win.get()?.labels.attributes.set(win.raw(), win_keyval.of(Class::Win)?, attribute_val.expose_provenance())
+    win.get()?.labels.attributes.set(win.raw(), win_keyval.of(Class::Win)?, attribute_val.into())
 }
 
 pub fn MPI_Win_delete_attr(win: In<Win>, win_keyval: In<Keyval>) -> Result<(), Failure> {
@@ -38,7 +37,7 @@ pub fn MPI_Win_get_attr(
     flag: Out<Flag>,
 ) -> Result<()> {
     let value = match win.get()?.predefined(win_keyval.raw() as c_int) {
-        None => win.get()?.labels.attributes.get(&win_keyval.of(Class::Win)?),
+        None => win.get()?.labels.attributes.get(&win_keyval.of(Class::Win)?).map(|value| value.for_c()),
         predefined => predefined,
     };
     give(value, attribute_val, flag)

@@ -5,6 +5,7 @@ mod collective;
 mod create;
 mod from_groups;
 mod p2p;
+pub mod partitioned;
 mod topology;
 
 use std::sync::atomic::AtomicU32;
@@ -70,6 +71,8 @@ enum Channel {
     Bridge,
     /// The barrier of finalisation, which must not match a collective that some rank skipped.
     Farewell,
+    /// The headers that match partitioned sends and receives.
+    Partitioned,
 }
 
 const CHANNEL_BITS: u32 = 3;
