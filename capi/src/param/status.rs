@@ -102,7 +102,7 @@ impl StatusOut {
 /// Without a message, it is the status of a receive from `MPI_PROC_NULL`.
 impl From<Status> for MPI_Status {
     #[inline(always)]
-    fn from(Status { source, tag, bytes, cancelled }: Status) -> Self {
+    fn from(Status { source, tag, bytes, cancelled, .. }: Status) -> Self {
         let (source, tag) = if source < 0 { (MPI_PROC_NULL, MPI_ANY_TAG) } else { (source, tag) };
         let mut status = Self::new(source, tag, bytes);
         status.set_cancelled(cancelled);

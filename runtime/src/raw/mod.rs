@@ -12,6 +12,7 @@ mod gate;
 mod group;
 pub mod heap;
 pub mod info;
+mod labels;
 mod links;
 pub mod matching;
 pub mod op;
@@ -29,7 +30,7 @@ pub mod window;
 
 pub use comm::{Call, Comm, Pattern, Transfer, partitioned};
 pub use datatype::{Buffer, Datatype, Predefined};
-pub use engine::{Message, Outcome, SendMode, Status};
+pub use engine::{Home, Label, Manner, Message, Outcome, SendMode, Status};
 pub use group::{Group, Likeness};
 pub use info::Info;
 pub use op::{Builtin, Op, Reducer};

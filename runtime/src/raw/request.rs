@@ -127,7 +127,7 @@ impl Request {
     }
 
     #[inline]
-    fn finish(&mut self) -> Outcome {
+    pub(crate) fn finish(&mut self) -> Outcome {
         let Some(id) = self.id else { return Outcome::EMPTY };
         let progress = &self.runtime.progress;
         let outcome =
@@ -165,6 +165,17 @@ impl Request {
         } else if let Some(id) = self.id {
             runtime.progress.with(|engine| engine.cancel_receive(id));
         }
+    }
+
+    /// Undoes a receive of [`Comm::start_holding`](super::Comm::start_holding): its message, if any, is left for
+    /// another receive.
+    ///
+    /// # Safety
+    /// It is such a receive, its outcome has not been taken, and the caller gives up its home.
+    pub unsafe fn give_back(&mut self) {
+        let id = self.id.take().expect("the outcome has not been taken");
+        // SAFETY: the caller's promise.
+        self.runtime.progress.with(|engine| unsafe { engine.give_back(id) });
     }
 
     /// Makes a send or receive let go of its buffer at once. A send goes on from a copy. A receive is cancelled

@@ -31,8 +31,9 @@ impl Block {
     #[cold]
     fn new(size: usize) -> Result<Self> {
         if let Ok(layout) = Layout::from_size_align(size.max(SMALLEST), ALIGNMENT) {
+            // Zeroed, since a rank that sends too little would else bring uninitialised bytes into a result.
             // SAFETY: the size is not zero.
-            let start = unsafe { alloc::alloc(layout) };
+            let start = unsafe { alloc::alloc_zeroed(layout) };
             if !start.is_null() {
                 return Ok(Self { start: Place(start), layout });
             }
@@ -48,7 +49,7 @@ impl Drop for Block {
     }
 }
 
-/// Uninitialised bytes.
+/// Bytes left over from earlier calls.
 pub(super) struct Scratch(Option<Block>);
 
 impl Scratch {

@@ -8,13 +8,13 @@ use std::task::{Context, Poll};
 use lull_transport::Peer;
 
 use super::{Channel, Comm, Team};
-use crate::Result;
 use crate::raw::coll::{Placement, Port};
-use crate::raw::engine::{Catch, SendMode};
+use crate::raw::engine::{Catch, Label, Manner, SendMode};
 use crate::raw::matching::Envelope;
 use crate::raw::progress::Core;
 use crate::raw::request::Guarded;
-use crate::raw::{Buffer, Request};
+use crate::raw::{Buffer, Request, Runtime, Status};
+use crate::{Result, fail};
 
 /// One collective call's share of a communicator, which it owns or borrows. A persistent call keeps its share and
 /// uses it at each start.
@@ -25,6 +25,7 @@ pub struct Call<C = Comm> {
     tag: u32,
     /// Whether its caller waits for it, so that a receive may poll before it returns.
     is_blocking: bool,
+    label: Label,
 }
 
 impl Comm {
@@ -48,14 +49,21 @@ impl Comm {
 
     #[inline]
     pub(super) fn call_on(&self, channel: Channel, tag: u32) -> Call<&Self> {
-        Call { comm: self, channel, tag, is_blocking: true }
+        Call { comm: self, channel, tag, is_blocking: true, label: Label::NONE }
     }
 }
 
 impl<C: Borrow<Comm>> Call<C> {
     /// The same call, able to outlive the borrow.
     pub fn owned(&self) -> Call {
-        Call { comm: self.comm().clone(), channel: self.channel, tag: self.tag, is_blocking: false }
+        let Self { channel, tag, label, .. } = *self;
+        Call { comm: self.comm().clone(), channel, tag, is_blocking: false, label }
+    }
+
+    /// The same call, for data of one type. A message of another type, or a short one, then makes it fail.
+    #[inline]
+    pub fn labelled(&self, label: Label) -> Call<&Comm> {
+        Call { comm: self.comm(), channel: self.channel, tag: self.tag, is_blocking: self.is_blocking, label }
     }
 
     /// The same call, borrowing this one's communicator.
@@ -95,12 +103,13 @@ impl<C: Borrow<Comm>> Call<C> {
     }
 
     #[inline(always)]
-    fn transfer(&self, catch: Catch) -> Transfer {
+    fn transfer(&self, catch: Catch, into: &Buffer) -> Transfer {
         let (id, caught) = match catch {
-            Catch::Caught(status) => (None, status.bytes),
-            Catch::Started(id) => (Some(id), 0),
+            Catch::Caught(status) => (None, status),
+            Catch::Started(id) => (Some(id), Status::EMPTY),
         };
-        Transfer { request: Request::new(self.comm().runtime(), id, None).guarded(), caught }
+        let request = Request::new(self.comm().runtime(), id, None).guarded();
+        Transfer { request, caught, expected: (self.label, into.size()) }
     }
 
     /// The source is a peer, not a rank, so that it means the same in every subgroup.
@@ -136,10 +145,11 @@ impl<C: Borrow<Comm> + Send + Sync> Port for Call<C> {
     unsafe fn send(&self, to: usize, data: Buffer) -> Transfer {
         let runtime = self.comm().runtime();
         let (peer, envelope) = (self.peer(to), self.envelope(runtime.peer()));
+        let manner = Manner(SendMode::Standard, self.label);
         // SAFETY: the caller's promise.
-        let (id, _) =
-            runtime.progress.with(|engine| unsafe { engine.send(peer, envelope, &data, SendMode::Standard) });
-        Transfer { request: Request::new(runtime, id, None).guarded(), caught: 0 }
+        let (id, _) = runtime.progress.with(|engine| unsafe { engine.send(peer, envelope, &data, manner) });
+        let request = Request::new(runtime, id, None).guarded();
+        Transfer { request, caught: Status::EMPTY, expected: (Label::NONE, 0) }
     }
 
     #[inline]
@@ -148,7 +158,7 @@ impl<C: Borrow<Comm> + Send + Sync> Port for Call<C> {
         // SAFETY: the caller's promise.
         let catch =
             |engine: &mut Core| unsafe { engine.catch(Some(peer), self.envelope(peer), &into, &mut 0) };
-        self.transfer(self.comm().runtime().progress.with(catch))
+        self.transfer(self.comm().runtime().progress.with(catch), &into)
     }
 
     #[inline]
@@ -157,7 +167,10 @@ impl<C: Borrow<Comm> + Send + Sync> Port for Call<C> {
         // SAFETY: the caller's promise.
         unsafe {
             if self.is_blocking {
-                self.transfer(self.comm().runtime().progress.catch(Some(peer), self.envelope(peer), &into))
+                self.transfer(
+                    self.comm().runtime().progress.catch(Some(peer), self.envelope(peer), &into),
+                    &into,
+                )
             } else {
                 self.receive(from, into)
             }
@@ -168,8 +181,37 @@ impl<C: Borrow<Comm> + Send + Sync> Port for Call<C> {
 /// A collective's send or receive. It gives the bytes received, and lets go of its buffer if dropped early.
 pub struct Transfer {
     request: Guarded,
-    /// The size of a message that was received without a request.
-    caught: usize,
+    /// The status of a message that was received without a request.
+    caught: Status,
+    /// The type and size that a message must have, unless it may be of any type.
+    expected: (Label, usize),
+}
+
+impl Transfer {
+    #[inline(always)]
+    fn check(&self, status: Status) -> Result<usize> {
+        let (label, size) = self.expected;
+        if label.signature == 0 || (label.accepts(status.signature) && status.bytes == size) {
+            return Ok(status.bytes);
+        }
+        refuse(label, size, status)
+    }
+}
+
+#[cold]
+fn refuse(label: Label, size: usize, Status { source, bytes, signature, .. }: Status) -> Result<usize> {
+    if !label.accepts(signature) {
+        let theirs = Runtime::type_name(signature);
+        fail!(
+            Type,
+            "the ranks disagree about the type: world rank {source} has {theirs}, and this one {}",
+            label.name
+        );
+    }
+    fail!(
+        Count,
+        "the ranks disagree about a length: world rank {source} sent {bytes} bytes, and this one expects {size}"
+    )
 }
 
 impl Future for Transfer {
@@ -178,10 +220,13 @@ impl Future for Transfer {
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         if self.request.0.is_trivial() {
-            return Poll::Ready(Ok(self.caught));
+            return Poll::Ready(self.check(self.caught));
         }
-        Pin::new(&mut self.request.0)
-            .poll(context)
-            .map(|outcome| outcome.into_result().map(|status| status.bytes))
+        Pin::new(&mut self.request.0).poll(context).map(|outcome| {
+            match (self.check(outcome.status), outcome.error) {
+                (Ok(_), Some(error)) => Err(error),
+                (checked, _) => checked,
+            }
+        })
     }
 }

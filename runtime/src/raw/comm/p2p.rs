@@ -1,9 +1,11 @@
 //! Point-to-point calls on a communicator.
 
+use std::ptr::NonNull;
+
 use lull_transport::Peer;
 
 use super::{Channel, Comm};
-use crate::raw::engine::{Catch, Message, SendMode};
+use crate::raw::engine::{Catch, Home, Label, Manner, Message, SendMode};
 use crate::raw::matching::Envelope;
 use crate::raw::{Buffer, Outcome, Request, Runtime, Status};
 use crate::{Error, ErrorKind, Result};
@@ -58,7 +60,13 @@ impl Comm {
     /// # Safety
     /// `data` is readable and unchanged until it returns.
     #[inline(always)]
-    pub unsafe fn send(&self, data: &Buffer, to: usize, tag: i32, mode: SendMode) -> Result<()> {
+    pub unsafe fn send(
+        &self,
+        data: &Buffer,
+        to: usize,
+        tag: i32,
+        mode: impl Into<Manner> + Copy,
+    ) -> Result<()> {
         let (peer, envelope) = self.address(to, tag)?;
         let id = self.runtime().progress.wait(Some(peer), |engine| {
             // SAFETY: the caller's promise, since we wait below.
@@ -76,7 +84,13 @@ impl Comm {
     /// # Safety
     /// `data` stays readable and unchanged until the request is done or detached.
     #[inline]
-    pub unsafe fn start_send(&self, data: &Buffer, to: usize, tag: i32, mode: SendMode) -> Result<Request> {
+    pub unsafe fn start_send(
+        &self,
+        data: &Buffer,
+        to: usize,
+        tag: i32,
+        mode: impl Into<Manner>,
+    ) -> Result<Request> {
         let (peer, envelope) = self.address(to, tag)?;
         // SAFETY: the caller's promise.
         let (id, ticket) =
@@ -110,6 +124,17 @@ impl Comm {
         Ok(Request::new(self.runtime(), Some(id), None))
     }
 
+    /// Starts a receive of any length, which [`Request::give_back`] can undo.
+    ///
+    /// # Safety
+    /// `home` comes from a `Box`, and nothing else uses it until the request is done.
+    pub unsafe fn start_holding(&self, home: NonNull<dyn Home>, pattern: Pattern) -> Result<Request> {
+        let (peer, envelope) = self.filter(pattern)?;
+        // SAFETY: the caller's promise.
+        let id = self.runtime().progress.with(|engine| unsafe { engine.hold(peer, envelope, home) });
+        Ok(Request::new(self.runtime(), Some(id), None))
+    }
+
     /// Sends and receives at the same time, and waits for both. Nothing starts if an argument is bad.
     ///
     /// # Safety
@@ -123,10 +148,27 @@ impl Comm {
         into: Buffer,
         from: Pattern,
     ) -> Result<Outcome> {
+        // SAFETY: the caller's promise.
+        unsafe { self.exchange_labelled((data, Label::NONE), to, tag, into, from) }
+    }
+
+    /// The same, saying what type is sent.
+    ///
+    /// # Safety
+    /// As for [`exchange`](Self::exchange).
+    #[inline]
+    pub unsafe fn exchange_labelled(
+        &self,
+        (data, label): (&Buffer, Label),
+        to: usize,
+        tag: i32,
+        into: Buffer,
+        from: Pattern,
+    ) -> Result<Outcome> {
         self.filter(from)?;
         // SAFETY: the caller's promises, since we wait for both.
         unsafe {
-            let send = self.start_send(data, to, tag, SendMode::Standard)?.guarded();
+            let send = self.start_send(data, to, tag, Manner(SendMode::Standard, label))?.guarded();
             let outcome = self.receive(into, from);
             send.wait();
             outcome

@@ -86,7 +86,7 @@ impl Sink for Catcher<'_> {
             self.protocol.next_number(peer);
             self.protocol.return_credit(peer, size);
             self.protocol.has_received = true;
-            self.result = Some(Catch::Caught(status_of(envelope, size)));
+            self.result = Some(Catch::Caught(status_of(envelope, Frame::signature(header), size)));
         } else {
             self.post().begin_any(peer, header, size, first);
         }

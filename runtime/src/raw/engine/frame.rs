@@ -28,6 +28,8 @@ pub enum Frame {
     Retract { number: u32, asker: Id },
     /// The answer to that.
     Retracted { asker: Id, granted: bool },
+    /// A piece of the name of the type that has this signature.
+    Name { signature: u32, index: u32, piece: u128 },
 }
 
 impl Frame {
@@ -49,7 +51,21 @@ impl Frame {
             Self::Starved => header(7, 0, 0, 0),
             Self::Retract { number, asker } => header(8, asker, number.into(), 0),
             Self::Retracted { asker, granted } => header(9, asker, granted.into(), 0),
+            Self::Name { signature, index, piece } => {
+                Self::signed(header(10, index, piece as u64, (piece >> 64) as u64), signature)
+            }
         }
+    }
+
+    /// Adds a type's signature, in the 24 bits beside the kind.
+    #[inline(always)]
+    pub fn signed(Header([first, second, third]): Header, signature: u32) -> Header {
+        Header([first, second, third | u64::from(signature << 8)])
+    }
+
+    #[inline(always)]
+    pub fn signature(header: Header) -> u32 {
+        header.0[2] as u32 >> 8
     }
 
     /// The envelope of a [`Frame::Eager`], which is nearly every frame.
@@ -76,6 +92,10 @@ impl Frame {
             7 => Self::Starved,
             8 => Self::Retract { number: first as u32, asker: id },
             9 => Self::Retracted { asker: id, granted: first != 0 },
+            10 => {
+                let piece = u128::from(first) | u128::from(second) << 64;
+                Self::Name { signature: Self::signature(header), index: id, piece }
+            }
             kind => panic!("a rank of the same wire version sent a frame of unknown kind {kind}"),
         }
     }

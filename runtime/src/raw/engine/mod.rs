@@ -8,6 +8,8 @@
 mod catching;
 mod flow;
 mod frame;
+mod holding;
+mod labels;
 mod operations;
 mod receiving;
 mod sending;
@@ -18,9 +20,12 @@ use std::collections::VecDeque;
 use std::task::Waker;
 
 use lull_transport::{LinkError, Peer, Transport};
+use rustc_hash::FxHashMap;
 
 pub use catching::Catch;
 pub use flow::Limits;
+pub use holding::Home;
+pub use labels::{Label, Manner};
 pub use operations::{Id, Outcome, Status};
 pub use receiving::Message;
 pub use sending::{SendMode, Ticket};
@@ -29,6 +34,8 @@ use super::Buffer;
 use super::matching::{Posted, Unexpected};
 use flow::Flow;
 use frame::Frame;
+use holding::Hold;
+use labels::Names;
 use operations::{Operations, Stage};
 use receiving::Incoming;
 use sending::Outgoing;
@@ -56,6 +63,9 @@ struct Protocol {
     has_received: bool,
     /// The bytes of all messages that were ever sent, or matched by a posted receive.
     volume: u64,
+    names: Names,
+    /// By receive. An entry means nothing unless that operation is holding.
+    holds: FxHashMap<Id, Hold>,
 }
 
 /// The conversation with one peer.
@@ -67,6 +77,8 @@ struct Partner {
     /// Both ends number the messages between them, so that one can be named without a number on the wire.
     sent: u32,
     received: u32,
+    /// The signature whose name the peer was last known to have.
+    introduced: u32,
 }
 
 impl<T: Transport> Engine<T> {
@@ -78,6 +90,7 @@ impl<T: Transport> Engine<T> {
             incoming: Incoming::Nothing,
             sent: 0,
             received: 0,
+            introduced: 0,
         };
         let protocol = Protocol { partners: limits.map(partner).collect(), ..Protocol::default() };
         Self { transport, protocol, on_lost_link }

@@ -25,11 +25,13 @@ pub struct Status {
     pub bytes: usize,
     /// Whether the operation was cancelled.
     pub cancelled: bool,
+    /// The signature of the [`Label`](super::Label) that the message was sent with.
+    pub signature: u32,
 }
 
 impl Status {
     /// The status of anything but a receive.
-    pub const EMPTY: Self = Self { source: -1, tag: -1, bytes: 0, cancelled: false };
+    pub const EMPTY: Self = Self { source: -1, tag: -1, bytes: 0, cancelled: false, signature: 0 };
 }
 
 /// How an operation ended. A truncated receive has both a status and an error.
@@ -82,6 +84,8 @@ pub struct Operation {
     pub waker: Option<Waker>,
     /// Whether nobody will take the outcome.
     pub is_abandoned: bool,
+    /// Whether it is a receive that can give its message back.
+    pub is_holding: bool,
     /// The memory behind `buffer`, once a send has had to let go of its caller's.
     pub copy: Option<Box<[u8]>>,
 }
@@ -104,6 +108,7 @@ impl Operations {
         let operation = &mut self[id];
         (operation.stage, operation.buffer, operation.peer) = (stage, buffer, peer);
         operation.outcome.status = Status::EMPTY;
+        operation.is_holding = false;
         id
     }
 
@@ -116,6 +121,7 @@ impl Operations {
             outcome: Outcome::EMPTY,
             waker: None,
             is_abandoned: false,
+            is_holding: false,
             copy: None,
         });
         Id::try_from(self.table.len() - 1).expect("fewer than 2³² requests are in progress")

@@ -12,7 +12,8 @@ use crate::{Error, ErrorKind};
 
 /// A message that has arrived and that no receive has taken yet.
 pub struct Message {
-    envelope: Envelope,
+    pub(super) envelope: Envelope,
+    signature: u32,
     peer: u32,
     number: u32,
     size: usize,
@@ -20,18 +21,44 @@ pub struct Message {
     send: Option<Id>,
     /// An eager message's data; that of an offer is still with its sender.
     data: Option<SmallVec<[u8; 32]>>,
+    /// The receive that has the data instead, if the message was given back.
+    holder: Option<Id>,
 }
 
 impl Message {
     /// What a probe says of it.
     pub fn status(&self) -> Status {
-        status_of(self.envelope, self.size)
+        status_of(self.envelope, self.signature, self.size)
+    }
+
+    #[inline(always)]
+    fn new(
+        peer: Peer,
+        envelope: Envelope,
+        signature: u32,
+        number: u32,
+        size: usize,
+        send: Option<Id>,
+    ) -> Self {
+        Self { envelope, signature, peer: peer as u32, number, size, send, data: None, holder: None }
+    }
+
+    pub(super) fn held_by(holder: Id, peer: Peer, envelope: Envelope, number: u32, status: Status) -> Self {
+        Self {
+            holder: Some(holder),
+            ..Self::new(peer, envelope, status.signature, number, status.bytes, None)
+        }
+    }
+
+    /// Whether the same peer sent this one first.
+    pub(super) fn precedes(&self, other: &Self) -> bool {
+        self.peer == other.peer && self.number.wrapping_sub(other.number).cast_signed() < 0
     }
 }
 
 #[inline]
-pub(super) fn status_of(envelope: Envelope, bytes: usize) -> Status {
-    Status { source: envelope.source as i32, tag: envelope.tag as i32, bytes, cancelled: false }
+pub(super) fn status_of(envelope: Envelope, signature: u32, bytes: usize) -> Status {
+    Status { source: envelope.source as i32, tag: envelope.tag as i32, bytes, cancelled: false, signature }
 }
 
 /// Where the rest of a peer's unfinished frame goes.
@@ -48,6 +75,7 @@ pub(super) enum Incoming {
     Message(Box<Message>),
     /// Into the size of an offer.
     Offer {
+        header: Header,
         envelope: Envelope,
         send: Id,
         size: SmallVec<[u8; 8]>,
@@ -115,15 +143,22 @@ impl Protocol {
     }
 
     #[inline(always)]
-    fn begin_eager(&mut self, peer: Peer, envelope: Envelope, send: Option<Id>, size: usize, first: &[u8]) {
-        let number = self.next_number(peer);
+    fn begin_eager(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        envelope: Envelope,
+        send: Option<Id>,
+        size: usize,
+        first: &[u8],
+    ) {
+        let (number, signature) = (self.next_number(peer), Frame::signature(header));
         if let Some(receive) = self.posted.take(envelope) {
-            self.pair(receive, peer, envelope, size);
+            self.pair(receive, peer, envelope, signature, number, size);
             self.return_credit(peer, size);
             self.fill(peer, receive, 0, size, send, first);
         } else {
-            let message = Message { envelope, peer: peer as u32, number, size, send, data: None };
-            self.begin_unexpected(message, first);
+            self.begin_unexpected(Message::new(peer, envelope, signature, number, size, send), first);
         }
     }
 
@@ -144,20 +179,20 @@ impl Protocol {
         std::mem::replace(received, received.wrapping_add(1))
     }
 
-    fn continue_offer(&mut self, peer: Peer, envelope: Envelope, send: Id, size: SmallVec<[u8; 8]>) {
+    fn continue_offer(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        envelope: Envelope,
+        send: Id,
+        size: SmallVec<[u8; 8]>,
+    ) {
         match size.into_inner() {
             Ok(size) => {
                 let (number, size) = (self.next_number(peer), u64::from_le_bytes(size) as usize);
-                self.arrive(Message {
-                    envelope,
-                    peer: peer as u32,
-                    number,
-                    size,
-                    send: Some(send),
-                    data: None,
-                });
+                self.arrive(Message::new(peer, envelope, Frame::signature(header), number, size, Some(send)));
             }
-            Err(size) => self.partners[peer].incoming = Incoming::Offer { envelope, send, size },
+            Err(size) => self.partners[peer].incoming = Incoming::Offer { header, envelope, send, size },
         }
     }
 
@@ -168,28 +203,40 @@ impl Protocol {
         }
     }
 
-    fn deliver(&mut self, message: Message, receive: Id) {
+    pub(super) fn deliver(&mut self, message: Message, receive: Id) {
         let peer = message.peer as Peer;
-        let bytes = self.pair(receive, peer, message.envelope, message.size);
+        let bytes =
+            self.pair(receive, peer, message.envelope, message.signature, message.number, message.size);
         match (&message.data, message.send) {
             (Some(data), send) => {
                 self.return_credit(peer, message.size);
                 self.fill(peer, receive, 0, message.size, send, data);
             }
             (None, Some(send)) => self.queue_notice(peer, Frame::Accept { send, receive, bytes }),
-            (None, None) => unreachable!("an offer has a send"),
+            (None, None) => self.bequeath(message.holder.expect("an offer has a send"), receive),
         }
     }
 
     /// Records that a message has matched a receive, and gives the number of bytes that fit.
     #[inline(always)]
-    fn pair(&mut self, receive: Id, peer: Peer, envelope: Envelope, size: usize) -> usize {
+    fn pair(
+        &mut self,
+        receive: Id,
+        peer: Peer,
+        envelope: Envelope,
+        signature: u32,
+        number: u32,
+        size: usize,
+    ) -> usize {
+        if self.operations[receive].is_holding {
+            self.house(receive, envelope, number, size);
+        }
         self.volume += size as u64;
         let operation = &mut self.operations[receive];
         let room = operation.buffer.size();
         operation.stage = Stage::Receiving;
         operation.peer = Some(peer);
-        operation.outcome.status = status_of(envelope, size.min(room));
+        operation.outcome.status = status_of(envelope, signature, size.min(room));
         if size > room {
             operation.outcome.error = Some(truncation(peer, envelope, size, room));
         }
@@ -224,17 +271,23 @@ impl Protocol {
         if let Some(send) = send {
             self.queue_notice(peer, Frame::Matched { send });
         }
+        let is_holding = self.operations[receive].is_holding;
         self.operations.finish(receive);
         self.has_received = true;
+        if is_holding {
+            self.pass_on(receive);
+        }
     }
 
     #[inline(never)]
     pub(super) fn begin_any(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
         match Frame::decode(header) {
-            Frame::Eager(envelope) => self.begin_eager(peer, envelope, None, size, first),
-            Frame::EagerSync(envelope, send) => self.begin_eager(peer, envelope, Some(send), size, first),
+            Frame::Eager(envelope) => self.begin_eager(peer, header, envelope, None, size, first),
+            Frame::EagerSync(envelope, send) => {
+                self.begin_eager(peer, header, envelope, Some(send), size, first)
+            }
             Frame::Offer(envelope, send) => {
-                self.continue_offer(peer, envelope, send, SmallVec::from_slice(first))
+                self.continue_offer(peer, header, envelope, send, SmallVec::from_slice(first))
             }
             Frame::Accept { send, receive, bytes } => self.queue_data(peer, send, receive, bytes),
             Frame::Data { receive } => self.fill(peer, receive, 0, size, None, first),
@@ -242,6 +295,7 @@ impl Protocol {
             Frame::Credit(credit) => self.partners[peer].flow.gain(credit),
             Frame::Starved if self.starved.contains(&peer) => {}
             Frame::Starved => self.starved.push(peer),
+            Frame::Name { signature, index, piece } => self.names.hear(signature, index, piece),
             Frame::Retract { number, asker } => self.retract(peer, number, asker),
             Frame::Retracted { asker, granted } => {
                 self.operations[asker].outcome.status.cancelled = granted;
@@ -251,8 +305,9 @@ impl Protocol {
     }
 
     fn retract(&mut self, peer: Peer, number: u32, asker: Id) {
-        let message =
-            self.unexpected.take_if(|message| (message.peer as Peer, message.number) == (peer, number));
+        let message = self.unexpected.take_if(|message| {
+            (message.peer as Peer, message.number) == (peer, number) && message.holder.is_none()
+        });
         if let Some(message) = &message {
             if message.data.is_some() {
                 self.return_credit(peer, message.size);
@@ -282,7 +337,7 @@ impl Sink for Protocol {
     #[inline(always)]
     fn begin(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
         match Frame::eager_envelope(header) {
-            Some(envelope) => self.begin_eager(peer, envelope, None, size, first),
+            Some(envelope) => self.begin_eager(peer, header, envelope, None, size, first),
             None => self.begin_any(peer, header, size, first),
         }
     }
@@ -301,9 +356,9 @@ impl Sink for Protocol {
                     self.partners[peer].incoming = Incoming::Message(message);
                 }
             }
-            Incoming::Offer { envelope, send, mut size } => {
+            Incoming::Offer { header, envelope, send, mut size } => {
                 size.extend_from_slice(bytes);
-                self.continue_offer(peer, envelope, send, size);
+                self.continue_offer(peer, header, envelope, send, size);
             }
             Incoming::Nothing => unreachable!("a transport delivers no more than a frame's size"),
         }

@@ -4,7 +4,7 @@ use lull_transport::{Cursor, Header, Payload, Peer, Transport};
 
 use super::frame::Frame;
 use super::operations::Stage;
-use super::{Engine, Id, Protocol};
+use super::{Engine, Id, Manner, Protocol};
 use crate::raw::Buffer;
 use crate::raw::matching::Envelope;
 
@@ -83,8 +83,10 @@ impl<T: Transport> Engine<T> {
         to: Peer,
         envelope: Envelope,
         data: &Buffer,
-        mode: SendMode,
+        manner: impl Into<Manner>,
     ) -> (Option<Id>, Ticket) {
+        let Manner(mode, label) = manner.into();
+        self.introduce(to, label);
         self.protocol.volume += data.size() as u64;
         let partner = &mut self.protocol.partners[to];
         let ticket = Ticket { peer: to as u32, number: partner.sent };
@@ -94,7 +96,7 @@ impl<T: Transport> Engine<T> {
         if is_eager && mode == SendMode::Standard && partner.queue.is_empty() {
             let sent = self.transport.send(
                 to,
-                Frame::Eager(envelope).encode(),
+                Frame::signed(Frame::Eager(envelope).encode(), label.signature),
                 &Prefix(data, data.size()),
                 &mut cursor,
             );
@@ -102,7 +104,7 @@ impl<T: Transport> Engine<T> {
                 return (None, ticket);
             }
         }
-        (Some(self.queue_send(to, envelope, data, mode, is_eager.then_some(cursor))), ticket)
+        (Some(self.queue_send(to, envelope, data, mode, label.signature, is_eager.then_some(cursor))), ticket)
     }
 
     /// `eager` says how far an eager frame has got; without it the message is offered.
@@ -113,6 +115,7 @@ impl<T: Transport> Engine<T> {
         envelope: Envelope,
         data: &Buffer,
         mode: SendMode,
+        signature: u32,
         eager: Option<Cursor>,
     ) -> Id {
         let send = self.protocol.operations.start(Stage::Sending, data.clone(), Some(to));
@@ -124,8 +127,8 @@ impl<T: Transport> Engine<T> {
                 (Frame::EagerSync(envelope, send), Cargo::Data { send, bytes, is_last: false })
             }
         };
-        self.protocol
-            .queue(to, Outgoing { header: frame.encode(), cargo, cursor: eager.unwrap_or_default() });
+        let header = Frame::signed(frame.encode(), signature);
+        self.protocol.queue(to, Outgoing { header, cargo, cursor: eager.unwrap_or_default() });
         self.flush();
         send
     }

@@ -212,3 +212,49 @@ fn a_detached_operation_never_touches_its_buffer_again() {
         assert_eq!(job.received(kept), pattern_of(7, 50 * EAGER));
     }
 }
+
+struct Bytes(Vec<u8>);
+
+impl Home for Bytes {
+    fn room_for(&mut self, size: usize) -> Buffer {
+        self.0 = vec![0; size];
+        Buffer::bytes(self.0.as_mut_ptr(), size)
+    }
+}
+
+#[test]
+fn a_message_that_is_given_back_keeps_its_place() {
+    for (seed, size) in (0..120).zip([1, EAGER, 50 * EAGER].into_iter().cycle()) {
+        let (mut job, mut random) = (Job::new(2, seed), SmallRng::seed_from_u64(seed));
+        let sends = [1, 2].map(|number| job.send(0, 1, 0, pattern_of(number, size), SendMode::Standard).0);
+        for _ in 0..3 {
+            let home = std::ptr::NonNull::from(Box::leak(Box::new(Bytes(Vec::new()))));
+            // SAFETY: the home comes from a box, and is the engine's from here on.
+            let id = unsafe { job.engines[1].hold(Some(0), envelope(0, 0), home) };
+            (0..random.random_range(0..20)).for_each(|poll| _ = job.engines[poll % 2].progress());
+            // SAFETY: as above.
+            unsafe { job.engines[1].give_back(id) };
+        }
+        let receives = [(); 2].map(|()| job.receive(1, 0, 0, size));
+        job.settle();
+        assert_eq!(receives.map(|it| job.received(it)), [1, 2].map(|n| pattern_of(n, size)), "seed {seed}");
+        assert!(sends.iter().all(|&send| job.outcome(send).is_some()));
+        assert!(job.engines[1].protocol.holds.is_empty());
+    }
+}
+
+#[test]
+fn the_name_of_a_type_arrives_before_its_first_message() {
+    let name = "a name that needs more than two frames";
+    let label = Label { signature: Label::hashed(name, &[]), name };
+    for size in [1, 10 * EAGER] {
+        let mut job = Job::new(2, 1);
+        let (_, data) = job.keep(vec![0; size]);
+        // SAFETY: the job keeps the bytes.
+        unsafe { job.engines[0].send(1, envelope(0, 0), &data, Manner(SendMode::Standard, label)) };
+        let receive = job.receive(1, 0, 0, size);
+        job.settle();
+        assert_eq!(job.outcome(receive).unwrap().status.signature, label.signature);
+        assert_eq!(job.engines[1].name_of(label.signature).unwrap(), name);
+    }
+}

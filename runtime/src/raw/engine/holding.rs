@@ -1,0 +1,123 @@
+//! Receives that hold their message in memory of their own, and so can give it back.
+//!
+//! That is what lets a future be dropped at any moment without losing a message. One that is given back takes its old
+//! place among the waiting messages, and the receive that gets it, the *heir*, copies it once it is whole.
+
+use std::ptr::NonNull;
+
+use lull_transport::{Peer, Transport};
+
+use super::operations::Stage;
+use super::{Engine, Id, Message, Protocol};
+use crate::raw::Buffer;
+use crate::raw::matching::Envelope;
+
+/// The memory of a holding receive. Its method and its destructor run inside the engine, so they call nothing of
+/// lull's or the user's.
+pub trait Home: Send {
+    /// Where a message of `size` bytes goes. It is called once, and the memory lasts as long as the home.
+    fn room_for(&mut self, size: usize) -> Buffer;
+}
+
+pub(super) struct Hold {
+    home: NonNull<dyn Home>,
+    /// The same home, once the message has been given back.
+    owned: Option<Box<dyn Home>>,
+    /// The envelope and number of the message that has matched.
+    message: Option<(Envelope, u32)>,
+    heir: Option<Id>,
+}
+
+// SAFETY: a home is `Send`, and only the engine uses it while the pointer is followed.
+unsafe impl Send for Hold {}
+
+impl<T: Transport> Engine<T> {
+    /// Starts a receive that asks `home` for memory when a message matches it.
+    ///
+    /// # Safety
+    /// `home` comes from a `Box`, and nothing else uses it until the receive is done.
+    pub unsafe fn hold(&mut self, peer: Option<Peer>, pattern: Envelope, home: NonNull<dyn Home>) -> Id {
+        let protocol = &mut self.protocol;
+        let message = protocol.unexpected.take(pattern);
+        let receive = match message {
+            Some(_) => protocol.operations.start(Stage::Receiving, Buffer::EMPTY, peer),
+            None => protocol.post(peer, pattern, Buffer::EMPTY),
+        };
+        protocol.operations[receive].is_holding = true;
+        protocol.holds.insert(receive, Hold { home, owned: None, message: None, heir: None });
+        if let Some(message) = message {
+            protocol.deliver(message, receive);
+            self.flush();
+        }
+        receive
+    }
+
+    /// Undoes a receive of [`hold`](Self::hold), forgets it, and frees its home.
+    ///
+    /// # Safety
+    /// The caller owns the home, and gives it up.
+    pub unsafe fn give_back(&mut self, receive: Id) {
+        let hold = self.protocol.holds.get_mut(&receive).expect("the receive holds");
+        // SAFETY: the caller's promise.
+        hold.owned = Some(unsafe { Box::from_raw(hold.home.as_ptr()) });
+        let Some((envelope, number)) = hold.message else {
+            self.cancel_receive(receive);
+            self.protocol.holds.remove(&receive);
+            return self.abandon(receive);
+        };
+        let operation = &self.protocol.operations[receive];
+        let (peer, status) = (operation.peer.expect("a message has a sender"), operation.outcome.status);
+        let message = Message::held_by(receive, peer, envelope, number, status);
+        match self.protocol.posted.take(envelope) {
+            Some(heir) => self.protocol.deliver(message, heir),
+            None => self.protocol.put_back(message),
+        }
+    }
+}
+
+impl Protocol {
+    /// Finds memory for the message that has matched a holding receive.
+    #[inline(never)]
+    pub(super) fn house(&mut self, receive: Id, envelope: Envelope, number: u32, size: usize) {
+        let hold = self.holds.get_mut(&receive).expect("the receive holds");
+        hold.message = Some((envelope, number));
+        // SAFETY: the promise made to `hold`.
+        self.operations[receive].buffer = unsafe { hold.home.as_mut() }.room_for(size);
+    }
+
+    pub(super) fn bequeath(&mut self, holder: Id, heir: Id) {
+        self.holds.get_mut(&holder).expect("the receive holds").heir = Some(heir);
+        if self.operations[holder].stage == Stage::Done {
+            self.pass_on(holder);
+        }
+    }
+
+    /// Gives a holding receive's message, which is whole, to its heir, if it has one.
+    #[inline(never)]
+    pub(super) fn pass_on(&mut self, mut holder: Id) {
+        while let Some(heir) = self.holds.get(&holder).and_then(|hold| hold.heir) {
+            let (from, into) = (&self.operations[holder], &self.operations[heir].buffer);
+            let fitting = from.buffer.clone().truncated(from.outcome.status.bytes.min(into.size()));
+            // SAFETY: the home is still alive, the heir's buffer is valid, and the bytes fit.
+            unsafe { into.copy_from(&fitting) };
+            let error = self.operations.remove(holder).error;
+            self.holds.remove(&holder);
+            let operation = &mut self.operations[heir];
+            operation.outcome.error = error.or(operation.outcome.error.take());
+            let is_holding = operation.is_holding;
+            self.operations.finish(heir);
+            if !is_holding {
+                break;
+            }
+            holder = heir;
+        }
+    }
+
+    /// Puts a message before those that its sender sent later.
+    fn put_back(&mut self, message: Message) {
+        let mut all: Vec<_> = std::iter::from_fn(|| self.unexpected.take_if(|_| true)).collect();
+        let place = all.iter().rposition(|other| other.precedes(&message)).map_or(0, |place| place + 1);
+        all.insert(place, message);
+        all.into_iter().for_each(|message| self.unexpected.push(message.envelope, message));
+    }
+}

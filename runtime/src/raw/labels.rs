@@ -1,0 +1,60 @@
+//! The names behind type signatures.
+
+use super::{Label, Runtime};
+
+/// The types that every rank can name. Each has its place here, from 1, as its signature.
+const WELL_KNOWN: [&str; 17] = [
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "i128",
+    "isize",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "u128",
+    "usize",
+    "f32",
+    "f64",
+    "bool",
+    "char",
+    Label::LENGTHS_NAME,
+];
+
+impl Label {
+    const LENGTHS_NAME: &str = "data whose length varies";
+    /// Marks the step in which a collective's ranks tell each other their lengths.
+    pub const LENGTHS: Self =
+        Self { signature: Self::well_known(Self::LENGTHS_NAME), name: Self::LENGTHS_NAME };
+
+    /// The signature of a primitive type.
+    pub const fn well_known(name: &str) -> u32 {
+        let mut place = 0;
+        while !WELL_KNOWN[place].eq_ignore_ascii_case(name) {
+            place += 1;
+        }
+        place as u32 + 1
+    }
+
+    /// The signature of any other type, from its name and what else tells it apart: their FNV-1a hash.
+    pub const fn hashed(name: &str, traits: &[u32]) -> u32 {
+        let (name, mut hash, mut at) = (name.as_bytes(), 0x811c_9dc5_u32, 0);
+        while at < name.len() + traits.len() {
+            let item = if at < name.len() { name[at] as u32 } else { traits[at - name.len()] };
+            hash = (hash ^ item).wrapping_mul(0x0100_0193);
+            at += 1;
+        }
+        Self::FIRST_INTRODUCED + hash % (Self::LIMIT - Self::FIRST_INTRODUCED)
+    }
+}
+
+impl Runtime {
+    /// The name of the type of a message that has arrived with this signature.
+    pub fn type_name(signature: u32) -> String {
+        let known = WELL_KNOWN.get((signature as usize).wrapping_sub(1)).map(|&name| name.into());
+        let heard = || Self::get()?.progress.with(|engine| engine.name_of(signature));
+        known.or_else(heard).unwrap_or_else(|| Label::NONE.name.into())
+    }
+}
