@@ -51,6 +51,16 @@ pub enum ErrorKind {
     Arg,
     /// A message is longer than the buffer that receives it.
     Truncate,
+    /// A session is not open.
+    Session,
+    /// A port is not open, or cannot be reached.
+    Port,
+    /// Nothing is published under a name.
+    Name,
+    /// A name cannot be published or withdrawn.
+    Service,
+    /// Processes could not be started.
+    Spawn,
     /// Permission to a file was denied.
     Access,
     /// The mode in which to open a file is inconsistent.

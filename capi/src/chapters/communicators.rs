@@ -26,7 +26,7 @@ pub fn MPI_Comm_size(comm: In<Comm>, size: Out<Natural>) -> Result<()> {
 }
 
 pub fn MPI_Comm_group(comm: In<Comm>, group: Out<Group>) -> Result<()> {
-    group.set(comm.get()?.group().clone())
+    group.set_in(comm.object()?.session, comm.get()?.group().clone())
 }
 
 pub fn MPI_Comm_test_inter(comm: In<Comm>, flag: Out<Flag>) -> Result<()> {
@@ -38,7 +38,7 @@ pub fn MPI_Comm_remote_size(comm: In<Comm>, size: Out<Natural>) -> Result<()> {
 }
 
 pub fn MPI_Comm_remote_group(comm: In<Comm>, group: Out<Group>) -> Result<()> {
-    group.set(comm.inter()?.1.clone())
+    group.set_in(comm.object()?.session, comm.inter()?.1.clone())
 }
 
 pub fn MPI_Comm_compare(comm1: In<Comm>, comm2: In<Comm>, result: Out<Int>) -> Result<()> {
@@ -56,7 +56,9 @@ pub fn MPI_Comm_set_info(comm: In<Comm>, info: In<Info>) -> Result<()> {
 }
 
 pub fn MPI_Comm_get_info(comm: In<Comm>, info_used: Out<Info>) -> Result<()> {
-    info_used.set(assertions(&[&lock(&comm.object()?.hints)])?)
+    let mut info = assertions(&[&lock(&comm.object()?.hints)])?;
+    describe_memory(&mut info)?;
+    info_used.set(info)
 }
 
 /// Each assertion, from the first source that gives it a valid value.
@@ -166,23 +168,25 @@ pub fn MPI_Intercomm_create(
     newintercomm.set_child(local_comm, Some(connected))
 }
 
-/// The hints and the handler of a communicator that has no parent.
-fn give_orphan(
-    made: Option<Comm>,
+/// Makes a communicator that has no parent. Errors go to the handler that it is to have.
+fn make_orphan(
+    group: In<Group>,
     info: In<Info>,
-    errhandler: Option<Errhandler>,
+    errhandler: In<Errhandler>,
     newcomm: Out<Comm>,
-) -> Result<()> {
-    let hints = info.hints()?;
-    newcomm.set_child(In::new(MPI_COMM_WORLD.into(), c"MPI_COMM_WORLD"), made)?;
-    if let Ok(object) = newcomm.input().object() {
-        (*lock(&object.hints), *lock(&object.errhandler)) = (hints, errhandler);
+    make: impl FnOnce(&'static Runtime, &Group) -> Result<Option<Comm>>,
+) -> Result<(), Failure> {
+    let handler = errhandler.unless_null(Class::Comm)?;
+    let made = info.hints().and_then(|hints| match make(runtime()?, group.get()?)? {
+        Some(comm) => CommObject::orphan(comm, handler.clone(), group.session(), hints),
+        None => Ok(MPI_COMM_NULL),
+    });
+    match (made, handler) {
+        (Err(error), Some(handler)) => {
+            Err(Failure::from(error).on(Subject::Comm(MPI_COMM_NULL)).through(handler))
+        }
+        (made, _) => Ok(newcomm.set_raw(made?)?),
     }
-    Ok(())
-}
-
-fn handler_or_default(errhandler: In<Errhandler>) -> Result<Option<Errhandler>> {
-    (errhandler.raw() != MPI_ERRHANDLER_NULL.into()).then(|| errhandler.of(Class::Comm)).transpose()
 }
 
 pub fn MPI_Comm_create_from_group(
@@ -191,10 +195,10 @@ pub fn MPI_Comm_create_from_group(
     info: In<Info>,
     errhandler: In<Errhandler>,
     newcomm: Out<Comm>,
-) -> Result<()> {
-    let (runtime, handler) = (runtime()?, handler_or_default(errhandler)?);
-    let made = runtime.block_on(runtime.comm_of(group.get()?, stringtag.get()?.as_bytes()))?;
-    give_orphan(made, info, handler, newcomm)
+) -> Result<(), Failure> {
+    make_orphan(group, info, errhandler, newcomm, |runtime, group| {
+        runtime.block_on(runtime.comm_of(group, stringtag.get()?.as_bytes()))
+    })
 }
 
 pub fn MPI_Intercomm_create_from_groups(
@@ -206,21 +210,20 @@ pub fn MPI_Intercomm_create_from_groups(
     info: In<Info>,
     errhandler: In<Errhandler>,
     newintercomm: Out<Comm>,
-) -> Result<()> {
-    let (runtime, handler, local) = (runtime()?, handler_or_default(errhandler)?, local_group.get()?);
-    if local.size() == 0 || remote_group.raw() == MPI_GROUP_EMPTY.into() {
-        return newintercomm.set_raw(MPI_COMM_NULL);
-    }
-    let leader = local_leader.below(local.size())?;
-    let other_leader = if local.peer(leader) == Some(runtime.peer()) {
-        let remote = remote_group.get()?;
-        remote.peer(remote_leader.below(remote.size())?)
-    } else {
-        None
-    };
-    let made =
-        runtime.block_on(runtime.intercomm_of(local, leader, other_leader, stringtag.get()?.as_bytes()))?;
-    give_orphan(made, info, handler, newintercomm)
+) -> Result<(), Failure> {
+    make_orphan(local_group, info, errhandler, newintercomm, |runtime, local| {
+        if local.size() == 0 || remote_group.raw() == MPI_GROUP_EMPTY.into() {
+            return Ok(None);
+        }
+        let leader = local_leader.below(local.size())?;
+        let other_leader = if local.peer(leader) == Some(runtime.peer()) {
+            let remote = remote_group.get()?;
+            remote.peer(remote_leader.below(remote.size())?)
+        } else {
+            None
+        };
+        runtime.block_on(runtime.intercomm_of(local, leader, other_leader, stringtag.get()?.as_bytes()))
+    })
 }
 
 pub fn MPI_Intercomm_merge(intercomm: In<Comm>, high: In<Flag>, newintracomm: Out<Comm>) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use lull_mpi::raw::heap;
@@ -11,7 +13,7 @@ use nix::time::ClockId;
 use super::info::environment;
 use crate::prelude::*;
 
-const THREAD_LEVELS: [(c_int, &str); 4] = [
+pub const THREAD_LEVELS: [(c_int, &str); 4] = [
     (MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"),
     (MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
     (MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
@@ -20,6 +22,7 @@ const THREAD_LEVELS: [(c_int, &str); 4] = [
 
 /// The thread level and the main thread, once initialisation has succeeded.
 static THREADS: OnceLock<(c_int, Pthread)> = OnceLock::new();
+static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 
 fn initialise(level: c_int) -> Result<()> {
     let Some((_, level_name)) = THREAD_LEVELS.iter().find(|(known, _)| *known == level) else {
@@ -28,16 +31,10 @@ fn initialise(level: c_int) -> Result<()> {
     if THREADS.get().is_some() {
         fail!(Other, "MPI has been initialised already, which can be done only once");
     }
-    // SAFETY: below MPI_THREAD_MULTIPLE the program promises to make one call at a time.
-    let runtime = unsafe { Runtime::init() }?;
-    if level == MPI_THREAD_MULTIPLE {
-        runtime.enable_threads();
-    } else {
-        promise_serial_calls();
-    }
-    CommObject::open_predefined(runtime);
+    CommObject::open_predefined(open_runtime(level == MPI_THREAD_MULTIPLE)?);
     let mut info = environment();
     info.set("thread_level", level_name)?;
+    describe_memory(&mut info)?;
     *lock(&ENVIRONMENT) = info;
     THREADS.get_or_init(|| (level, pthread_self()));
     Ok(())
@@ -59,13 +56,16 @@ pub fn MPI_Init_thread(
 }
 
 pub fn MPI_Finalize() -> Result<(), Failure> {
-    let runtime = runtime()?;
+    if IS_FINALIZED.load(Relaxed) {
+        return Err(Error::new(ErrorKind::Other, "MPI_Finalize has been called before").into());
+    }
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
         In::<Comm>::new(comm.into(), c"comm").object()?.labels.attributes.clear(comm.into())?;
     }
     clear_predefined_datatypes()?;
-    let flushed = flush_open_files();
-    Ok(runtime.finalize().and(flushed)?)
+    let closed = close_runtime(true);
+    IS_FINALIZED.store(true, Relaxed);
+    Ok(closed?)
 }
 
 /// The whole job ends, whichever the communicator.
@@ -78,17 +78,17 @@ pub fn MPI_Initialized(flag: Out<Flag>) -> Result<()> {
 }
 
 pub fn MPI_Finalized(flag: Out<Flag>) -> Result<()> {
-    flag.set(Runtime::get().is_some_and(Runtime::is_finalized))
+    flag.set(IS_FINALIZED.load(Relaxed))
 }
 
 pub fn MPI_Query_thread(provided: Out<Int>) -> Result<()> {
     runtime()?;
-    provided.set(THREADS.wait().0)
+    provided.set(THREADS.get().map_or(MPI_THREAD_MULTIPLE, |threads| threads.0))
 }
 
 pub fn MPI_Is_thread_main(flag: Out<Flag>) -> Result<()> {
     runtime()?;
-    flag.set(THREADS.wait().1 == pthread_self())
+    flag.set(THREADS.get().is_some_and(|threads| threads.1 == pthread_self()))
 }
 
 pub fn MPI_Get_version(version: Out<Int>, subversion: Out<Int>) -> Result<()> {

@@ -4,19 +4,10 @@
 use std::ffi::CString;
 use std::sync::LazyLock;
 
-use lull_mpi::{Counters, WaitMode};
+use lull_mpi::WaitMode;
 
+use super::tools::performance::{COUNTERS, Counter};
 use crate::prelude::*;
-
-type Reading = fn(&Counters) -> u64;
-
-const COUNTERS: [(&str, Reading); 5] = [
-    ("polls", |counters| counters.polls),
-    ("yields", |counters| counters.yields),
-    ("sleeps", |counters| counters.sleeps),
-    ("wakeups", |counters| counters.wakeups),
-    ("waiting_ns", |counters| counters.waiting.as_nanos() as u64),
-];
 
 pub fn MPIX_Lull_set_wait_mode(mode: Text) -> Result<()> {
     runtime()?.set_wait_mode(mode.get()?.to_string_lossy().parse()?);
@@ -31,8 +22,9 @@ pub fn MPIX_Lull_get_wait_mode(mode: StaticTextOut) -> Result<()> {
 
 pub fn MPIX_Lull_get_counter(name: Text, value: Out<LargeCount>) -> Result<()> {
     let wanted = name.get()?;
-    let Some((_, read)) = COUNTERS.iter().find(|(name, _)| wanted == *name) else {
-        fail!(Arg, "name is {wanted:?}, but must be one of {}", COUNTERS.map(|(name, _)| name).join(", "))
+    let Some(counter) = COUNTERS.iter().find(|counter| wanted == counter.short_name()) else {
+        let names: Vec<_> = COUNTERS.iter().map(Counter::short_name).collect();
+        fail!(Arg, "name is {wanted:?}, but must be one of {}", names.join(", "))
     };
-    value.set(read(&runtime()?.counters()) as isize)
+    value.set((counter.read)(&runtime()?.counters()) as isize)
 }

@@ -50,15 +50,15 @@ pub fn MPI_Group_compare(group1: In<Group>, group2: In<Group>, result: Out<Int>)
 }
 
 pub fn MPI_Group_union(group1: In<Group>, group2: In<Group>, newgroup: Out<Group>) -> Result<()> {
-    newgroup.set(group1.get()?.union(group2.get()?))
+    newgroup.set_in(group1.session(), group1.get()?.union(group2.get()?))
 }
 
 pub fn MPI_Group_intersection(group1: In<Group>, group2: In<Group>, newgroup: Out<Group>) -> Result<()> {
-    newgroup.set(group1.get()?.intersection(group2.get()?))
+    newgroup.set_in(group1.session(), group1.get()?.intersection(group2.get()?))
 }
 
 pub fn MPI_Group_difference(group1: In<Group>, group2: In<Group>, newgroup: Out<Group>) -> Result<()> {
-    newgroup.set(group1.get()?.difference(group2.get()?))
+    newgroup.set_in(group1.session(), group1.get()?.difference(group2.get()?))
 }
 
 fn listed(group: &Group, n: In<Natural>, ranks: Array<Rank>) -> Result<Vec<usize>> {
@@ -71,8 +71,8 @@ pub fn MPI_Group_incl(
     ranks: Array<Rank>,
     newgroup: Out<Group>,
 ) -> Result<()> {
-    let group = group.get()?;
-    newgroup.set(group.include(&listed(group, n, ranks)?)?)
+    let (session, group) = (group.session(), group.get()?);
+    newgroup.set_in(session, group.include(&listed(group, n, ranks)?)?)
 }
 
 pub fn MPI_Group_excl(
@@ -81,8 +81,8 @@ pub fn MPI_Group_excl(
     ranks: Array<Rank>,
     newgroup: Out<Group>,
 ) -> Result<()> {
-    let group = group.get()?;
-    newgroup.set(group.exclude(&listed(group, n, ranks)?)?)
+    let (session, group) = (group.session(), group.get()?);
+    newgroup.set_in(session, group.exclude(&listed(group, n, ranks)?)?)
 }
 
 pub fn MPI_Group_range_incl(
@@ -91,8 +91,8 @@ pub fn MPI_Group_range_incl(
     ranges: Ranges,
     newgroup: Out<Group>,
 ) -> Result<()> {
-    let group = group.get()?;
-    newgroup.set(group.include(&group.ranks_in(ranges.get(n.get()?)?)?)?)
+    let (session, group) = (group.session(), group.get()?);
+    newgroup.set_in(session, group.include(&group.ranks_in(ranges.get(n.get()?)?)?)?)
 }
 
 pub fn MPI_Group_range_excl(
@@ -101,8 +101,8 @@ pub fn MPI_Group_range_excl(
     ranges: Ranges,
     newgroup: Out<Group>,
 ) -> Result<()> {
-    let group = group.get()?;
-    newgroup.set(group.exclude(&group.ranks_in(ranges.get(n.get()?)?)?)?)
+    let (session, group) = (group.session(), group.get()?);
+    newgroup.set_in(session, group.exclude(&group.ranks_in(ranges.get(n.get()?)?)?)?)
 }
 
 pub fn MPI_Group_free(group: InOut<Group>) -> Result<()> {

@@ -21,4 +21,6 @@ pub mod partitioned;
 pub mod point_to_point;
 pub mod processes;
 pub mod requests;
+pub mod sessions;
+pub mod tools;
 pub mod topologies;

@@ -14,6 +14,7 @@ pub enum Subject {
     /// By the number in its handle, which is 0 for `MPI_FILE_NULL`.
     File(c_int),
     Win(MPI_Win),
+    Session(MPI_Session),
 }
 
 /// An error on its way to a handler. Most functions return the runtime's [`Error`], which converts to this.
@@ -103,7 +104,10 @@ fn invoke(handler: Errhandler, subject: Subject, code: c_int, message: &str) -> 
             Runtime::abort(class.unwrap_or(MPI_ERR_OTHER), message)
         }
         Errhandler::User(user) => match subject {
-            Subject::Comm(handle) | Subject::File(handle) | Subject::Win(handle) => user.call(handle, code),
+            Subject::Comm(handle)
+            | Subject::File(handle)
+            | Subject::Win(handle)
+            | Subject::Session(handle) => user.call(handle, code),
             Subject::None => unreachable!("a user's handler belongs to an object"),
         },
     }
@@ -117,8 +121,11 @@ impl Subject {
             Self::File(file) => Some((handler_of_file(file), self)),
             Self::Win(win) if let Some(handler) = handler_of_win(win) => Some((handler, self)),
             Self::Comm(comm) if CommObject::find(comm).is_some() => of(comm),
+            Self::Session(handle) if let Some(session) = Session::find(handle) => {
+                Some((lock(&session.errhandler).clone(), self))
+            }
             // MPI 4 gives errors without an object to MPI_COMM_SELF.
-            Self::Comm(_) | Self::Win(_) | Self::None => of(MPI_COMM_SELF),
+            Self::Comm(_) | Self::Win(_) | Self::Session(_) | Self::None => of(MPI_COMM_SELF),
         };
         // Programs built for MPICH expect that of MPI_COMM_WORLD wherever they have set none.
         own.or_else(|| of(MPI_COMM_WORLD)).unwrap_or((Errhandler::Fatal, self))
@@ -134,10 +141,6 @@ pub fn null_argument(call: &'static str, subject: Subject, name: &'static CStr) 
 #[cold]
 #[inline(never)]
 pub fn not_built(call: &'static str) -> c_int {
-    // The tool interface returns its errors, and never calls a handler.
-    if call.starts_with("MPI_T_") {
-        return code::record(MPI_T_ERR_NOT_SUPPORTED, format!("lull does not offer {call} yet"));
-    }
     let error =
         Error::new(ErrorKind::Unsupported, "lull does not offer this function yet; see docs/coverage.md");
     report(call, Subject::None, error.into())

@@ -9,8 +9,8 @@ use lull_mpi::raw::buffered::Allowance;
 use crate::prelude::*;
 
 static COMMS: Table<CommObject> = Table::new(Class::Comm);
-static WORLD: CommObject = CommObject::new(None);
-static SELF: CommObject = CommObject::new(None);
+static WORLD: CommObject = CommObject::new(None, MPI_SESSION_NULL);
+static SELF: CommObject = CommObject::new(None, MPI_SESSION_NULL);
 
 /// A communicator, and what C keeps with one.
 pub struct CommObject {
@@ -21,19 +21,22 @@ pub struct CommObject {
     pub labels: Labels,
     pub hints: Mutex<Info>,
     pub buffer: BufferSlot,
+    /// The session that it derives from, or `MPI_SESSION_NULL`.
+    pub session: MPI_Session,
 }
 
 /// The address and the allowance of a buffer for buffered sends, if one is attached.
 pub type BufferSlot = Mutex<Option<(usize, Allowance)>>;
 
 impl CommObject {
-    const fn new(errhandler: Option<Errhandler>) -> Self {
+    const fn new(errhandler: Option<Errhandler>, session: MPI_Session) -> Self {
         Self {
             comm: OnceLock::new(),
             errhandler: Mutex::new(errhandler),
             labels: Labels::new(),
             hints: Mutex::new(Info::new()),
             buffer: Mutex::new(None),
+            session,
         }
     }
 
@@ -46,6 +49,16 @@ impl CommObject {
         }
     }
 
+    /// Gives a handle to a communicator that has no parent.
+    pub fn orphan(
+        comm: Comm,
+        errhandler: Option<Errhandler>,
+        session: MPI_Session,
+        hints: Info,
+    ) -> Result<MPI_Comm> {
+        COMMS.insert(Self { comm: comm.into(), hints: hints.into(), ..Self::new(errhandler, session) })
+    }
+
     /// Makes the predefined communicators usable.
     pub fn open_predefined(runtime: &'static Runtime) {
         WORLD.comm.get_or_init(|| runtime.world().clone());
@@ -53,7 +66,7 @@ impl CommObject {
     }
 }
 
-/// The runtime, between `MPI_Init` and `MPI_Finalize`.
+/// The runtime, from `MPI_Init` or the first session until the process leaves the job.
 #[inline(always)]
 pub fn runtime() -> Result<&'static Runtime> {
     Runtime::get().filter(|runtime| !runtime.is_finalized()).ok_or_else(not_running)
@@ -73,6 +86,10 @@ fn not_running() -> Error {
 fn unusable(raw: i64, name: &dyn Display) -> Error {
     match runtime() {
         Err(error) => error,
+        Ok(_) if [MPI_COMM_WORLD, MPI_COMM_SELF].contains(&(raw as MPI_Comm)) => Error::new(
+            ErrorKind::Comm,
+            format!("{name} is predefined, and so needs MPI_Init and not only a session"),
+        ),
         Ok(_) if COMMS.get(raw).is_none() => COMMS.refuse(raw, name, MPI_COMM_NULL.into()),
         Ok(_) => {
             Error::new(ErrorKind::Comm, format!("{name} is not ready; wait for its MPI_Comm_idup first"))
@@ -129,7 +146,8 @@ impl In<Comm> {
 
     /// A new object, with no communicator yet, that inherits the error handler.
     fn child(self) -> Result<(MPI_Comm, &'static CommObject)> {
-        let handle = COMMS.insert(CommObject::new(lock(&self.object()?.errhandler).clone()))?;
+        let parent = self.object()?;
+        let handle = COMMS.insert(CommObject::new(lock(&parent.errhandler).clone(), parent.session))?;
         Ok((handle, CommObject::find(handle).expect("it was just added")))
     }
 }

@@ -5,6 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::prelude::*;
 
+#[allow(non_camel_case_types)]
+pub type MPI_Session_errhandler_function = MPI_Comm_errhandler_function;
+
 static HANDLERS: SharedTable<UserHandler> = Table::new(Class::Errhandler);
 
 #[derive(Clone)]
@@ -105,6 +108,11 @@ impl Emit for Errhandler {
 }
 
 impl In<Errhandler> {
+    /// Like [`of`](Self::of), but `MPI_ERRHANDLER_NULL` is none.
+    pub fn unless_null(self, class: Class) -> Result<Option<Errhandler>> {
+        (self.raw() != MPI_ERRHANDLER_NULL.into()).then(|| self.of(class)).transpose()
+    }
+
     /// The handler, which must suit objects of `class`.
     pub fn of(self, class: Class) -> Result<Errhandler> {
         match self.get()? {

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use crate::prelude::*;
 
-static GROUPS: Table<Group> = Table::new(Class::Group);
+/// Each group, and the session that it derives from or `MPI_SESSION_NULL`.
+static GROUPS: Table<(Group, MPI_Session)> = Table::new(Class::Group);
 static EMPTY: LazyLock<Group> = LazyLock::new(Group::default);
 
 impl Kind for Group {
@@ -17,7 +18,7 @@ impl Kind for Group {
         if raw == MPI_GROUP_EMPTY.into() {
             return Ok(&EMPTY);
         }
-        GROUPS.get(raw).ok_or_else(|| GROUPS.refuse(raw, name, MPI_GROUP_NULL.into()))
+        GROUPS.get(raw).map(|entry| &entry.0).ok_or_else(|| GROUPS.refuse(raw, name, MPI_GROUP_NULL.into()))
     }
 }
 
@@ -25,11 +26,27 @@ impl Emit for Group {
     type Given = Self;
 
     fn emit(group: Self) -> Result<i64> {
-        Ok(if group.size() == 0 { MPI_GROUP_EMPTY } else { GROUPS.insert(group)? }.into())
+        insert(group, MPI_SESSION_NULL).map(i64::from)
+    }
+}
+
+fn insert(group: Group, session: MPI_Session) -> Result<MPI_Group> {
+    if group.size() == 0 { Ok(MPI_GROUP_EMPTY) } else { GROUPS.insert((group, session)) }
+}
+
+impl In<Group> {
+    /// The session that it derives from, or `MPI_SESSION_NULL`.
+    pub fn session(self) -> MPI_Session {
+        GROUPS.get(self.raw()).map_or(MPI_SESSION_NULL, |entry| entry.1)
     }
 }
 
 impl Out<Group> {
+    /// Gives out a group that derives from `session`.
+    pub fn set_in(self, session: MPI_Session, group: Group) -> Result<()> {
+        self.set_raw(insert(group, session)?)
+    }
+
     /// `MPI_GROUP_EMPTY` may be freed, since any constructor may have given it.
     pub fn free(self) -> Result<()> {
         self.get()?;

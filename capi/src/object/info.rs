@@ -10,6 +10,11 @@ static INFOS: Table<Mutex<Info>> = Table::new(Class::Info);
 /// `MPI_INFO_ENV`, which is filled in at initialisation.
 pub static ENVIRONMENT: Mutex<Info> = Mutex::new(Info::new());
 
+/// Adds the kinds of memory that buffers may be in. lull knows of no accelerator.
+pub fn describe_memory(info: &mut Info) -> Result<()> {
+    info.set("mpi_memory_alloc_kinds", "mpi,system")
+}
+
 impl Kind for Info {
     type Small = MPI_Info;
     type Large = MPI_Info;

@@ -7,9 +7,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static IS_SERIAL: AtomicBool = AtomicBool::new(false);
 
-/// Notes that the program asked for less than `MPI_THREAD_MULTIPLE`.
-pub fn promise_serial_calls() {
-    IS_SERIAL.store(true, Relaxed);
+/// Notes whether the program has asked for less than `MPI_THREAD_MULTIPLE`, and for no session.
+pub fn promise_serial_calls(is_serial: bool) {
+    IS_SERIAL.store(is_serial, Relaxed);
 }
 
 #[inline(always)]

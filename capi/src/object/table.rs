@@ -34,6 +34,7 @@ pub enum Class {
     Op,
     Request,
     Win,
+    Session,
 }
 
 /// Objects by handle. Slots never move, so a look-up takes no lock.
@@ -128,6 +129,7 @@ impl<T> Table<T> {
             Class::Op => (ErrorKind::Op, "an operation", "MPI_OP_NULL"),
             Class::Request => (ErrorKind::Request, "a request", "MPI_REQUEST_NULL"),
             Class::Win => (ErrorKind::Window, "a window", "MPI_WIN_NULL"),
+            Class::Session => (ErrorKind::Session, "an open session", "MPI_SESSION_NULL"),
         };
         let bits = handle as i32;
         let was_ours = bits >> (INDEX_BITS + GENERATION_BITS)

@@ -13,6 +13,7 @@ mod rank;
 mod scalar;
 mod status;
 mod text;
+mod tools;
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
@@ -27,6 +28,7 @@ pub use rank::*;
 pub use scalar::*;
 pub use status::*;
 pub use text::*;
+pub use tools::*;
 
 /// What an integer or a handle means. The generator reads `Small` and `Large` from each implementation.
 pub trait Kind {

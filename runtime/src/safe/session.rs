@@ -40,7 +40,7 @@ impl Session {
             IS_OWNER.set(true);
             PROCESS.get_or_init(std::process::id);
             remember_panics();
-            register_at_exit();
+            crate::raw::on_exit(at_exit);
         }
         Ok((Self(PhantomData), runtime))
     }
@@ -68,30 +68,6 @@ fn remember_panics() {
             Some(format!("panicked{place}: {message}"));
         earlier_hook(panic);
     }));
-}
-
-#[cfg(target_env = "gnu")]
-fn register_at_exit() {
-    use std::ffi::c_void;
-
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
-    extern "C" fn handler(status: c_int, _: *mut c_void) {
-        at_exit(status);
-    }
-    // SAFETY: the handler has the type that glibc calls, and ignores its argument.
-    unsafe { on_exit(handler, std::ptr::null_mut()) };
-}
-
-/// Other C libraries do not tell a handler the status, so there a rank that fails should call `abort`.
-#[cfg(not(target_env = "gnu"))]
-fn register_at_exit() {
-    extern "C" fn handler() {
-        at_exit(0);
-    }
-    // SAFETY: the handler has the type that the C library calls.
-    unsafe { libc::atexit(handler) };
 }
 
 fn at_exit(status: c_int) {

@@ -8,13 +8,16 @@ use lull_mpi::raw::buffered::Allowance;
 use super::{Outgoing, done};
 use crate::prelude::*;
 
-/// Serves the communicators that have no buffer of their own.
+/// Serves the communicators that have no buffer of their own or of their session's.
 static PROCESS_BUFFER: BufferSlot = Mutex::new(None);
 
 /// `handle` is that of the send's communicator, which a persistent request may outlive.
 fn send_buffered(send: &Outgoing<impl std::borrow::Borrow<Comm>>, handle: MPI_Comm) -> Result<()> {
     let Some(to) = send.to else { return Ok(()) };
-    let own = CommObject::find(handle).map(|object| lock(&object.buffer)).filter(|slot| slot.is_some());
+    let object = CommObject::find(handle);
+    let session = object.and_then(|object| Session::find(object.session));
+    let slots = [object.map(|object| &object.buffer), session.map(|session| &session.buffer)];
+    let own = slots.into_iter().flatten().map(lock).find(|slot| slot.is_some());
     let Some((_, allowance)) = &mut *own.unwrap_or_else(|| lock(&PROCESS_BUFFER)) else {
         fail!(Buffer, "no buffer is attached for buffered sends; call MPI_Buffer_attach first")
     };
@@ -59,7 +62,7 @@ pub fn MPI_Bsend_init(
     request.persistent(comm, move || send_buffered(&send, comm.raw() as MPI_Comm).map(|()| done(&send.comm)))
 }
 
-fn attach(slot: &BufferSlot, buffer: BufMut, size: In<Count>) -> Result<()> {
+pub fn attach(slot: &BufferSlot, buffer: BufMut, size: In<Count>) -> Result<()> {
     let capacity = if buffer.address().cast() == MPI_BUFFER_AUTOMATIC {
         usize::MAX
     } else {
@@ -74,7 +77,7 @@ fn attach(slot: &BufferSlot, buffer: BufMut, size: In<Count>) -> Result<()> {
     Ok(())
 }
 
-fn flush(slot: &BufferSlot) -> Result<Request> {
+pub fn flush(slot: &BufferSlot) -> Result<Request> {
     let runtime = runtime()?;
     Ok(lock(slot)
         .as_mut()
@@ -82,7 +85,7 @@ fn flush(slot: &BufferSlot) -> Result<Request> {
 }
 
 /// With nothing attached it gives a null buffer of no size, which libraries that borrow the slot rely on.
-fn detach(slot: &BufferSlot, buffer_addr: AddressOut, size: Out<Count>) -> Result<()> {
+pub fn detach(slot: &BufferSlot, buffer_addr: AddressOut, size: Out<Count>) -> Result<()> {
     flush(slot)?.wait();
     let mut slot = lock(slot);
     let (address, capacity) =
