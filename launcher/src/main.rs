@@ -13,6 +13,7 @@ mod failure;
 mod hosts;
 mod plan;
 mod process;
+mod spawn;
 mod stage;
 mod tree;
 mod wire;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
             writeln!(std::io::stdout(), "{}", lull_prefix::ensure_toolchain()?.display())?;
             Ok(0)
         }
+        Command::Spawn => spawn::run(),
         Command::Agent { scratch } => agent::run_remote(scratch),
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {

@@ -22,13 +22,16 @@ pub struct Plan {
     pub timeout: Option<Duration>,
     pub grace: Duration,
     pub began: Instant,
+    /// The socket to the rank that spawned the job, if one did.
+    pub parent: Option<std::os::unix::net::UnixStream>,
 }
 
 impl Plan {
     pub fn new(mut run: Run) -> Result<Self> {
         let own_name = nix::unistd::gethostname()?.to_string_lossy().into_owned();
         let folder = std::env::current_dir().context("cannot find the present folder")?;
-        let (remote, timeout, shared) = (remote(&run)?, timeout(&run)?, shared_variables(&run)?);
+        let (remote, timeout) = (remote(&run)?, timeout(&run)?);
+        let shared = shared_variables(&run, &remote)?;
         let entries = host_entries(&run, &own_name)?;
         let slots = entries.iter().fold(0u32, |sum, entry| sum.saturating_add(entry.slots.unwrap_or(1)));
 
@@ -71,7 +74,7 @@ impl Plan {
         };
         let staged = if run.stage { crate::stage::collect(&mut job)? } else { Vec::new() };
         let (tag_output, verbose, grace) = (run.tag_output, run.verbose, run.grace);
-        Ok(Self { job, local_hosts, staged, tag_output, verbose, timeout, grace, began })
+        Ok(Self { parent: None, job, local_hosts, staged, tag_output, verbose, timeout, grace, began })
     }
 }
 
@@ -140,7 +143,7 @@ fn shell_words(command: &OsString) -> Result<Vec<OsString>> {
 }
 
 /// The variables that flags set for every program.
-fn shared_variables(run: &Run) -> Result<Variables> {
+fn shared_variables(run: &Run, remote: &Remote) -> Result<Variables> {
     let settings = [
         ("LULL_WAIT", &run.wait),
         ("LULL_TRANSPORT", &run.transport),
@@ -150,6 +153,11 @@ fn shared_variables(run: &Run) -> Result<Variables> {
     let mut variables: Variables = assign(&run.genv).collect();
     for (name, value) in settings {
         variables.extend(value.as_ref().map(|value| (name.into(), value.into())));
+    }
+    if let (Some(_), RemoteShell::Command(words)) = (&run.rsh, &remote.shell) {
+        // For the jobs that ranks spawn.
+        let command = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
+        variables.push(("LULL_RSH".into(), OsString::from_vec(command)));
     }
     // Every rank would refuse a bad value, so say it once.
     for setting in lull_mpi::raw::settings::TABLE {

@@ -120,6 +120,11 @@ pub enum Down {
     /// Every rank has entered the barrier, having put these values.
     Release(Arc<KeyValues>),
     Left(Departure),
+    /// The name service's reply to a rank, as a line of PMI.
+    Answer {
+        rank: Rank,
+        line: String,
+    },
     /// For rank 0. An empty piece ends the input.
     Input(Bytes),
     /// The coordinator has written this much more of the host's output.
@@ -188,6 +193,11 @@ pub enum Up {
         puts: KeyValues,
     },
     Left(Departure),
+    /// A rank's request to the name service, as a line of PMI.
+    Name {
+        rank: Rank,
+        line: String,
+    },
     Failed(Failure),
     /// A failure that cannot keep other ranks from finishing.
     FailedAfterFinalize(Failure),

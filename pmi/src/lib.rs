@@ -16,9 +16,12 @@
 
 mod fields;
 pub mod mapping;
+mod names;
 mod reply;
 mod request;
+pub mod spawn;
 
+pub use names::{NameRequest, Names};
 pub use reply::Reply;
 pub use request::Request;
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::ParseError;
-use crate::fields::Fields;
+use crate::fields::{Fields, escape, unescape_text};
 
 /// A line from the launcher.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,12 @@ pub enum Reply {
     Value(String),
     /// Every rank has entered the barrier.
     BarrierOut,
+    /// A name is published.
+    Published,
+    /// A name is withdrawn.
+    Unpublished,
+    /// The port that a name stands for.
+    Port(String),
     /// The rank may exit.
     Finalized,
     /// A request failed. `command` is the reply's name on the wire, such as `get_result`.
@@ -55,6 +61,9 @@ impl fmt::Display for Reply {
             Self::Stored => f.write_str("cmd=put_result rc=0 msg=success"),
             Self::Value(value) => write!(f, "cmd=get_result rc=0 msg=success value={value}"),
             Self::BarrierOut => f.write_str("cmd=barrier_out rc=0"),
+            Self::Published => f.write_str("cmd=publish_result info=ok rc=0 msg=success"),
+            Self::Unpublished => f.write_str("cmd=unpublish_result info=ok rc=0 msg=success"),
+            Self::Port(port) => write!(f, "cmd=lookup_result port={} info=ok rc=0 msg=success", escape(port)),
             Self::Finalized => f.write_str("cmd=finalize_ack rc=0"),
             Self::Refused { command, reason } => {
                 write!(f, "cmd={command} rc=-1 msg={}", reason.replace(char::is_whitespace, "_"))
@@ -86,6 +95,13 @@ impl FromStr for Reply {
             "put_result" => Self::Stored,
             "get_result" => Self::Value(fields.owned("value")?),
             "barrier_out" => Self::BarrierOut,
+            // Slurm's name service gives no code.
+            _ if fields.find("info") == Some("fail") => {
+                Self::Refused { command: command.into(), reason: "failed".into() }
+            }
+            "publish_result" => Self::Published,
+            "unpublish_result" => Self::Unpublished,
+            "lookup_result" => Self::Port(unescape_text(fields.text("port")?)),
             "finalize_ack" => Self::Finalized,
             other => return Err(ParseError::UnknownCommand(other.to_owned())),
         })

@@ -3,12 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use crate::fields::{Fields, escape, unescape_text};
+use crate::{MAX_LINE, NameRequest, ParseError};
 
-use crate::fields::Fields;
-use crate::{MAX_LINE, ParseError};
-
-const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'=');
 /// An escape triples a byte, and the rest of the line needs a little room.
 const MAX_MESSAGE: usize = (MAX_LINE - 64) / 3;
 
@@ -33,6 +30,8 @@ pub enum Request {
     Get { space: String, key: String },
     /// Answered by [`Reply::BarrierOut`](crate::Reply::BarrierOut) once every rank has sent it.
     BarrierIn,
+    /// Publishes, withdraws or looks up a name.
+    Name(NameRequest),
     /// Closes the conversation. Answered by [`Reply::Finalized`](crate::Reply::Finalized).
     Finalize,
     /// Ends the whole job, and is never answered.
@@ -53,11 +52,12 @@ impl fmt::Display for Request {
             Self::Put { space, key, value } => write!(f, "cmd=put kvsname={space} key={key} value={value}"),
             Self::Get { space, key } => write!(f, "cmd=get kvsname={space} key={key}"),
             Self::BarrierIn => f.write_str("cmd=barrier_in"),
+            Self::Name(request) => request.fmt(f),
             Self::Finalize => f.write_str("cmd=finalize"),
             Self::Abort { code, message: None } => write!(f, "cmd=abort exitcode={code}"),
             Self::Abort { code, message: Some(message) } => {
                 let message = &message[..message.floor_char_boundary(MAX_MESSAGE)];
-                write!(f, "cmd=abort exitcode={code} text={}", utf8_percent_encode(message, ESCAPED))
+                write!(f, "cmd=abort exitcode={code} text={}", escape(message))
             }
         }
     }
@@ -85,9 +85,9 @@ impl FromStr for Request {
             "finalize" => Self::Finalize,
             "abort" => Self::Abort {
                 code: fields.number("exitcode").unwrap_or(1),
-                message: fields.find("text").map(|text| percent_decode_str(text).decode_utf8_lossy().into()),
+                message: fields.find("text").map(unescape_text),
             },
-            other => return Err(ParseError::UnknownCommand(other.to_owned())),
+            other => Self::Name(NameRequest::read(other, fields)?),
         })
     }
 }

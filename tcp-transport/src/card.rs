@@ -16,6 +16,12 @@ pub fn write(addresses: &[SocketAddr]) -> String {
     format!("{WIRE_VERSION}/{}", addresses.join(","))
 }
 
+/// The card without those of its last addresses that do not fit in `room` bytes.
+pub fn shortened(card: &str, room: usize) -> &str {
+    let ends = card.match_indices(',').map(|(at, _)| at).chain([card.len()]);
+    &card[..ends.take_while(|&end| end <= room).last().unwrap_or(0)]
+}
+
 /// Every address on a card.
 pub fn addresses(card: &str) -> io::Result<Vec<SocketAddr>> {
     let invalid = |message| io::Error::new(io::ErrorKind::InvalidData, message);

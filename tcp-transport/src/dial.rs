@@ -14,7 +14,8 @@ use mio::net::TcpStream;
 use mio::{Interest, Registry};
 use nix::poll::{PollFd, PollFlags};
 
-use crate::handshake::{Exchange, Failure, Identity, Kind};
+use crate::handshake::{Exchange, Failure, Kind};
+use crate::identity::Identity;
 use crate::socket;
 use crate::source::Source;
 

@@ -11,7 +11,8 @@ use mio::{Interest, Registry};
 use socket2::SockRef;
 
 use crate::card::MAX_ADDRESSES;
-use crate::handshake::{Exchange, Failure, Identity, Kind};
+use crate::handshake::{Exchange, Failure, Kind};
+use crate::identity::Identity;
 use crate::socket;
 use crate::source::Source;
 
@@ -30,11 +31,26 @@ pub struct Door {
 }
 
 impl Door {
-    pub fn new(mut listeners: Vec<TcpListener>, registry: &Registry) -> io::Result<Self> {
-        for (index, listener) in listeners.iter_mut().enumerate() {
-            registry.register(listener, Source::Listener(index).into(), Interest::READABLE)?;
+    pub fn new(listeners: Vec<TcpListener>, registry: &Registry) -> io::Result<Self> {
+        let mut door = Self {
+            listeners: Vec::new(),
+            unknown: BTreeMap::new(),
+            challenged: HashMap::new(),
+            next_guest: 0,
+        };
+        door.add(listeners, registry).map(|()| door)
+    }
+
+    pub fn add(&mut self, listeners: Vec<TcpListener>, registry: &Registry) -> io::Result<()> {
+        for mut listener in listeners {
+            registry.register(
+                &mut listener,
+                Source::Listener(self.listeners.len()).into(),
+                Interest::READABLE,
+            )?;
+            self.listeners.push(listener);
         }
-        Ok(Self { listeners, unknown: BTreeMap::new(), challenged: HashMap::new(), next_guest: 0 })
+        Ok(())
     }
 
     /// Takes calls that wait at a listener.

@@ -8,12 +8,11 @@
 //!              <------  Welcome    makes this connection the pair's link
 //! ```
 //!
-//! Each names both ranks, holds a fresh random number, and ends with an HMAC-SHA-256, under the job's secret, of
-//! itself and of the tag before it. No frame is sent before the Welcome, so until then either end may hang up
-//! and nothing is lost.
+//! Each names its sender, holds a fresh random number, and ends with an HMAC-SHA-256, under the link's key, of
+//! itself, of its receiver's name and of the tag before it. No frame is sent before the Welcome, so until then
+//! either end may hang up and nothing is lost.
 
 use std::io::{self, Read};
-use std::time::Duration;
 
 use bytes::{Buf, BufMut};
 use hmac::{Hmac, Mac};
@@ -21,20 +20,13 @@ use lull_transport::Peer;
 use mio::net::TcpStream;
 use sha2::Sha256;
 
-use crate::{Secret, WIRE_VERSION, card, socket};
+use crate::identity::Identity;
+use crate::{WIRE_VERSION, card, socket};
 
 /// The magic, the version after it and the size of a message are the same in every wire version.
 const MAGIC: &[u8; 4] = b"lull";
 const BODY: usize = 32;
 const TAG: usize = 32;
-
-/// What this rank brings to every handshake.
-pub struct Identity {
-    pub me: Peer,
-    pub size: usize,
-    pub secret: Secret,
-    pub link_timeout: Duration,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -82,10 +74,11 @@ impl Exchange {
         let mut message = preamble();
         let mut rest = &mut message[MAGIC.len() + 2..BODY];
         rest.put_u16_le(kind as u16);
-        rest.put_u32_le(identity.me as u32);
-        rest.put_u32_le(to as u32);
+        let [own_name, their_name] = identity.names(to);
+        rest.put_u64_le(own_name);
         getrandom::fill(rest)?;
-        let tag: [u8; TAG] = self.mac(identity, &message[..BODY]).finalize().into_bytes().into();
+        let tag: [u8; TAG] =
+            self.mac(&identity.key(to), &message[..BODY], their_name).finalize().into_bytes().into();
         message[BODY..].copy_from_slice(&tag);
         if socket::send(&self.stream, &message)? < message.len() {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -123,15 +116,16 @@ impl Exchange {
         let (body, tag) = self.incoming.split_at(BODY);
         let mut fields = &body[MAGIC.len()..];
         let (version, code) = (fields.get_u16_le(), fields.get_u16_le());
-        let (sender, receiver) = (fields.get_u32_le() as Peer, fields.get_u32_le() as Peer);
         if version != WIRE_VERSION {
             return Err(Failure::Mismatch(card::other_version(version)));
         }
-        let is_genuine = self.mac(identity, body).verify_slice(tag).is_ok()
-            && receiver == identity.me
-            && from.map_or(sender < identity.size && sender != identity.me, |from| sender == from);
-        match kinds.iter().find(|&&kind| kind as u16 == code) {
-            Some(&kind) if is_genuine => {
+        let is_genuine = |&sender: &Peer| {
+            from.is_none_or(|from| sender == from)
+                && self.mac(&identity.key(sender), body, identity.names(sender)[0]).verify_slice(tag).is_ok()
+        };
+        let sender = identity.peer_named(fields.get_u64_le()).filter(is_genuine);
+        match kinds.iter().find(|&&kind| kind as u16 == code).zip(sender) {
+            Some((&kind, sender)) => {
                 self.last_tag.copy_from_slice(tag);
                 Ok(Some((kind, sender)))
             }
@@ -139,9 +133,9 @@ impl Exchange {
         }
     }
 
-    fn mac(&self, identity: &Identity, body: &[u8]) -> Hmac<Sha256> {
-        let mac = Hmac::<Sha256>::new_from_slice(&identity.secret).expect("HMAC takes a key of any length");
-        mac.chain_update(body).chain_update(self.last_tag)
+    fn mac(&self, key: &[u8], body: &[u8], receiver: u64) -> Hmac<Sha256> {
+        let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+        mac.chain_update(body).chain_update(receiver.to_le_bytes()).chain_update(self.last_tag)
     }
 }
 

@@ -2,24 +2,29 @@
 //!
 //! Bind a [`Listener`], publish its [card](Listener::card), and make the [`TcpTransport`] from it. A link is
 //! dialled when it is first used, and carries frames only once both ends have proved that they know the job's
-//! secret. Traffic is not encrypted.
+//! secret. Processes of other jobs meet at a [`Port`], and prove their [`Pass`]es instead. Traffic is not
+//! encrypted.
 
 mod alarm;
 mod card;
 mod dial;
 mod door;
 mod handshake;
+mod identity;
 mod interfaces;
 mod link;
 mod listener;
+mod port;
 mod socket;
 mod source;
 mod transport;
 
-pub use card::{addresses, routes};
+pub use card::{addresses, routes, shortened};
+pub use identity::Pass;
 pub use interfaces::Interfaces;
 pub use listener::{Listener, Options, PortRange};
-pub use transport::{CardSource, TcpTransport};
+pub use port::Port;
+pub use transport::{CardSource, Standing, TcpTransport};
 
 /// What every rank of a job knows and nobody else does.
 pub type Secret = [u8; 32];

@@ -148,7 +148,11 @@ pub fn MPI_Comm_split_type(
     if takes_part && split_type == MPI_COMM_TYPE_HW_UNGUIDED && info.raw() != MPI_INFO_NULL.into() {
         lock(info.get()?).set(RESOURCE_TYPE, SHARED_MEMORY)?;
     }
-    split(comm, takes_part.then_some(host.into()), key, newcomm)
+    // Hosts of different jobs have no numbers on which all agree, but ranks do.
+    let first_here = comm.get()?.partners().peers().position(|peer| runtime.host_of(peer) == host);
+    let colour =
+        if comm.get()?.remote_group().is_some() { first_here.map(|_| host as usize) } else { first_here };
+    split(comm, colour.filter(|_| takes_part).map(|colour| colour as i64), key, newcomm)
 }
 
 pub fn MPI_Intercomm_create(

@@ -9,6 +9,8 @@ use lull_mpi::raw::buffered::Allowance;
 use crate::prelude::*;
 
 static COMMS: Table<CommObject> = Table::new(Class::Comm);
+/// The handle of the communicator to the parents, until it is freed.
+static PARENT: Mutex<Option<MPI_Comm>> = Mutex::new(None);
 static WORLD: CommObject = CommObject::new(None, MPI_SESSION_NULL);
 static SELF: CommObject = CommObject::new(None, MPI_SESSION_NULL);
 
@@ -57,6 +59,16 @@ impl CommObject {
         hints: Info,
     ) -> Result<MPI_Comm> {
         COMMS.insert(Self { comm: comm.into(), hints: hints.into(), ..Self::new(errhandler, session) })
+    }
+
+    /// The communicator to the processes that spawned this one, or `MPI_COMM_NULL`.
+    pub fn parent() -> Result<MPI_Comm> {
+        let mut handle = lock(&PARENT);
+        if let Some(comm) = runtime()?.take_parent() {
+            let made = *handle.insert(Self::orphan(comm, None, MPI_SESSION_NULL, Info::new())?);
+            Self::find(made).inspect(|object| *lock(&object.labels.name) = Some("MPI_COMM_PARENT".into()));
+        }
+        Ok(handle.unwrap_or(MPI_COMM_NULL))
     }
 
     /// Makes the predefined communicators usable.
@@ -120,6 +132,14 @@ impl In<Comm> {
     #[inline(always)]
     pub fn subject(self) -> Subject {
         Subject::Comm(self.raw() as MPI_Comm)
+    }
+
+    /// The object, which must not be predefined.
+    pub fn freeable(self) -> Result<&'static CommObject> {
+        let object = self.object()?;
+        predefined_comm_name(self.raw() as MPI_Comm).map_or(Ok(object), |name| {
+            Err(refuse(ErrorKind::Comm, self.name(), name, "a communicator that the program made"))
+        })
     }
 
     /// The communicator, which must have one group.
@@ -186,13 +206,9 @@ impl Out<Comm> {
 
     /// Deletes the communicator's attributes and its handle. Operations in progress go on.
     pub fn free(self) -> Result<(), Failure> {
-        let (comm, object) = (self.input(), self.input().object()?);
-        if let Some(name) = predefined_comm_name(comm.raw() as MPI_Comm) {
-            return Err(
-                refuse(ErrorKind::Comm, comm.name(), name, "a communicator that the program made").into()
-            );
-        }
-        object.labels.attributes.clear(comm.raw())?;
+        let comm = self.input();
+        comm.freeable()?.labels.attributes.clear(comm.raw())?;
+        lock(&PARENT).take_if(|parent| i64::from(*parent) == comm.raw());
         COMMS.remove(comm.raw());
         Ok(self.set_raw(MPI_COMM_NULL)?)
     }

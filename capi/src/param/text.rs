@@ -1,6 +1,6 @@
 //! Strings.
 
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
 
 use lull_mpi::Result;
@@ -25,6 +25,51 @@ impl Text {
         }
         // SAFETY: the promise made to `new`.
         Ok(OsStr::from_bytes(unsafe { CStr::from_ptr(self.0) }.to_bytes()))
+    }
+}
+
+/// An array of strings.
+pub struct Words(*mut *mut c_char, Name);
+
+impl Pointer for Words {
+    type Raw = *mut *mut c_char;
+
+    unsafe fn new(raw: Self::Raw, name: &'static CStr) -> Self {
+        Self(raw, name.into())
+    }
+}
+
+/// An element of an array that the standard promises, or null if the array is.
+fn element<T>(array: *mut *mut T, index: usize) -> *mut T {
+    // SAFETY: the promise made to `new`.
+    if array.is_null() { std::ptr::null_mut() } else { unsafe { *array.add(index) } }
+}
+
+impl Words {
+    pub fn at(&self, index: usize) -> Text {
+        Text(element(self.0, index), self.1)
+    }
+
+    /// The strings before the first null.
+    pub fn to_vec(&self) -> Vec<OsString> {
+        (0..).map_while(|index| self.at(index).get().ok().map(OsStr::to_owned)).collect()
+    }
+}
+
+/// An array of arrays of strings.
+pub struct WordLists(*mut *mut *mut c_char, Name);
+
+impl Pointer for WordLists {
+    type Raw = *mut *mut *mut c_char;
+
+    unsafe fn new(raw: Self::Raw, name: &'static CStr) -> Self {
+        Self(raw, name.into())
+    }
+}
+
+impl WordLists {
+    pub fn at(&self, index: usize) -> Words {
+        Words(element(self.0, index), self.1)
     }
 }
 

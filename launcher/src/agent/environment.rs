@@ -28,12 +28,13 @@ impl Environment {
                 variables.insert(name.clone(), value.clone());
             }
         }
+        variables.remove(OsStr::new(lull_pmi::spawn::PARENT_PORT));
         variables.extend(program.environment.iter().cloned());
         variables.retain(|name, _| {
             name == "PMI_DEBUG"
                 || !OF_A_LAUNCHER.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
         });
-        variables.insert("LULL_LAUNCHER".into(), "1".into());
+        variables.insert("LULL_LAUNCHER".into(), std::env::current_exe().map_or("lull".into(), Into::into));
         Self(variables)
     }
 

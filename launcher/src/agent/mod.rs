@@ -177,6 +177,7 @@ impl Agent<'_> {
             Down::Start => self.start().await.unwrap_or_else(|error| self.fail(error)),
             Down::Release(puts) => self.ranks.pmi.release(&puts),
             Down::Left(departure) => self.ranks.pmi.note_departure(departure),
+            Down::Answer { rank, line } => self.ranks.pmi.answer(rank, &line),
             Down::Input(bytes) => self.ranks.streams.give_input(bytes),
             Down::Credit { bytes, .. } => self.ranks.streams.credit(bytes),
             Down::Signal(signal) => self.ranks.signal(signal),

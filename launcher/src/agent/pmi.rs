@@ -28,7 +28,7 @@ pub struct Client {
 }
 
 impl Client {
-    fn reply(&self, reply: &Reply) {
+    fn reply(&self, reply: &impl std::fmt::Display) {
         // A rank that has closed its socket is judged by its exit.
         let _ = self.replies.send(format!("{reply}\n"));
     }
@@ -90,18 +90,12 @@ impl Server {
     }
 
     fn refuse(&self, local: usize, error: &ParseError) {
-        let refusal = match error {
-            ParseError::UnknownCommand(command) => command.strip_suffix("_name"),
-            _ => None,
-        };
-        // A program can survive without the name service, but not without an answer that it understands.
-        match refusal {
-            Some(verb) => self.clients[local].reply(&Reply::Refused {
-                command: format!("{verb}_result"),
-                reason: "no name service".into(),
-            }),
-            None => self.up.fail(failure::RANK, format!("{} cannot be served: {error}", self.name(local))),
-        }
+        self.up.fail(failure::RANK, format!("{} cannot be served: {error}", self.name(local)));
+    }
+
+    /// Passes a reply on if the rank is on this host.
+    pub fn answer(&self, rank: Rank, line: &str) {
+        self.clients.iter().filter(|client| client.rank == rank).for_each(|client| client.reply(&line));
     }
 
     fn serve(&mut self, local: usize, request: Request) {
@@ -126,6 +120,9 @@ impl Server {
             }
             Request::Get { key, .. } => {
                 self.values.get(&key).cloned().map_or_else(Reply::no_such_key, Reply::Value)
+            }
+            Request::Name(request) => {
+                return self.up.send(Up::Name { rank: client.rank, line: request.to_string() });
             }
             Request::BarrierIn => return self.enter_barrier(local),
             Request::Finalize => {

@@ -21,6 +21,9 @@ pub enum Command {
     Run(Box<Run>),
     /// Print the folder that holds mpicc, mpiexec, mpi.h and the C library
     Prefix,
+    /// Start a job for MPI_Comm_spawn, which runs this itself
+    #[command(hide = true)]
+    Spawn,
     /// Serve one host of a job; `lull run` starts this itself
     #[command(hide = true)]
     Agent {

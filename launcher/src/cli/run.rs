@@ -100,7 +100,7 @@ pub struct Run {
 }
 
 /// The flags that each program of a job has for itself.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Program {
     /// The number of ranks [default: one for each slot of the hosts]
     #[arg(short = 'n', long = "ranks", alias = "np", value_name = "N", value_parser = rank_count(), allow_negative_numbers = true)]

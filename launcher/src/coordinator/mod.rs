@@ -2,6 +2,7 @@
 
 mod console;
 mod lines;
+mod names;
 mod progress;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use crate::stage::{self, Store};
 use crate::tree::{Connection, Report, Tree};
 use crate::wire::{Down, Host, Job, KeyValues, PIECE, Phase, Up};
 use console::{Console, Event};
+use names::Names;
 use progress::Progress;
 
 /// The longest grace after a failure, when the remaining ranks have little reason to live.
@@ -32,7 +34,7 @@ const WIND_UP: Duration = Duration::from_secs(5);
 const SUSPEND_DELAY: Duration = Duration::from_millis(50);
 
 /// Runs the job and returns its exit status.
-pub fn run(plan: Plan) -> Result<u8> {
+pub fn run(mut plan: Plan) -> Result<u8> {
     let mut scratches = Vec::new();
     let outcome = (|| {
         let signals = signals::block()?;
@@ -43,7 +45,10 @@ pub fn run(plan: Plan) -> Result<u8> {
             let agent = agent::fork_local(signals, scratches.last().map(AsRef::as_ref), &mut agents)?;
             agents.push(agent);
         }
-        process::block_on(async { Coordinator::launch(plan, agents).supervise(Signals::new(signals)?).await })
+        process::block_on(async {
+            let names = Names::new(plan.parent.take())?;
+            Coordinator::launch(plan, agents, names).supervise(Signals::new(signals)?).await
+        })
     })();
     scratches.iter().for_each(|scratch| Store::new(Some(scratch)).remove());
     outcome.map_err(|error| Failure::from_error(error, failure::HOST).into())
@@ -55,6 +60,7 @@ struct Coordinator {
     tree: Tree,
     console: Console,
     progress: Progress,
+    names: Names,
     host_of_rank: Vec<Host>,
     /// Output that each host has sent and not been credited for.
     uncredited: Vec<usize>,
@@ -74,7 +80,7 @@ struct Coordinator {
 }
 
 impl Coordinator {
-    fn launch(plan: Plan, local_agents: Vec<Connection>) -> Self {
+    fn launch(plan: Plan, local_agents: Vec<Connection>, names: Names) -> Self {
         let job = Arc::new(plan.job);
         let mut console = Console::new(plan.tag_output);
         let progress = Progress::new(job.clone(), plan.verbose, plan.began.into());
@@ -97,7 +103,9 @@ impl Coordinator {
             puts: Vec::new(),
             earliest_departure: u64::MAX,
             failure: None,
-            explained: false,
+            // The rank that spawned the job explains its failure.
+            explained: matches!(names, Names::Parents { .. }),
+            names,
             stopping: false,
             interrupted: false,
             time_limit: plan.timeout,
@@ -119,6 +127,10 @@ impl Coordinator {
             }
             tokio::select! {
                 report = self.tree.next() => self.on_report(report),
+                answer = self.names.next(), if !self.stopping => match answer {
+                    Some(answer) => self.tree.send(&answer),
+                    None => self.fail(Failure::new(failure::RANK, "the rank that spawned the job has gone")),
+                },
                 signal = signals.next() => self.on_signal(signal?),
                 event = self.console.next() => match event {
                     Event::Input(bytes) => self.tree.send(&Down::Input(bytes)),
@@ -139,7 +151,10 @@ impl Coordinator {
                 }
             }
         }
-        Ok(self.failure.map_or(0, |failure| failure.status))
+        match (self.failure, self.names) {
+            (Some(failure), Names::Parents { .. }) => Err(failure.into()),
+            (failure, _) => Ok(failure.map_or(0, |failure| failure.status)),
+        }
     }
 
     /// Says why the job failed, after all of its output. Returns whether anything is left to write.
@@ -206,6 +221,9 @@ impl Coordinator {
             Up::Left(departure) if departure.barriers < self.earliest_departure => {
                 self.earliest_departure = departure.barriers;
                 self.tree.send(&Down::Left(departure));
+            }
+            Up::Name { rank, line } => {
+                self.names.ask(rank, &line).iter().for_each(|answer| self.tree.send(answer))
             }
             Up::Failed(failure) => self.fail(failure),
             Up::FailedAfterFinalize(failure) if self.failure.is_none() => {

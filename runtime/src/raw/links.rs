@@ -1,12 +1,18 @@
 //! The transports of one rank, as one.
 
+mod guests;
+
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use guests::Guests;
+pub use guests::Tie;
 use lull_shm_transport::{Annex, Doorbell, ShmTransport};
-use lull_tcp_transport::TcpTransport;
+use lull_tcp_transport::{Pass, Standing, TcpTransport};
 use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
@@ -24,13 +30,22 @@ pub struct Links {
     /// Each peer's place in this rank's shared memory, if it has one.
     places: Vec<Option<u32>>,
     network: Option<Box<Network>>,
+    sockets: Arc<Sockets>,
+}
+
+/// What a sleeper needs of the network, which may be added while it sleeps.
+#[derive(Default)]
+struct Sockets {
+    /// A second descriptor of the transport's, for use outside the gate.
+    readiness: OnceLock<OwnedFd>,
+    /// Whether the network was there when the links were last armed, and so the bell rings through a descriptor.
+    are_armed: AtomicBool,
 }
 
 /// The way to the peers that share no memory with this rank.
 struct Network {
     tcp: TcpTransport,
-    /// A second descriptor of the transport's, for use outside the gate.
-    readiness: Arc<OwnedFd>,
+    guests: Guests,
     has_neighbours: bool,
     /// Whether shared memory has been in use since the clock was last read.
     is_busy: bool,
@@ -47,24 +62,49 @@ impl Links {
     pub fn new(shm: ShmTransport, neighbours: &[Peer], size: usize) -> Self {
         let mut places = vec![None; size];
         (0..).zip(neighbours).for_each(|(place, &peer)| places[peer] = Some(place));
-        Self { shm, places, network: None }
+        Self { shm, places, sockets: Arc::default(), network: None }
     }
 
     /// Reaches all other peers through `tcp`.
     pub fn add_network(&mut self, tcp: TcpTransport) -> io::Result<()> {
         // From now on the bell rings through a descriptor, so that one call can wait for both.
+        let readiness = tcp.as_fd().try_clone_to_owned()?;
         self.shm.doorbell().descriptor()?;
-        let readiness = Arc::new(tcp.as_fd().try_clone_to_owned()?);
+        self.sockets.readiness.get_or_init(|| readiness);
+        let guests = Guests::new(self.places.len());
         let has_neighbours = self.places.iter().flatten().count() > 1;
         let network =
-            Network { tcp, readiness, has_neighbours, is_busy: false, blind_polls: 0, used: None, due: None };
+            Network { tcp, guests, has_neighbours, is_busy: false, blind_polls: 0, used: None, due: None };
         self.network = Some(Box::new(network));
         Ok(())
     }
 
-    /// Whether some peers are reached through sockets.
-    pub fn has_network(&self) -> bool {
-        self.network.is_some()
+    /// The transport over sockets, if there is one.
+    pub fn network(&mut self) -> Option<&mut TcpTransport> {
+        self.network.as_mut().map(|network| &mut network.tcp)
+    }
+
+    /// Adds a peer of another job to the end of the table. There must be a network.
+    pub fn add_guest(&mut self, pass: Pass, card: &str, label: String, tie: Tie) {
+        let network = self.network.as_mut().expect("a rank listens before it is introduced");
+        network.tcp.admit(pass, card);
+        network.guests.add(label, tie);
+        self.places.push(None);
+    }
+
+    /// How far the link to a guest has come.
+    pub fn standing(&self, guest: Peer) -> Standing {
+        self.network.as_ref().map_or(Standing::Ended, |network| network.tcp.standing(guest))
+    }
+
+    /// Whether a guest that is still connected has yet to say farewell, or to end.
+    pub fn expects(&self, guest: Peer) -> bool {
+        self.network.as_ref().is_some_and(|network| network.guests.expects(guest))
+    }
+
+    /// From now on a guest may go without a word.
+    pub fn begin_leaving(&mut self) {
+        self.network.iter_mut().for_each(|network| network.guests.is_leaving = true);
     }
 
     /// Closes all sockets. Bytes that a peer has yet to read may be lost.
@@ -79,8 +119,7 @@ impl Links {
 
     /// Where to sleep while these links are armed.
     pub fn bed(&self) -> Bed {
-        let sockets = self.network.as_ref().map(|network| network.readiness.clone());
-        Bed { doorbell: self.shm.doorbell().clone(), sockets }
+        Bed { doorbell: self.shm.doorbell().clone(), sockets: self.sockets.clone() }
     }
 
     #[inline(never)]
@@ -95,7 +134,8 @@ impl Links {
             return Err(LinkError { peer, cause: io::Error::other("this rank has left the job") });
         };
         let before = *cursor;
-        let gone = network.tcp.send(peer, header, payload, cursor)?;
+        let sent = network.tcp.send(peer, header, payload, cursor);
+        let gone = sent.or_else(|error| network.guests.send_failed(header, error))?;
         if *cursor != before {
             (network.used, network.due) = (None, None);
         }
@@ -117,7 +157,7 @@ impl Network {
     #[inline(never)]
     fn poll_if_due(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
         if !self.has_neighbours {
-            return self.tcp.poll(sink);
+            return self.guests.poll(&mut self.tcp, sink);
         }
         self.blind_polls = if std::mem::take(&mut self.is_busy) { BLIND_POLLS } else { 0 };
         let now = Instant::now();
@@ -126,7 +166,7 @@ impl Network {
         }
         let unused = now - *self.used.get_or_insert(now);
         self.due = Some(now + (unused / PAUSE_DIVISOR).min(LONGEST_PAUSE));
-        let moved = self.tcp.poll(sink)?;
+        let moved = self.guests.poll(&mut self.tcp, sink)?;
         if moved {
             (self.used, self.due) = (None, None);
         }
@@ -160,6 +200,7 @@ impl Transport for Links {
 
     fn arm(&mut self) -> bool {
         let Some(network) = &mut self.network else { return self.shm.arm() };
+        self.sockets.are_armed.store(true, Relaxed);
         network.due = None;
         if !network.tcp.arm() {
             return false;
@@ -183,13 +224,14 @@ impl Transport for Links {
 /// The one place where a rank sleeps. It is used outside the gate.
 pub struct Bed {
     doorbell: Doorbell,
-    sockets: Option<Arc<OwnedFd>>,
+    sockets: Arc<Sockets>,
 }
 
 impl Bed {
     /// Sleeps until the armed links have news or the bell rings, and says whether that is why it returned.
     pub fn sleep(&self) -> bool {
-        let Some(sockets) = &self.sockets else { return self.doorbell.wait() };
+        let sockets = self.sockets.readiness.get().filter(|_| self.sockets.are_armed.load(Relaxed));
+        let Some(sockets) = sockets else { return self.doorbell.wait() };
         let bell = self.doorbell.descriptor().expect("it was opened with the network");
         let mut sources = [bell, sockets.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
         let was_woken = poll(&mut sources, PollTimeout::NONE).is_ok();

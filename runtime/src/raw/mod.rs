@@ -7,6 +7,7 @@ pub mod buffered;
 pub mod coll;
 mod comm;
 pub mod datatype;
+mod dynamic;
 pub mod engine;
 mod exit;
 mod gate;
@@ -31,6 +32,7 @@ pub mod window;
 
 pub use comm::{Call, Comm, Pattern, Transfer, partitioned};
 pub use datatype::{Buffer, Datatype, Predefined};
+pub use dynamic::{Program, Spawn};
 pub use engine::{Home, Label, Manner, Message, Outcome, SendMode, Status};
 pub use exit::on_exit;
 pub use group::{Group, Likeness};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use lull_pmi::{Reply, Request};
 use lull_transport::{LinkError, Peer};
 
+use super::dynamic::Dynamic;
 use super::engine::{Engine, Limits};
 use super::progress::Progress;
 use super::settings::Settings;
@@ -29,6 +30,7 @@ static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 pub struct Runtime {
     pub(super) progress: Progress,
     pub(super) job: Job,
+    pub(super) dynamic: Dynamic,
     /// How many communicators this rank has named.
     pub(super) contexts: AtomicU64,
     world: OnceLock<Comm>,
@@ -57,7 +59,10 @@ impl Runtime {
         // SAFETY: the caller's promise.
         let progress = unsafe { Progress::new(Engine::new(links, limits, on_lost_link), bed, settings.wait) };
         let (contexts, world, alone, is_finalized) = Default::default();
-        Ok(RUNTIME.get_or_init(|| Self { progress, job, contexts, world, alone, is_finalized }))
+        let dynamic = Dynamic::new(&settings, job.is_spread);
+        let runtime =
+            RUNTIME.get_or_init(|| Self { progress, job, dynamic, contexts, world, alone, is_finalized });
+        runtime.meet_parents().map(|()| runtime)
     }
 
     /// The runtime, once [`init`](Self::init) has succeeded.
@@ -93,9 +98,9 @@ impl Runtime {
         self.job.launcher.is_some()
     }
 
-    /// A number that the peers of one host have in common.
+    /// A number that the peers of one host have in common. Only within a job do all ranks agree on it.
     pub fn host_of(&self, peer: Peer) -> u32 {
-        self.job.hosts[peer]
+        self.job.hosts.get(peer).copied().unwrap_or_else(|| self.host_of_guest(peer))
     }
 
     pub(super) fn annex(&self) -> lull_shm_transport::Annex {
@@ -104,7 +109,13 @@ impl Runtime {
 
     /// Where a peer listens for connections, as this rank should address it. Nowhere, if the job has no sockets.
     pub fn addresses_of(&self, peer: Peer) -> Vec<std::net::SocketAddr> {
-        self.job.addresses(peer)
+        if self.is_guest(peer) {
+            return self.addresses_of_guest(peer);
+        }
+        (peer == self.peer())
+            .then(|| self.addresses_for_guests())
+            .flatten()
+            .unwrap_or_else(|| self.job.addresses(peer))
     }
 
     /// How this rank waits.
@@ -145,8 +156,10 @@ impl Runtime {
             fail!(Other, "this process has been finalised before");
         }
         self.block_on(coll::barrier(&self.world().farewell()))?;
+        self.part_from_guests();
+        self.outlive_spawned_jobs()?;
         if let Some(launcher) = &self.job.launcher {
-            if self.progress.with(|engine| engine.transport.has_network()) {
+            if self.job.has_network {
                 // Closing a socket can reset it, and so destroy frames that a peer needs to leave the barrier above.
                 launcher.ask(&Request::BarrierIn, self.wait_mode())?;
                 self.progress.with(|engine| engine.transport.close_network());
@@ -187,6 +200,9 @@ fn on_lost_link(LinkError { peer, cause }: LinkError) -> ! {
         Runtime::abort(1, &cause.to_string());
     }
     std::thread::sleep(BLAME_DELAY);
+    if job.is_some_and(|job| peer >= job.hosts.len()) {
+        Runtime::abort(1, &format!("cannot reach {cause}"));
+    }
     let host = job.and_then(|job| job.host_name(peer)).map(|name| format!(" on {name}")).unwrap_or_default();
     Runtime::abort(1, &format!("cannot reach rank {peer}{host}: {cause}"))
 }

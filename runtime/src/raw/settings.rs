@@ -55,13 +55,13 @@ pub const TABLE: &[Setting] = &[
         variable: "LULL_LINK_TIMEOUT",
         default: "30",
         help: "For how many seconds a peer's host may acknowledge nothing before its link counts as cut",
-        store: |settings, text| {
-            let Ok(seconds @ 1..=86_400) = text.parse() else {
-                fail!(Arg, "{text:?} is no whole number of seconds from 1 to 86400")
-            };
-            settings.network.link_timeout = Duration::from_secs(seconds);
-            Ok(())
-        },
+        store: |settings, text| seconds(text).map(|time| settings.network.link_timeout = time),
+    },
+    Setting {
+        variable: "LULL_CONNECT_TIMEOUT",
+        default: "180",
+        help: "For how many seconds `MPI_Comm_connect` waits to be accepted",
+        store: |settings, text| seconds(text).map(|time| settings.connect_timeout = time),
     },
     Setting {
         variable: "LULL_EAGER_LIMIT",
@@ -92,6 +92,7 @@ pub(crate) struct Settings {
     pub wait: WaitMode,
     pub is_tcp_only: bool,
     pub network: lull_tcp_transport::Options,
+    pub connect_timeout: Duration,
     pub eager_limit: usize,
     pub backlog: usize,
     pub algorithms: String,
@@ -120,6 +121,13 @@ impl Setting {
     /// Fails, with the reason as the error's [`cause`](Error::cause), if a rank would refuse this value.
     pub fn check(&self, text: &str) -> Result<()> {
         self.apply(&mut Settings::default(), text)
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    match text.parse() {
+        Ok(seconds @ 1..=86_400) => Ok(Duration::from_secs(seconds)),
+        _ => fail!(Arg, "{text:?} is no whole number of seconds from 1 to 86400"),
     }
 }
 

@@ -96,7 +96,8 @@ impl TcpTransport {
 
     #[cold]
     pub(super) fn dial(&mut self, peer: Peer) -> io::Result<()> {
-        let addresses = card::read(&(self.cards)(peer)?, &self.own)?;
+        let card = self.foreign_cards.remove(&peer).map_or_else(|| (self.cards)(peer), Ok)?;
+        let addresses = card::read(&card, &self.own)?;
         self.slots[peer].state = State::Dialling(Box::new(Dial::new(peer, addresses)));
         self.dialled.push(peer);
         self.favourite.streak = 0;
@@ -123,11 +124,11 @@ impl TcpTransport {
     /// Welcomes a caller that has proved itself, or hangs up because the pair's link is another connection.
     ///
     /// A rank that welcomes a call drops its own dial. So both could welcome only if their Proofs crossed, and
-    /// then just the higher rank does.
+    /// then just the one with the higher name does.
     fn judge(&mut self, mut exchange: Exchange, peer: Peer) {
         let verdict = match &self.slots[peer].state {
             State::Open(_) => return,
-            State::Dialling(dial) if dial.is_committed() && self.identity.me < peer => return,
+            State::Dialling(dial) if dial.is_committed() && self.identity.names(peer).is_sorted() => return,
             State::Unused | State::Dialling(_) => Kind::Welcome,
             State::Closed => Kind::Gone,
         };

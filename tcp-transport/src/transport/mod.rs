@@ -1,12 +1,14 @@
 //! The links of one rank: sending, polling and sleeping. `events` opens links and watches over them.
 
 mod events;
+mod foreigners;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Instant;
 
+pub use foreigners::Standing;
 use ipnet::IpNet;
 use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
 use mio::{Events, Interest, Poll};
@@ -15,7 +17,7 @@ use crate::Secret;
 use crate::alarm::Alarm;
 use crate::dial::Dial;
 use crate::door::Door;
-use crate::handshake::Identity;
+use crate::identity::Identity;
 use crate::link::{Intake, Link, SCRATCH};
 use crate::listener::Listener;
 use crate::source::Source;
@@ -34,7 +36,10 @@ const FAVOURITE_TURNS: u32 = 7;
 /// about this rank's own listener names this rank as the peer.
 pub struct TcpTransport {
     identity: Identity,
+    card: String,
     cards: CardSource,
+    /// Those of the peers of other jobs that have not been dialled.
+    foreign_cards: HashMap<Peer, String>,
     own: Vec<IpNet>,
     epoll: Poll,
     /// Absent only while its events are being handled.
@@ -107,7 +112,9 @@ impl TcpTransport {
     ) -> io::Result<Self> {
         let epoll = Poll::new()?;
         Ok(Self {
-            identity: Identity { me, size, secret, link_timeout: listener.link_timeout },
+            identity: Identity::new(me, size, secret, listener.link_timeout),
+            card: listener.card().into(),
+            foreign_cards: HashMap::new(),
             cards,
             own: listener.own,
             events: Some(Events::with_capacity(256)),
@@ -140,7 +147,8 @@ impl TcpTransport {
             }
             Ok(Intake::Drained) if !slot.is_ending => {}
             Ok(Intake::Drained | Intake::Full) => self.mark_unread(peer),
-            Ok(Intake::End) => self.close(peer),
+            Ok(Intake::End) if peer < self.identity.size => self.close(peer),
+            Ok(Intake::End) => self.fail(peer, io::Error::other("it ended without finalizing")),
             Err(cause) => self.fail(peer, cause),
         }
         let streak = if self.favourite.peer == peer { self.favourite.streak } else { 0 };

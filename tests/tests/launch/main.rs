@@ -4,6 +4,7 @@ mod ending;
 mod flags;
 mod hosts;
 mod killing;
+mod standard;
 mod streams;
 
 use lull_tests::{Job, program};

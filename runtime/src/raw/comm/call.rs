@@ -137,7 +137,8 @@ impl<C: Borrow<Comm> + Send + Sync> Port for Call<C> {
         let (team, runtime) = (self.team(), self.comm().runtime());
         team.placement.get_or_init(|| {
             let hosts: Vec<_> = team.group.peers().map(|peer| runtime.host_of(peer)).collect();
-            Placement::new(&hosts, runtime.job.is_crowded)
+            // Ranks of different jobs might disagree on whether they are crowded.
+            Placement::new(&hosts, runtime.job.is_crowded && self.comm().0.ties.is_empty())
         })
     }
 

@@ -22,7 +22,7 @@ pub(super) fn buffer_of<T: Pod>(values: &mut [T]) -> Buffer {
 }
 
 impl<C: std::borrow::Borrow<Comm> + Send + Sync> Call<C> {
-    async fn broadcast<T: Pod + Send>(&self, values: &mut [T], root: usize) -> Result<()> {
+    pub(super) async fn broadcast<T: Pod + Send>(&self, values: &mut [T], root: usize) -> Result<()> {
         let data = buffer_of(values);
         // SAFETY: the values are borrowed until the call ends.
         unsafe { coll::broadcast(self, &data, root) }.await
@@ -36,7 +36,12 @@ impl<C: std::borrow::Borrow<Comm> + Send + Sync> Call<C> {
         Ok(all)
     }
 
-    async fn swap<T: Pod + Send>(&self, other: usize, ours: &mut [T], theirs: &mut [T]) -> Result<()> {
+    pub(super) async fn swap<T: Pod + Send>(
+        &self,
+        other: usize,
+        ours: &mut [T],
+        theirs: &mut [T],
+    ) -> Result<()> {
         // SAFETY: both are borrowed until the transfers end.
         let (send, receive) =
             unsafe { (self.send(other, buffer_of(ours)), self.receive(other, buffer_of(theirs))) };
@@ -104,13 +109,22 @@ impl Comm {
     pub async fn create(&self, group: &Group) -> Result<Option<Self>> {
         self.check_contains(group)?;
         let rank = group.rank_of(self.runtime().peer());
-        let name = if self.remote_group().is_some() { Some(0) } else { group.peer(0) };
+        let name = if self.remote_group().is_some() {
+            Some(0)
+        } else {
+            group.peer(0).and_then(|first| self.group().rank_of(first))
+        };
         self.split(rank.and(name).map(|name| name as i64), rank.unwrap_or(0) as i64).await
     }
 
     /// Like [`create`](Self::create), but collective over the members alone. `tag` keeps concurrent calls apart.
     pub async fn create_group(&self, group: &Group, tag: u32) -> Result<Option<Self>> {
         self.check_contains(group)?;
+        self.gather_members(group, tag).await
+    }
+
+    /// Uses this communicator's context for a group that need not be part of it.
+    pub(super) async fn gather_members(&self, group: &Group, tag: u32) -> Result<Option<Self>> {
         let Some(rank) = group.rank_of(self.runtime().peer()) else { return Ok(None) };
         let with_context = |context| Self::new(self.runtime(), context, group.clone(), rank, None);
         let context = with_context(self.0.context).call_on(Channel::Subgroup, tag).agree_on_context().await?;
@@ -122,39 +136,6 @@ impl Comm {
             Some(rank) => fail!(Group, "rank {rank} of the group is not in the communicator"),
             None => Ok(()),
         }
-    }
-
-    /// An inter-communicator between this group and another. The rank `leader` passes `bridge`: a communicator
-    /// through which it reaches the other leader, and that one's rank in it.
-    pub async fn connect(&self, leader: usize, bridge: Option<(&Self, usize)>, tag: u32) -> Result<Self> {
-        self.partner(leader)?;
-        let call = self.call();
-        // A context and a size; a size of zero says that the leader could not reach the other.
-        let (mut theirs, mut peers, mut reached) = ([0; 2], Vec::new(), Ok(()));
-        if let Some((bridge, other)) = bridge {
-            reached = bridge.partner(other).map(drop);
-            if reached.is_ok() {
-                let bridge = bridge.call_on(Channel::Bridge, tag);
-                let mut ours = [self.runtime().fresh_context(), self.size() as u64];
-                bridge.swap(other, &mut ours, &mut theirs).await?;
-                theirs[0] = theirs[0].min(ours[0]);
-                peers = vec![0; theirs[1] as usize];
-                bridge.swap(other, &mut self.group().peers().collect::<Vec<_>>(), &mut peers).await?;
-            }
-        }
-        call.broadcast(&mut theirs, leader).await?;
-        reached?;
-        let [context, size] = theirs;
-        if size == 0 {
-            fail!(Rank, "the local leader, rank {leader}, named a remote leader that does not exist");
-        }
-        peers.resize(size as usize, 0);
-        call.broadcast(&mut peers, leader).await?;
-        if let Some(peer) = peers.iter().find(|&&peer| self.group().rank_of(peer).is_some()) {
-            fail!(Comm, "world rank {peer} is in both groups, which must have no member in common");
-        }
-        let remote = Some(peers.into_iter().collect());
-        Ok(Self::new(self.runtime(), context, self.group().clone(), self.rank(), remote))
     }
 
     /// The two groups of an inter-communicator as one, with the group that says `high` last.

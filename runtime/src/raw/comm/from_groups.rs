@@ -16,7 +16,7 @@ fn tag_of(name: &[u8]) -> u32 {
 impl Runtime {
     /// A communicator of `group`, for its members, who all make this call.
     pub async fn comm_of(&'static self, group: &Group, name: &[u8]) -> Result<Option<Comm>> {
-        self.world().create_group(group, tag_of(name)).await
+        self.world().gather_members(group, tag_of(name)).await
     }
 
     /// An inter-communicator between `group` and another. The member `leader` names the other group's leader.
@@ -28,6 +28,8 @@ impl Runtime {
         name: &[u8],
     ) -> Result<Option<Comm>> {
         let Some(local) = self.comm_of(group, name).await? else { return Ok(None) };
-        local.connect(leader, other_leader.map(|peer| (self.world(), peer)), tag_of(name)).await.map(Some)
+        // The other leader may be of another job, and so not in the world.
+        let bridge = other_leader.map(|peer| Comm::pair(self, super::WORLD, peer));
+        local.connect(leader, bridge.as_ref().map(|bridge| (bridge, 0)), tag_of(name)).await.map(Some)
     }
 }

@@ -1,5 +1,6 @@
 //! Communicators: a group, and a context that keeps their messages apart from all others.
 
+mod bridge;
 mod call;
 mod collective;
 mod create;
@@ -16,6 +17,7 @@ pub use call::{Call, Transfer};
 pub use p2p::Pattern;
 
 use super::coll::Placement;
+use super::links::Tie;
 use super::topology::Topology;
 use super::{Group, Runtime};
 
@@ -28,6 +30,8 @@ struct Shared {
     context: Context,
     local: Team,
     inter: Option<Box<Inter>>,
+    /// One for each member of another job.
+    ties: Box<[Tie]>,
     /// How many collective calls there have been. Their order is the same on all ranks, so it serves as the tag.
     calls: AtomicU32,
     /// Set, if ever, before the communicator is given out.
@@ -55,7 +59,8 @@ impl Team {
 }
 
 /// Names a communicator by the peer that chose the name and that peer's count of them. No name is ever used
-/// twice, so making one needs no agreement and they never run out.
+/// twice, so making one needs no agreement and they never run out. Each job adds its random number, so that two names
+/// from different jobs are the same with a chance of 2⁻⁶¹.
 type Context = u64;
 
 /// The separate streams of messages within one context.
@@ -79,10 +84,16 @@ const CHANNEL_BITS: u32 = 3;
 const WORLD: Context = 0;
 const ALONE: Context = 1 << CHANNEL_BITS;
 
+/// Whether messages in this context have the sender's peer number as their source, rather than its rank.
+pub(super) fn names_sender_by_peer(context: u64) -> bool {
+    context % (1 << CHANNEL_BITS) != Channel::PointToPoint as u64
+}
+
 impl Runtime {
-    fn fresh_context(&self) -> Context {
+    pub(in crate::raw) fn fresh_context(&self) -> Context {
         let count = self.contexts.fetch_add(1, Relaxed) + 2;
-        self.peer() as u64 * (u64::MAX / super::MAX_RANKS as u64 + 1) + (count << CHANNEL_BITS)
+        let in_job = self.peer() as u64 * (u64::MAX / super::MAX_RANKS as u64 + 1) + (count << CHANNEL_BITS);
+        in_job.wrapping_add(self.job.id << CHANNEL_BITS)
     }
 }
 
@@ -103,8 +114,10 @@ impl Comm {
         rank: usize,
         remote: Option<Group>,
     ) -> Self {
+        let ties = runtime.ties(group.peers().chain(remote.iter().flat_map(Group::peers)));
+        let leader = |group: &Group| group.peer(0).map(|peer| runtime.name_of(peer));
         let inter = remote.map(|remote| {
-            let both = if group.peer(0) < remote.peer(0) {
+            let both = if leader(&group) < leader(&remote) {
                 Team::new(group.peers().chain(remote.peers()).collect(), rank)
             } else {
                 Team::new(remote.peers().chain(group.peers()).collect(), remote.size() + rank)
@@ -116,6 +129,7 @@ impl Comm {
             context,
             local: Team::new(group, rank),
             inter,
+            ties,
             calls: AtomicU32::new(0),
             topology: OnceLock::new(),
         }))

@@ -28,6 +28,8 @@ pub enum Frame {
     Retract { number: u32, asker: Id },
     /// The answer to that.
     Retracted { asker: Id, granted: bool },
+    /// The sender, which belongs to another job, is finalising.
+    Farewell,
     /// A piece of the name of the type that has this signature.
     Name { signature: u32, index: u32, piece: u128 },
 }
@@ -51,6 +53,7 @@ impl Frame {
             Self::Starved => header(7, 0, 0, 0),
             Self::Retract { number, asker } => header(8, asker, number.into(), 0),
             Self::Retracted { asker, granted } => header(9, asker, granted.into(), 0),
+            Self::Farewell => header(255, 0, 0, 0),
             Self::Name { signature, index, piece } => {
                 Self::signed(header(10, index, piece as u64, (piece >> 64) as u64), signature)
             }
@@ -96,6 +99,7 @@ impl Frame {
                 let piece = u128::from(first) | u128::from(second) << 64;
                 Self::Name { signature: Self::signature(header), index: id, piece }
             }
+            255 => Self::Farewell,
             kind => panic!("a rank of the same wire version sent a frame of unknown kind {kind}"),
         }
     }

@@ -8,6 +8,7 @@
 mod catching;
 mod flow;
 mod frame;
+pub mod guests;
 mod holding;
 mod labels;
 mod operations;
@@ -81,18 +82,23 @@ struct Partner {
     introduced: u32,
 }
 
-impl<T: Transport> Engine<T> {
-    /// An engine with one peer for each of `limits`. A lost link cannot be mended, so its handler does not return.
-    pub fn new(transport: T, limits: impl Iterator<Item = Limits>, on_lost_link: fn(LinkError) -> !) -> Self {
-        let partner = |limits| Partner {
+impl Partner {
+    fn new(limits: Limits) -> Self {
+        Self {
             flow: Flow::new(limits),
             queue: VecDeque::new(),
             incoming: Incoming::Nothing,
             sent: 0,
             received: 0,
             introduced: 0,
-        };
-        let protocol = Protocol { partners: limits.map(partner).collect(), ..Protocol::default() };
+        }
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// An engine with one peer for each of `limits`. A lost link cannot be mended, so its handler does not return.
+    pub fn new(transport: T, limits: impl Iterator<Item = Limits>, on_lost_link: fn(LinkError) -> !) -> Self {
+        let protocol = Protocol { partners: limits.map(Partner::new).collect(), ..Protocol::default() };
         Self { transport, protocol, on_lost_link }
     }
 

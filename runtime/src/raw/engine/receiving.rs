@@ -293,6 +293,7 @@ impl Protocol {
             Frame::Data { receive } => self.fill(peer, receive, 0, size, None, first),
             Frame::Matched { send } => self.operations.finish(send),
             Frame::Credit(credit) => self.partners[peer].flow.gain(credit),
+            Frame::Farewell => {}
             Frame::Starved if self.starved.contains(&peer) => {}
             Frame::Starved => self.starved.push(peer),
             Frame::Name { signature, index, piece } => self.names.hear(signature, index, piece),

@@ -7,11 +7,13 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
 /// Raised whenever frames or the layout of shared memory change.
-const WIRE_VERSION: &str = "1";
+pub const WIRE_VERSION: u32 = 1;
 
 pub struct Charter {
     /// Knowing it is what makes a process one of the job's ranks.
     pub secret: [u8; 32],
+    /// Tells the job from others, and is no secret.
+    pub id: u64,
     pub is_crowded: bool,
     pub is_tcp_only: bool,
 }
@@ -21,8 +23,18 @@ impl Charter {
     pub fn draw_up(neighbours: usize, is_tcp_only: bool) -> io::Result<Self> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
-        Ok(Self { secret, is_crowded: usable_cores().is_some_and(|cores| neighbours > cores), is_tcp_only })
+        Ok(Self {
+            secret,
+            id: fresh_id()?,
+            is_crowded: usable_cores().is_some_and(|cores| neighbours > cores),
+            is_tcp_only,
+        })
     }
+}
+
+/// A number for a new job, which is never zero.
+pub fn fresh_id() -> io::Result<u64> {
+    Ok(getrandom::u64()?.max(1))
 }
 
 /// The cores of this process and its launcher, which may have bound each rank to one of its own.
@@ -35,7 +47,7 @@ fn usable_cores() -> Option<usize> {
 impl fmt::Display for Charter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [crowded, tcp_only] = [self.is_crowded, self.is_tcp_only].map(u8::from);
-        write!(f, "{WIRE_VERSION}-{crowded}-{tcp_only}-{}", hex::encode(self.secret))
+        write!(f, "{WIRE_VERSION}-{crowded}-{tcp_only}-{}-{}", self.id, hex::encode(self.secret))
     }
 }
 
@@ -44,9 +56,10 @@ impl FromStr for Charter {
 
     fn from_str(text: &str) -> io::Result<Self> {
         match text.split('-').collect::<Vec<_>>()[..] {
-            [WIRE_VERSION, crowded, tcp_only, secret] => {
+            [version, crowded, tcp_only, id, secret] if version.parse() == Ok(WIRE_VERSION) => {
                 let secret = hex::FromHex::from_hex(secret).map_err(io::Error::other)?;
-                Ok(Self { secret, is_crowded: crowded == "1", is_tcp_only: tcp_only == "1" })
+                let id = id.parse().map_err(io::Error::other)?;
+                Ok(Self { secret, id, is_crowded: crowded == "1", is_tcp_only: tcp_only == "1" })
             }
             ref words => Err(io::Error::other(format!(
                 "rank 0 speaks wire version {} and this rank {WIRE_VERSION}; build them with one version of lull",

@@ -18,6 +18,7 @@ use super::links::Links;
 use super::settings::Settings;
 use super::wait::until_readable;
 use charter::Charter;
+pub use charter::WIRE_VERSION;
 pub use pmi::Launcher;
 
 /// Variables by which launchers that lull cannot speak to give the job's size, and what to do instead.
@@ -38,11 +39,17 @@ const FOREIGN_MARKS: &[(&str, &str)] = &[
 
 /// Where this process stands in its job.
 pub struct Job {
+    /// Tells it from other jobs.
+    pub id: u64,
     pub rank: Peer,
     /// Each rank's host. Where shared memory is not to be used, every rank counts as alone on its own.
     pub hosts: Vec<u32>,
     /// Whether ranks outnumber cores. All ranks agree on it.
     pub is_crowded: bool,
+    /// Whether it runs on several hosts.
+    pub is_spread: bool,
+    /// Whether some of its ranks reach each other through sockets.
+    pub has_network: bool,
     pub launcher: Option<Arc<Launcher>>,
 }
 
@@ -54,8 +61,7 @@ impl Job {
 
     /// Where a peer listens, as this rank should address it. Nowhere, if the job has no sockets.
     pub fn addresses(&self, peer: Peer) -> Vec<std::net::SocketAddr> {
-        let launcher =
-            self.launcher.as_ref().filter(|_| self.hosts.iter().any(|host| *host != self.hosts[0]));
+        let launcher = self.launcher.as_ref().filter(|_| self.has_network);
         launcher
             .and_then(|launcher| network::addresses(launcher, peer, peer == self.rank).ok())
             .unwrap_or_default()
@@ -67,7 +73,15 @@ pub fn join(settings: &Settings) -> io::Result<(Job, Links)> {
     if env::var_os("PMI_FD").is_none() {
         refuse_foreign_launcher()?;
         crate::error::set_world_rank(0);
-        let job = Job { rank: 0, hosts: vec![0], is_crowded: false, launcher: None };
+        let job = Job {
+            id: charter::fresh_id()?,
+            rank: 0,
+            hosts: vec![0],
+            is_crowded: false,
+            is_spread: false,
+            has_network: false,
+            launcher: None,
+        };
         let shm = ShmTransport::join(Arc::new(Segment::create(1)?), 0, vec![0])?;
         return Ok((job, Links::new(shm, &[0], 1)));
     }
@@ -121,7 +135,11 @@ pub fn join(settings: &Settings) -> io::Result<(Job, Links)> {
     if let Some(listener) = listener {
         links.add_network(network::transport(listener, launcher.clone(), rank, size, charter.secret)?)?;
     }
-    Ok((Job { rank, hosts, is_crowded: charter.is_crowded, launcher: Some(launcher) }, links))
+    let (id, is_crowded, has_network) = (charter.id, charter.is_crowded, neighbours.len() < size);
+    Ok((
+        Job { id, rank, hosts, is_crowded, is_spread: !has_one_host, has_network, launcher: Some(launcher) },
+        links,
+    ))
 }
 
 fn number<T: FromStr>(variable: &str) -> io::Result<T> {

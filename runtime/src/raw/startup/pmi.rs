@@ -47,7 +47,16 @@ impl Launcher {
         (&self.socket).write_all(format!("{request}\n").as_bytes())
     }
 
+    /// Sends a request, and gives any reply but a refusal.
     pub fn ask(&self, request: &Request, mode: WaitMode) -> io::Result<Reply> {
+        match self.exchange(request, mode)? {
+            Reply::Refused { reason, .. } => Err(io::Error::other(format!("the launcher refused: {reason}"))),
+            reply => Ok(reply),
+        }
+    }
+
+    /// Sends a request, and gives its reply.
+    pub fn exchange(&self, request: &Request, mode: WaitMode) -> io::Result<Reply> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         self.tell(request)?;
         until_readable(self.socket.as_fd(), mode)?;
@@ -56,10 +65,7 @@ impl Launcher {
         if BufReader::new((&self.socket).take(MAX_LINE as u64)).read_line(&mut line)? == 0 {
             return Err(io::Error::other("the launcher has gone"));
         }
-        match line.parse().map_err(io::Error::other)? {
-            Reply::Refused { reason, .. } => Err(io::Error::other(format!("the launcher refused: {reason}"))),
-            reply => Ok(reply),
-        }
+        line.parse().map_err(io::Error::other)
     }
 
     pub fn put(&self, key: &str, value: String, mode: WaitMode) -> io::Result<()> {

@@ -1,0 +1,214 @@
+//! The guests that this process has been introduced to.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::{Pod, Zeroable};
+use lull_tcp_transport::{Listener, Pass, Secret, TcpTransport};
+use lull_transport::Peer;
+
+use super::lock;
+use crate::raw::Runtime;
+use crate::raw::links::Tie;
+use crate::{Result, fail};
+
+/// All that a process of another job needs to know to reach this one. Texts are padded with zeros.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Contact {
+    job: u64,
+    rank: u32,
+    /// The number of its host within its job.
+    host: u32,
+    secret: Secret,
+    host_name: [u8; 64],
+    /// Empty if the process could not listen.
+    card: [u8; 399],
+    /// 1 if it listens beyond loopback.
+    is_outward: u8,
+}
+
+fn padded<const SIZE: usize>(text: &str) -> [u8; SIZE] {
+    std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0))
+}
+
+fn unpadded(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\0').into()
+}
+
+impl Contact {
+    fn pass(&self) -> Pass {
+        Pass { name: self.job.wrapping_add(self.rank.into()), secret: self.secret }
+    }
+
+    fn label(&self) -> String {
+        format!("rank {} of another job, on {}", self.rank, unpadded(&self.host_name))
+    }
+
+    /// Fails unless every one of these processes can call every other.
+    pub fn check_reach<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Result<()> {
+        if let Some(deaf) = all.clone().find(|contact| contact.card[0] == 0) {
+            fail!(
+                Other,
+                "rank {} on {} could not listen for other jobs",
+                deaf.rank,
+                unpadded(&deaf.host_name)
+            );
+        }
+        if let Some(inward) = all.clone().find(|contact| contact.is_outward == 0)
+            && let Some(far) = all.into_iter().find(|contact| contact.host_name != inward.host_name)
+        {
+            let [inward, far] = [inward, far].map(|contact| unpadded(&contact.host_name));
+            fail!(
+                Port,
+                "a job that runs on {inward} alone listens only on loopback, so {far} cannot reach it"
+            );
+        }
+        Ok(())
+    }
+}
+
+struct Guest {
+    contact: Contact,
+    host: u32,
+    tie: Tie,
+}
+
+#[derive(Default)]
+pub struct Directory {
+    /// This process's, once it listens for guests.
+    own: Option<Contact>,
+    guests: Vec<Guest>,
+    /// By job and rank.
+    peers: HashMap<(u64, u32), Peer>,
+    /// By job and the host's number there. Jobs share no memory, so they count as sharing no host.
+    hosts: HashMap<(u64, u32), u32>,
+}
+
+impl Runtime {
+    /// Whether the peer belongs to another job.
+    #[inline]
+    pub fn is_guest(&self, peer: Peer) -> bool {
+        peer >= self.job.hosts.len()
+    }
+
+    pub(super) fn guests(&self) -> Range<Peer> {
+        self.job.hosts.len()..self.job.hosts.len() + lock(&self.dynamic.directory).guests.len()
+    }
+
+    fn guest<T>(&self, peer: Peer, read: impl FnOnce(&Guest) -> T) -> T {
+        read(&lock(&self.dynamic.directory).guests[peer - self.job.hosts.len()])
+    }
+
+    /// The peer's job and its rank there, on which all processes agree.
+    pub(in crate::raw) fn name_of(&self, peer: Peer) -> (u64, u32) {
+        if !self.is_guest(peer) {
+            return (self.job.id, peer as u32);
+        }
+        self.guest(peer, |guest| (guest.contact.job, guest.contact.rank))
+    }
+
+    pub(in crate::raw) fn host_of_guest(&self, peer: Peer) -> u32 {
+        self.guest(peer, |guest| guest.host)
+    }
+
+    pub(in crate::raw) fn addresses_of_guest(&self, peer: Peer) -> Vec<SocketAddr> {
+        lull_tcp_transport::routes(&self.guest(peer, |guest| unpadded(&guest.contact.card)))
+            .unwrap_or_default()
+    }
+
+    /// Where this process listens for guests, if it does.
+    pub(in crate::raw) fn addresses_for_guests(&self) -> Option<Vec<SocketAddr>> {
+        lull_tcp_transport::addresses(&unpadded(&lock(&self.dynamic.directory).own?.card)).ok()
+    }
+
+    /// What a communicator of these peers must hold.
+    pub(in crate::raw) fn ties(&self, peers: impl Iterator<Item = Peer>) -> Box<[Tie]> {
+        if !self.is_dynamic() {
+            return Box::default();
+        }
+        peers
+            .filter(|&peer| self.is_guest(peer))
+            .map(|peer| self.guest(peer, |guest| guest.tie.bind()))
+            .collect()
+    }
+
+    /// Listens for guests from now on. If that fails, the contact says so to those who get it.
+    pub(in crate::raw) fn contact(&self) -> (Contact, io::Result<()>) {
+        let own = &mut lock(&self.dynamic.directory).own;
+        let mut contact = own.unwrap_or_else(|| Contact {
+            job: self.job.id,
+            rank: self.peer() as u32,
+            host: self.job.hosts[self.peer()],
+            host_name: padded(&crate::error::host_name()),
+            ..Contact::zeroed()
+        });
+        let is_outward = self.dynamic.is_spread.load(Relaxed).into();
+        if own.is_some() && contact.is_outward == is_outward {
+            return (contact, Ok(()));
+        }
+        let drawn = if own.is_some() { Ok(()) } else { getrandom::fill(&mut contact.secret) };
+        match drawn.map_err(io::Error::from).and_then(|()| self.listen(contact.pass(), own.is_none())) {
+            Ok(card) => {
+                contact.card = padded(lull_tcp_transport::shortened(&card, contact.card.len()));
+                (*own.insert(Contact { is_outward, ..contact }), Ok(()))
+            }
+            Err(error) => (Contact { card: padded(""), ..contact }, Err(error)),
+        }
+    }
+
+    /// Gives the card of a listener that guests can reach, which is the job's own if that will do.
+    fn listen(&self, pass: Pass, is_first: bool) -> io::Result<String> {
+        let options = self.dynamic.listening();
+        let has_one = is_first && self.job.has_network && options.loopback_only != self.job.is_spread;
+        let listener = (!has_one).then(|| Listener::bind(&options)).transpose()?;
+        let card = self.progress.with(|engine| {
+            match (listener, engine.transport.network()) {
+                (None, _) => {}
+                (Some(listener), Some(tcp)) => tcp.listen_also(listener)?,
+                (Some(listener), None) => {
+                    // The job's ranks share memory, so none may call here.
+                    let (mut unknown, no_cards) =
+                        (Secret::default(), |_| Err(io::ErrorKind::NotFound.into()));
+                    getrandom::fill(&mut unknown)?;
+                    let size = self.job.hosts.len();
+                    let tcp = TcpTransport::new(listener, self.peer(), size, unknown, Box::new(no_cards))?;
+                    engine.transport.add_network(tcp)?;
+                }
+            }
+            let tcp = engine.transport.network().ok_or(io::ErrorKind::NotConnected)?;
+            tcp.set_pass(pass);
+            Ok(tcp.card().to_owned())
+        });
+        // A thread that sleeps does not watch the sockets yet.
+        self.notify();
+        card
+    }
+
+    /// The peer that a contact stands for, which becomes a guest if it is new. This process must be listening.
+    pub(in crate::raw) fn introduce(&self, contact: &Contact) -> Peer {
+        if contact.job == self.job.id {
+            return contact.rank as Peer;
+        }
+        let Directory { guests, peers, hosts, .. } = &mut *lock(&self.dynamic.directory);
+        *peers.entry((contact.job, contact.rank)).or_insert_with(|| {
+            let fresh_host = u32::MAX - hosts.len() as u32;
+            let (host, tie) =
+                (*hosts.entry((contact.job, contact.host)).or_insert(fresh_host), Tie::default());
+            self.progress.with(|engine| {
+                engine.transport.add_guest(
+                    contact.pass(),
+                    &unpadded(&contact.card),
+                    contact.label(),
+                    tie.clone(),
+                );
+                engine.add_guest();
+            });
+            guests.push(Guest { contact: *contact, host, tie });
+            self.job.hosts.len() + guests.len() - 1
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! Publishing ports under names, which the launcher keeps for the job and all that it spawns.
+
+use lull_pmi::{NameRequest, Reply, Request};
+
+use super::lock;
+use crate::raw::Runtime;
+use crate::{Error, ErrorKind, Result, fail};
+
+/// So much still fits in a line of other launchers when every byte is escaped.
+const MAX_SERVICE: usize = 200;
+
+impl Runtime {
+    /// Never fails, so that it can answer for a spawned job too.
+    pub(super) fn serve_name(&self, request: NameRequest) -> Reply {
+        let Some(launcher) = &self.job.launcher else { return lock(&self.dynamic.names).serve(request) };
+        let refusal = request.refusal("no launcher");
+        launcher.exchange(&Request::Name(request), self.wait_mode()).unwrap_or(refusal)
+    }
+
+    fn ask_name(&self, service: &[u8], kind: ErrorKind, fault: &str, request: NameRequest) -> Result<Reply> {
+        if service.is_empty() || service.len() > MAX_SERVICE {
+            fail!(Arg, "the service's name has {} bytes, but must have 1 to {MAX_SERVICE}", service.len());
+        }
+        match self.serve_name(request) {
+            Reply::Refused { reason, .. } => {
+                Err(Error::new(kind, format!("the name \"{}\" {fault} ({reason})", service.escape_ascii())))
+            }
+            reply => Ok(reply),
+        }
+    }
+
+    /// Lets the job's processes look a port up.
+    pub fn publish_name(&self, service: &[u8], port: &str) -> Result<()> {
+        let request = NameRequest::publish(service, port.trim());
+        self.ask_name(service, ErrorKind::Service, "cannot be published", request).map(drop)
+    }
+
+    /// Withdraws a name.
+    pub fn unpublish_name(&self, service: &[u8]) -> Result<()> {
+        self.ask_name(service, ErrorKind::Service, "cannot be withdrawn", NameRequest::unpublish(service))
+            .map(drop)
+    }
+
+    /// The port that is published under a name.
+    pub fn look_up_name(&self, service: &[u8]) -> Result<String> {
+        match self.ask_name(service, ErrorKind::Name, "was not found", NameRequest::look_up(service))? {
+            Reply::Port(port) => Ok(port),
+            other => fail!(Name, "the launcher's reply `{other}` names no port"),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Peers of other jobs. Unlike a rank of this job, one that closes its link is reported as lost.
+
+use std::io;
+
+use lull_transport::Peer;
+
+use super::{Slot, State, TcpTransport};
+use crate::socket::{self, Health};
+use crate::{Listener, Pass};
+
+/// How far the link to a peer has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Neither end has called.
+    Unused,
+    /// It is being dialled, or holds bytes that the peer's host has not acknowledged.
+    Busy,
+    /// All that was written has reached the peer's host.
+    Settled,
+    /// It has been closed or lost.
+    Ended,
+}
+
+impl TcpTransport {
+    /// Sets what this rank shows to other jobs. It must come before any [`admit`](Self::admit).
+    pub fn set_pass(&mut self, pass: Pass) {
+        self.identity.pass = pass;
+    }
+
+    /// Makes the holder of `pass`, who listens at `card`, the next peer. Neither may send before both have done so.
+    pub fn admit(&mut self, pass: Pass, card: &str) {
+        self.identity.admit(pass);
+        self.foreign_cards.insert(self.slots.len(), card.into());
+        self.slots.push(Slot::default());
+    }
+
+    /// The card of the latest listener.
+    pub fn card(&self) -> &str {
+        &self.card
+    }
+
+    /// Takes calls at a further listener too.
+    pub fn listen_also(&mut self, listener: Listener) -> io::Result<()> {
+        (self.card, self.own) = (listener.card().into(), listener.own);
+        self.door.add(listener.sockets, self.epoll.registry())
+    }
+
+    /// How far the link to a peer has come.
+    pub fn standing(&self, peer: Peer) -> Standing {
+        match &self.slots[peer].state {
+            State::Unused => Standing::Unused,
+            State::Dialling(_) => Standing::Busy,
+            State::Open(link) => match socket::health(&link.stream, self.identity.link_timeout) {
+                Ok(Health::Settled) => Standing::Settled,
+                Ok(Health::Waiting) => Standing::Busy,
+                Ok(Health::Cut) | Err(_) => Standing::Ended,
+            },
+            State::Closed => Standing::Ended,
+        }
+    }
+}

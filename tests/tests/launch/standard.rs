@@ -1,0 +1,128 @@
+//! Sessions, the tool interface, and jobs that spawn or connect to others.
+
+use std::io::Write;
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use lull_tests::{
+    Job, Running, TempDir, compile_c, eventually, is_alive, listening_addresses, lull, tempdir,
+};
+use nix::unistd::Pid;
+
+fn compiled(name: &str) -> PathBuf {
+    let prefix = Job::command(lull()).arg("prefix").run().success().stdout;
+    let mpicc = Path::new(prefix.trim_end()).join("bin/mpicc");
+    compile_c(
+        mpicc,
+        &format!("tests/c/{name}.c"),
+        &["-Wall", "-Werror"],
+        env!("CARGO_TARGET_TMPDIR").as_ref(),
+    )
+}
+
+static PROCESSES: LazyLock<PathBuf> = LazyLock::new(|| compiled("processes"));
+
+fn playing(part: &str, ranks: usize, folder: &TempDir) -> Job {
+    Job::new(ranks, &*PROCESSES).arg(part).current_dir(folder)
+}
+
+#[test]
+fn sessions_follow_each_other_and_a_failed_rank_waits_for_nobody() {
+    let program = compiled("sessions");
+    Job::new(3, &program).run().success();
+    Job::new(3, &program).flags(["--transport", "tcp"]).run().success();
+    Job::new(3, &program).arg("7").run().failure(7, &["rank 0", "status 7"]);
+}
+
+#[test]
+fn a_tool_changes_the_wait_mode_and_reads_counters() {
+    Job::new(2, compiled("tools")).env("LULL_EAGER_LIMIT", "3K").run().success();
+}
+
+#[test]
+fn three_generations_form_one_communicator() {
+    let folder = tempdir().unwrap();
+    for job in [
+        playing("parent", 3, &folder),
+        playing("parent", 2, &folder).flags(["--transport", "tcp", "--wait", "block"]),
+        playing("parent", 3, &folder).on_fake_hosts("localhost:2,b").flags(["--iface", "lo"]),
+        Job::command(&*PROCESSES).arg("parent").current_dir(&folder),
+    ] {
+        assert_eq!(job.run().success().sorted_lines(), ["child on the parent's host"; 2]);
+    }
+}
+
+#[test]
+fn children_run_on_the_hosts_that_are_asked_for() {
+    let folder = tempdir().unwrap();
+    let job = playing("parent", 1, &folder).arg("b,c").on_fake_hosts("localhost").flags(["--iface", "lo"]);
+    assert_eq!(job.run().success().sorted_lines(), ["child on b", "child on c"]);
+}
+
+#[test]
+fn every_rank_hears_why_a_spawn_or_connection_failed() {
+    playing("refused", 2, &tempdir().unwrap()).run().success();
+}
+
+#[test]
+fn workers_that_have_gone_leave_no_descriptors() {
+    playing("farm", 1, &tempdir().unwrap()).run().success();
+}
+
+#[test]
+fn a_child_that_dies_ends_its_parents() {
+    let folder = tempdir().unwrap();
+    playing("bereaved", 2, &folder).run().failure(137, &["spawned a job that failed: rank 1", "SIGKILL"]);
+}
+
+#[test]
+fn children_end_with_a_parent_that_has_no_launcher() {
+    let outcome = Job::command("sh").args(["-c", r#""$0" dying; exit"#]).arg(&*PROCESSES).run();
+    let orphan = Pid::from_raw(outcome.stdout.trim().parse().unwrap());
+    assert!(eventually(Duration::from_secs(30), || !is_alive(orphan)));
+}
+
+/// A job that accepts two clients, its rank 0, and the name of its port.
+fn server(folder: &TempDir) -> (Running, Pid, String) {
+    let mut server = playing("server", 2, folder).start();
+    let line = server.wait_for_lines(1).remove(0);
+    let (process, port) = line.split_once(' ').unwrap();
+    (server, Pid::from_raw(process.parse().unwrap()), format!("{port}\n"))
+}
+
+#[test]
+fn a_port_admits_only_those_who_know_its_name() {
+    let folder = tempdir().unwrap();
+    let (server, process, port) = server(&folder);
+    let disturb = || {
+        let addresses = listening_addresses(process);
+        assert!(!addresses.is_empty() && addresses.iter().all(|address| address.ip().is_loopback()));
+        let call = |address, bytes: &[u8]| {
+            TcpStream::connect(address).and_then(|mut it| it.write_all(bytes).map(|()| it))
+        };
+        let greetings =
+            [&b""[..], b"GET / HTTP/1.0\r\n\r\n", &[b"lull\x01\0\x01\0", &[0xff; 56][..]].concat()];
+        addresses
+            .iter()
+            .flat_map(|address| greetings.map(|bytes| call(address, bytes).unwrap()))
+            .collect::<Vec<_>>()
+    };
+    let _strangers = disturb();
+    let mut parts: Vec<_> = port.split('/').collect();
+    parts[1] = "0";
+    playing("client", 1, &folder).stdin(parts.join("/")).run().failure(38, &["cannot reach the port"]);
+    playing("client that dies later", 1, &folder).stdin(&*port).run().failure(137, &[]);
+    let _more_strangers = disturb();
+    playing("client", 3, &folder).stdin(port).run().success();
+    server.finish().success();
+}
+
+#[test]
+fn a_client_that_dies_while_connected_ends_the_server() {
+    let folder = tempdir().unwrap();
+    let (server, _, port) = server(&folder);
+    playing("client that dies connected", 1, &folder).stdin(port).run().failure(137, &[]);
+    server.finish().failure(1, &["cannot reach rank 0 of another job"]);
+}
