@@ -116,7 +116,7 @@ fn remote(run: &Run) -> Result<Remote> {
         run.stage_dir.as_deref().map(std::path::absolute).transpose().context("--stage-dir")?;
     Ok(Remote {
         shell,
-        agent: run.agent.clone().or_else(|| (!run.stage).then(own_path)),
+        agent: run.agent.clone().or_else(|| (!run.stage).then(own_path)).map(Into::into),
         stage: run.stage.then(|| stage_folder.map_or(StageFolder::Temporary, StageFolder::Given)),
         fanout: run.fanout as usize,
         launch_timeout: unless_zero(run.launch_timeout),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// How much output an agent may send before the coordinator has written any of it. Since every bulk
 /// sender waits for credit, links are always drained and a failure never queues behind a slow reader.
@@ -26,6 +26,22 @@ pub type Rank = u32;
 pub type Variables = Vec<(OsString, OsString)>;
 pub type KeyValues = Vec<(String, String)>;
 
+/// For every path in a message, since serde refuses one that is not UTF-8.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}
+
 /// All that an agent needs to know.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -39,6 +55,7 @@ pub struct Job {
     pub universe_size: u32,
     pub environment: Variables,
     /// The folder in which `lull run` was called.
+    #[serde(with = "any_path")]
     pub folder: PathBuf,
     pub bind_to_cores: bool,
     pub keep_mpi: bool,
@@ -69,6 +86,7 @@ pub struct Program {
     /// The program's name, then its arguments.
     pub command: Vec<OsString>,
     pub environment: Variables,
+    #[serde(with = "any_path")]
     pub folder: PathBuf,
     pub staged: Option<Staged>,
 }
@@ -76,7 +94,9 @@ pub struct Program {
 /// Where a staged program is, relative to the agent's scratch folder.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Staged {
+    #[serde(with = "any_path")]
     pub program: PathBuf,
+    #[serde(with = "any_path")]
     pub libraries: PathBuf,
 }
 
@@ -85,7 +105,7 @@ pub struct Staged {
 pub struct Remote {
     pub shell: RemoteShell,
     /// The path of `lull` there, or `None` to send this executable along.
-    pub agent: Option<PathBuf>,
+    pub agent: Option<OsString>,
     pub stage: Option<StageFolder>,
     pub fanout: usize,
     pub launch_timeout: Option<Duration>,
@@ -103,7 +123,7 @@ pub enum RemoteShell {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum StageFolder {
     Temporary,
-    Given(PathBuf),
+    Given(#[serde(with = "any_path")] PathBuf),
 }
 
 /// From the coordinator towards the agents.
@@ -162,11 +182,14 @@ impl Down {
 pub enum StageItem {
     /// The next piece of an executable file.
     Append {
+        #[serde(with = "any_path")]
         path: PathBuf,
         bytes: Bytes,
     },
     Link {
+        #[serde(with = "any_path")]
         path: PathBuf,
+        #[serde(with = "any_path")]
         target: PathBuf,
     },
 }

@@ -28,12 +28,20 @@ pub struct Lingering {
 impl Lingering {
     /// Starts it with the flags that `configure` adds.
     pub fn start(size: usize, pastime: Pastime, configure: impl FnOnce(Job) -> Job) -> Self {
+        Self::start_as(configure(Job::new(size, program("linger"))), size, pastime)
+    }
+
+    /// Starts it through another launcher, whose flags ask for `size` ranks.
+    pub fn start_under(launcher: Job, size: usize, pastime: Pastime) -> Self {
+        Self::start_as(launcher.arg(program("linger")), size, pastime)
+    }
+
+    fn start_as(job: Job, size: usize, pastime: Pastime) -> Self {
         let folder = tempdir().expect("a temporary folder");
         let pastime = match pastime {
             Pastime::Talking => "talking",
             Pastime::Waiting => "waiting",
         };
-        let job = configure(Job::new(size, program("linger")));
         let mut job = job.arg(pastime).arg(folder.path().join("over")).start();
         let mut ranks = vec![Pid::from_raw(0); size];
         for line in job.wait_for_lines(size) {

@@ -2,9 +2,13 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
-use lull_tests::{Job, Lingering, Pastime, eventually, example, listening_addresses, program, status_number};
+use lull_tests::{
+    Job, Lingering, Pastime, eventually, example, listening_addresses, program, status_number, tempdir,
+};
 use nix::sys::signal::{Signal, kill};
 
 const MODES: [&str; 4] = ["adaptive", "poll", "yield", "block"];
@@ -71,6 +75,45 @@ fn stray_connections_are_dropped_and_the_job_goes_on() {
         let _crowd: Vec<_> = (0..100).map(|_| call(b"")).collect();
         assert_eq!(job.release().success().stderr, "");
     }
+}
+
+#[test]
+fn shared_memory_is_not_handed_to_a_process_outside_the_job() {
+    let folder = tempdir().unwrap();
+    let text =
+        r#"if [ $PMI_RANK = 0 ]; then echo $$; else until [ -e go ]; do sleep 0.02; done; fi; exec "$0""#;
+    let mut job = Job::shell(2, text).arg(example("hello")).current_dir(&folder).start();
+    let first = job.wait_for_lines(1).remove(0);
+    let mut names = Vec::new();
+    assert!(eventually(Duration::from_secs(60), || {
+        names = abstract_sockets(&first);
+        !names.is_empty()
+    }));
+    let stranger =
+        UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(folder.path().to_str().unwrap()).unwrap());
+    let stranger = stranger.unwrap();
+    for claim in [&[][..], &[0; 32], &[7; 4000]] {
+        stranger.send_to_addr(claim, &SocketAddr::from_abstract_name(&names[0]).unwrap()).unwrap();
+    }
+    std::fs::write(folder.path().join("go"), "").unwrap();
+    assert_eq!(job.finish().success().stdout.matches("Hello").count(), 2);
+    stranger.set_nonblocking(true).unwrap();
+    assert_eq!(stranger.recv(&mut [0]).map_err(|error| error.kind()), Err(ErrorKind::WouldBlock));
+}
+
+/// The names of the abstract datagram sockets that a process holds.
+fn abstract_sockets(pid: &str) -> Vec<String> {
+    const DATAGRAM: &str = "0002";
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
+    let open: Vec<_> = descriptors.flatten().flat_map(|entry| std::fs::read_link(entry.path())).collect();
+    let table = std::fs::read(format!("/proc/{pid}/net/unix")).unwrap();
+    let own_name = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, _, _, _, DATAGRAM, _, inode, name] if open.contains(&format!("socket:[{inode}]").into()) => {
+            name.strip_prefix('@').map(str::to_owned)
+        }
+        _ => None,
+    };
+    String::from_utf8_lossy(&table).lines().filter_map(own_name).collect()
 }
 
 #[test]

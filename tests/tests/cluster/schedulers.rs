@@ -1,6 +1,7 @@
 //! lull under a real Slurm and under Hydra, and MPICH under lull.
 
-use lull_tests::{Job, compile_c, example, lull, program, tempdir};
+use lull_tests::{Job, Lingering, Pastime, compile_c, example, lull, program, tempdir};
+use nix::unistd::Pid;
 
 use crate::lab::{everywhere, greeted_from, hosts, in_lab, nothing_is_left, verifies};
 
@@ -13,6 +14,18 @@ fn all_run_under(launcher: impl Fn() -> Job) {
     greeted_from(launcher().arg(example("hello")).run(), &[&[0, 1], &[2, 3], &[4, 5], &[6, 7]]);
     verifies(launcher().arg(example("heat")));
     launcher().arg(program("stress")).args(["13", "20"]).run().success();
+
+    let job = Lingering::start_under(launcher(), 8, Pastime::Waiting);
+    let memories: Vec<_> = job.ranks.iter().map(|&rank| shared_memory_of(rank)).collect();
+    assert!(memories.chunk_by(PartialEq::eq).map(<[_]>::len).eq([2; 4]), "{memories:?}");
+    job.release().success();
+}
+
+/// The inode of the memory in which a rank meets its neighbours.
+fn shared_memory_of(rank: Pid) -> String {
+    let maps = std::fs::read_to_string(format!("/proc/{rank}/maps")).unwrap();
+    let mapping = maps.lines().find(|line| line.contains("/memfd:lull")).unwrap();
+    mapping.split_whitespace().nth(4).unwrap().into()
 }
 
 #[test]

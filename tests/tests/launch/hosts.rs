@@ -7,7 +7,7 @@ use std::path::Path;
 use lull_tests::{Job, compile_c, example, fake_rsh, lull, script, tempdir};
 use nix::sys::signal::Signal;
 
-use crate::actors;
+use crate::{actors, on_terminal};
 
 /// A job on hosts a and b, whose remote shell first runs `prelude`.
 fn with_prelude(job: Job, folder: &Path, prelude: &str) -> Job {
@@ -114,6 +114,21 @@ fn a_stalled_start_names_host_and_phase_and_then_fails() {
     stalled.wait_until(|_, stderr| stderr.contains("host b (connecting)"));
     stalled.signal(Signal::SIGINT);
     stalled.finish().failure(130, &["SIGINT while waiting for "]);
+}
+
+#[test]
+fn a_slow_launch_shows_its_progress_on_a_terminal() {
+    let folder = tempdir().unwrap();
+    script(
+        folder.path(),
+        "rsh",
+        r#"[ $1 = b ] && until [ -e go ]; do sleep 0.05; done; exec "$FAKE_RSH" "$@""#,
+    );
+    let job = on_terminal(r#""$LULL" run --hosts a,b --rsh ./rsh echo done"#).env("FAKE_RSH", fake_rsh());
+    let mut job = job.current_dir(&folder).start();
+    job.wait_until(|screen, _| screen.contains("1 of 2 hosts ready; waiting for host b (connecting)"));
+    std::fs::write(folder.path().join("go"), "").unwrap();
+    assert_eq!(job.finish().success().stdout.matches("done\r\n").count(), 2);
 }
 
 #[test]

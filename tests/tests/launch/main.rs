@@ -23,3 +23,11 @@ fn here_and_afar(job: impl Fn() -> Job) -> [Job; 2] {
 fn in_shell(text: &str) -> Job {
     Job::command("sh").args(["-c", text]).env("LULL", lull_tests::lull())
 }
+
+/// The same on a terminal, whose screen is the job's output and whose keyboard is its input.
+fn on_terminal(text: &str) -> Job {
+    Job::command("script")
+        .args(["-qec", text, "/dev/null"])
+        .env("SHELL", "/bin/sh")
+        .env("LULL", lull_tests::lull())
+}

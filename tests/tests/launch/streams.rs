@@ -2,7 +2,7 @@
 
 use lull_tests::{Job, fake_rsh};
 
-use crate::{here_and_afar, in_shell};
+use crate::{here_and_afar, in_shell, on_terminal};
 
 #[test]
 fn lines_stay_whole_and_in_order_and_carry_their_rank() {
@@ -31,6 +31,13 @@ fn a_prompt_appears_while_its_rank_waits() {
     for job in here_and_afar(|| Job::shell(4, "[ $PMI_RANK = 0 ] && printf 'name? '; sleep 600")) {
         job.start().wait_until(|stdout, _| stdout == "name? ");
     }
+}
+
+#[test]
+fn on_a_terminal_ranks_write_to_one_and_rank_0_reads_the_keyboard() {
+    let text = r#""$LULL" run -n 2 -l sh -c 'read -r name; [ -t 1 ] && echo "hello $name."'"#;
+    let outcome = on_terminal(text).stdin("you\n").run().success();
+    assert!(["[0] hello you.", "[1] hello ."].iter().all(|line| outcome.stdout.contains(line)), "{outcome}");
 }
 
 #[test]

@@ -5,8 +5,11 @@ use std::process::Command;
 
 use lull_mpi::{Error, ErrorKind, Result};
 use lull_mpiio::{File, View};
+use nix::errno::Errno;
+use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::unistd::{Uid, chown, seteuid};
 
 use crate::Site;
 
@@ -131,6 +134,28 @@ pub fn full(site: &Site) -> Result<()> {
         "ENOSPC",
     )?;
     site.alone(|| [filler, site.true_path("")].iter().for_each(|path| fs::remove_file(path).unwrap()))
+}
+
+/// The file's owner has used up their quota. Only for the NFS lab.
+pub fn quota(site: &Site) -> Result<()> {
+    let owner = Uid::from_raw(4242);
+    site.alone(|| {
+        fs::write(site.true_path(""), "").unwrap();
+        chown(&site.true_path(""), Some(owner), None).unwrap();
+        // SAFETY: zeros are valid for its integers, and the call reads the name and the limits while they live.
+        let status = unsafe {
+            let mut limits =
+                libc::dqblk { dqb_bhardlimit: 1, dqb_valid: libc::QIF_BLIMITS, ..std::mem::zeroed() };
+            let command = libc::QCMD(libc::Q_SETQUOTA, 0);
+            libc::quotactl(command, c"/dev/vda".as_ptr(), owner.as_raw() as i32, (&raw mut limits).cast())
+        };
+        Errno::result(status).unwrap();
+    })?;
+    // No quota binds root.
+    seteuid(owner).unwrap();
+    all_writes_fail(site, |holds_back| open_interleaved(site, holds_back), 3000, ErrorKind::Quota, "EDQUOT")?;
+    seteuid(Uid::from_raw(0)).unwrap();
+    site.alone(|| fs::remove_file(site.true_path("")).unwrap())
 }
 
 /// The file is removed on the server while it is open. Only for NFS 3, since a later server keeps an open file.

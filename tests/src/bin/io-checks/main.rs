@@ -75,8 +75,9 @@ impl Site<'_> {
 type Check = fn(&Site) -> Result<()>;
 
 const CHECKS: &[(&str, Check)] = &[
-    ("random", |site| model::run(site, 400)),
-    ("random-few", |site| model::run(site, 12)),
+    ("random-few", |site| model::run(site, 6)),
+    ("random", |site| model::run(site, 30)),
+    ("random-many", |site| model::run(site, 1000)),
     ("strided", model::strided),
     ("far", model::far),
     ("absent", names::absent),
@@ -89,6 +90,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("refused", failures::refused),
     ("limit", failures::limit),
     ("full", failures::full),
+    ("quota", failures::quota),
     ("stale", failures::stale),
     ("restart", failures::restart),
 ];

@@ -102,7 +102,7 @@ fn transfer(
 }
 
 pub fn run(site: &Site, cases: u64) -> Result<()> {
-    for seed in (0..cases).map(|case| site.seed * 1000 + case) {
+    for seed in (0..cases).map(|case| (site.ranks as u64 * 100 + site.seed) * 1000 + case) {
         let (rng, name) = (&mut SmallRng::seed_from_u64(seed), &format!("seed-{seed}"));
         let pattern = Pattern::draw(rng, site.ranks);
         let mut model = vec![0; rng.random_range(0..=pattern.period * pattern.periods)];
