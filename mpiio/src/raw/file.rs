@@ -224,7 +224,7 @@ impl File {
     pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
         self.settle()?;
         let needs_locks = is_atomic && self.mode.write;
-        let ready = if needs_locks { self.core.coordinator.expect_locks() } else { Ok(()) };
+        let ready = if needs_locks { self.core.coordinator.serve() } else { Ok(()) };
         self.team().agree_on("the flag", is_atomic.into(), ready)?;
         lock(&self.state).is_atomic = is_atomic;
         Ok(())

@@ -38,6 +38,7 @@ pub use exit::on_exit;
 pub use group::{Group, Likeness};
 pub use info::Info;
 pub use op::{Builtin, Op, Reducer};
+pub use progress::Attendance;
 pub use request::{Guarded, Inspector, Promise, Request};
 pub use runtime::{MAX_RANKS, Runtime};
 

@@ -1,20 +1,17 @@
 //! The shared file pointer and the locks of atomic mode, without the file system's help.
 //!
 //! The file's first rank keeps both. Ranks on its host reach the pointer in shared memory. Everything else is a
-//! request to its `server`, which runs inside any of its MPI calls, and on the `attendant`'s thread once a request
-//! has rung for that. So nobody waits while the first rank computes, and a program that uses neither feature has no
-//! thread in its runtime.
+//! request to its `server`, which the runtime's attendant keeps running while the first rank computes. A file on one
+//! host that is never atomic has no server, and so no thread.
 
-mod attendant;
 mod pointer;
 mod server;
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use attendant::{Bell, Duty};
 use lull_mpi::raw::{Comm, Pattern};
 use lull_mpi::{Error, ErrorKind, Result};
 pub(super) use pointer::{Pointer, Whereabouts};
@@ -26,48 +23,42 @@ pub(super) struct Coordinator {
     comm: Comm,
     /// Always there on the first rank.
     pointer: Option<Arc<Pointer>>,
-    /// How to wake the first rank, where there is no pointer.
-    bell: Option<Bell>,
-    /// On the first rank, once its server runs.
-    duty: OnceLock<Duty>,
+    /// Whether this rank runs the server.
+    is_serving: AtomicBool,
     requests: AtomicU32,
 }
 
 impl Coordinator {
     /// `is_everywhere` says whether every rank has the pointer in its memory.
     pub fn new(team: &Team, comm: &Comm, pointer: Option<Pointer>, is_everywhere: bool) -> Result<Self> {
-        let (pointer, duty, requests) = (pointer.map(Arc::new), OnceLock::new(), AtomicU32::new(0));
-        let mut coordinator = Self { comm: comm.clone(), pointer, bell: None, duty, requests };
+        let (is_serving, requests) = Default::default();
+        let coordinator = Self { comm: comm.clone(), pointer: pointer.map(Arc::new), is_serving, requests };
         if !is_everywhere {
-            let address =
-                team.agree(coordinator.serve().map(Duty::fit_bell).transpose().map_err(thread_failure))?;
-            coordinator.bell = Bell::at(&team.broadcast_bytes(address.unwrap_or_default(), 0)?);
+            team.agree(coordinator.serve())?;
         }
         Ok(coordinator)
     }
 
-    /// Starts the server, if this is the first rank.
-    fn serve(&self) -> Option<&Duty> {
-        let pointer = self.pointer.as_ref().filter(|_| self.comm.rank() == 0)?;
-        Some(self.duty.get_or_init(|| {
-            let duty = Duty::new(self.comm.runtime());
-            drop(self.comm.runtime().spawn(server::serve(self.comm.clone(), pointer.clone(), duty.clone())));
-            duty
-        }))
-    }
-
-    /// Gets ready for locks. No rank may take one until all have returned.
-    pub fn expect_locks(&self) -> Result<()> {
+    /// Starts the server, if this is the first rank. No rank may take a lock until all have returned.
+    pub fn serve(&self) -> Result<()> {
+        let is_due = self.comm.rank() == 0 && !self.is_serving.load(Relaxed);
+        let Some(pointer) = self.pointer.clone().filter(|_| is_due) else { return Ok(()) };
+        let runtime = self.comm.runtime();
         // Alone, a rank is never computing while it waits for itself.
-        self.serve().filter(|_| self.comm.size() > 1).map_or(Ok(()), Duty::attend).map_err(thread_failure)
+        let attendance = (self.comm.size() > 1).then(|| runtime.attend()).transpose().map_err(|cause| {
+            Error::new(
+                ErrorKind::Other,
+                format!("could not start the thread that answers other ranks: {cause}"),
+            )
+        })?;
+        drop(runtime.spawn(server::serve(self.comm.clone(), pointer, attendance)));
+        self.is_serving.store(true, Relaxed);
+        Ok(())
     }
 
     fn ask(&self, verb: Verb, arguments: [i64; 2]) -> Result<i64> {
         let reply_tag = (self.requests.fetch_add(1, Relaxed) % i32::MAX as u32 + 1) as i32;
         let (ask, mut reply) = ([Ask::new(verb, arguments, reply_tag)], [0i64]);
-        if let (Some(bell), Some(first), None) = (&self.bell, self.comm.group().peer(0), &self.pointer) {
-            bell.ring(self.comm.runtime(), first);
-        }
         let from = Pattern { source: Some(0), tag: Some(reply_tag) };
         // SAFETY: both outlive the call.
         unsafe { self.comm.exchange(&readable(&ask), 0, REQUESTS, writable(&mut reply), from) }?
@@ -98,10 +89,6 @@ impl Coordinator {
 
     /// Ends the server, once no rank will ask again.
     pub fn stop(&self) -> Result<()> {
-        self.duty.get().map_or(Ok(()), |_| self.ask(Verb::Stop, [0, 0]).map(drop))
+        if self.is_serving.load(Relaxed) { self.ask(Verb::Stop, [0, 0]).map(drop) } else { Ok(()) }
     }
-}
-
-fn thread_failure(cause: std::io::Error) -> Error {
-    Error::new(ErrorKind::Other, format!("could not start the thread that answers other ranks: {cause}"))
 }

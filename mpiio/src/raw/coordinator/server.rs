@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use lull_mpi::Result;
-use lull_mpi::raw::{Comm, Pattern, SendMode, Status};
+use lull_mpi::raw::{Attendance, Comm, Pattern, SendMode, Status};
 
-use super::attendant::Duty;
 use super::pointer::Pointer;
 use crate::raw::team::{readable, writable};
 
@@ -43,9 +42,9 @@ impl Ask {
 /// A rank and a tag.
 type Asker = (usize, i32);
 
-pub async fn serve(comm: Comm, pointer: Arc<Pointer>, duty: Duty) -> Result<Status> {
-    let mut locks = Locks::default();
-    while !duty.is_over() {
+pub async fn serve(comm: Comm, pointer: Arc<Pointer>, _attendance: Option<Attendance>) -> Result<Status> {
+    let (mut locks, mut is_open) = (Locks::default(), true);
+    while is_open {
         let (mut ask, from) = ([Ask::default()], Pattern { source: None, tag: Some(REQUESTS) });
         // SAFETY: the task runs to its end, so `ask` outlives the receive.
         let status = unsafe { comm.start_receive(writable(&mut ask), from) }?.await.into_result()?;
@@ -61,7 +60,7 @@ pub async fn serve(comm: Comm, pointer: Arc<Pointer>, duty: Duty) -> Result<Stat
                 replies.push((asker, 0));
             }
             Verb::Stop => {
-                duty.end();
+                is_open = false;
                 replies.push((asker, 0));
             }
         }

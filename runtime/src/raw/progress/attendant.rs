@@ -38,7 +38,7 @@ impl Drop for Attendance {
 
 impl Runtime {
     /// Calls for the attendant, which starts at the first call.
-    pub(in crate::raw) fn attend(&'static self) -> io::Result<Attendance> {
+    pub fn attend(&'static self) -> io::Result<Attendance> {
         self.enable_threads();
         let mut roster = roster();
         if !roster.has_thread {
