@@ -99,6 +99,23 @@ static void full_device(void) {
     CHECK(!MPI_File_close(&file));
 }
 
+static int forgives;
+
+static void handle(MPI_File *file, int *code, ...) {
+    (void)file;
+    if (forgives) *code = MPI_SUCCESS;
+}
+
+static void own_handler(void) {
+    MPI_File file;
+    MPI_Errhandler handler;
+    CHECK(!MPI_File_create_errhandler(handle, &handler) && !MPI_File_set_errhandler(MPI_FILE_NULL, handler));
+    REFUSED(MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &file), MPI_ERR_NO_SUCH_FILE, "ENOENT");
+    forgives = 1;
+    CHECK(!MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &file) && file == MPI_FILE_NULL);
+    CHECK(!MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN) && !MPI_Errhandler_free(&handler));
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     rank = world_rank();
@@ -109,6 +126,7 @@ int main(int argc, char **argv) {
     split_collectives();
     representations();
     full_device();
+    own_handler();
 
     /* Finalising makes the held-back writes of a file that is never closed. */
     MPI_Info info;

@@ -54,7 +54,8 @@ impl UserHandler {
                 }
             }
         }
-        code
+        // Programs written for MPICH clear a file's error in this way.
+        if self.class == Class::File { changed } else { code }
     }
 }
 

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use lull_mpiio::raw::Mode;
 
-use super::{NO_FILE, without_file};
+use super::without_file;
 use crate::chapters::errors::call_errhandler;
-use crate::failure::report;
 use crate::prelude::*;
 
 /// A mode with none or several of the three ways of access allows nothing, which opening then refuses on all ranks.
@@ -34,14 +33,7 @@ pub fn MPI_File_open(
     fh.set_raw(MPI_FILE_NULL)?;
     let open =
         || fh.set((File::open(comm.get()?, Path::new(filename.get()?), mode(amode), &info.hints()?)?, amode));
-    match open().map_err(without_file) {
-        // As in MPICH, the program's own handler has the last word. The handle stays null.
-        Err(failure) if matches!(handler_of_file(NO_FILE), Errhandler::User(_)) => {
-            report("MPI_File_open", Subject::None, failure);
-            Ok(())
-        }
-        outcome => outcome,
-    }
+    open().map_err(without_file)
 }
 
 pub fn MPI_File_close(fh: InOut<File>) -> Result<(), Failure> {
