@@ -34,6 +34,8 @@ use ranks::Ranks;
 const LINGER: Duration = Duration::from_secs(2);
 /// How long ranks have to finalize once another has finalized and then failed.
 const FINALIZE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long an agent that has lost its link waits for those below it to tidy up.
+const LEAVE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The way to the coordinator.
 #[derive(Clone)]
@@ -119,7 +121,7 @@ async fn serve(birth: Birth<'_>) -> Result<()> {
         tokio::select! {
             order = inbox.recv() => match order {
                 Some(order) => agent.obey(order).await,
-                None => return Ok(()),
+                None => return agent.leave(&signals).await,
             },
             report = agent.tree.next() => if let Report::Up(message) = report {
                 agent.up.send(message);
@@ -259,6 +261,21 @@ impl Agent<'_> {
         self.collect(reap::kill_descendants(|pid| self.tree.owns(pid)));
         self.ranks.streams.drain();
         self.stage = Stage::Swept;
+    }
+
+    /// Ends this host's ranks at once. The remote shells get a moment, since killing srun kills the agent behind it.
+    async fn leave(mut self, signals: &Signals) -> Result<()> {
+        self.tree.hang_up();
+        self.sweep();
+        let give_up = Instant::now() + LEAVE_PATIENCE;
+        while !self.tree.is_finished() {
+            tokio::select! {
+                _ = self.tree.next() => {}
+                _ = signals.next() => self.collect(std::iter::from_fn(reap::exited)),
+                () = process::until(Some(give_up)) => break,
+            }
+        }
+        Ok(())
     }
 
     fn is_finished(&self) -> bool {

@@ -8,6 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -22,7 +23,8 @@ const SYSTEM: [&str; 7] = ["/bin", "/lib", "/lib64", "/sbin", "/usr/bin", "/usr/
 
 /// Reads what the job's programs need, and notes in each where its copy will be.
 pub fn collect(job: &mut Job) -> Result<Vec<StageItem>> {
-    let mut collector = Collector { keep_mpi: job.keep_mpi, items: Vec::new(), listings: HashMap::new() };
+    let (items, listings) = Default::default();
+    let mut collector = Collector { keep_mpi: job.keep_mpi, items, listings, cache: loader_cache() };
     let mut known = HashMap::new();
     for index in 0..job.programs.len() {
         let program = &job.programs[index];
@@ -70,10 +72,23 @@ fn default_folders() -> [PathBuf; 4] {
     [multiarch.as_str(), "/usr/lib64", "/lib64", "/usr/lib"].map(PathBuf::from)
 }
 
+/// Where the loader's cache puts each library. That may be a shared folder, such as `/usr/local/lib`.
+fn loader_cache() -> HashMap<OsString, PathBuf> {
+    let listing = Command::new("/sbin/ldconfig").arg("-p").output().map(|it| it.stdout).unwrap_or_default();
+    let entry = |line: &str| {
+        // A build for this host's processor may not run on the others.
+        let (description, path) = line.split_once(" => ").filter(|it| !it.0.contains("hwcap"))?;
+        Some((description.split_whitespace().next()?.into(), path.into()))
+    };
+    // The first entry for a name is the one for this architecture, and so must be the last to go in.
+    String::from_utf8_lossy(&listing).lines().rev().filter_map(entry).collect()
+}
+
 struct Collector {
     keep_mpi: bool,
     items: Vec<StageItem>,
     listings: HashMap<PathBuf, HashSet<OsString>>,
+    cache: HashMap<OsString, PathBuf>,
 }
 
 impl Collector {
@@ -112,21 +127,26 @@ impl Collector {
             // An RPATH also serves the libraries below its owner; a RUNPATH does not, and disables it.
             let rpath = [list(&file.rpath), inherited].concat();
             let early = if file.runpath.is_some() { &[][..] } else { &rpath };
-            let order = [early, search_path, &list(&file.runpath), &default_folders()].concat();
+            let order = [early, search_path, &list(&file.runpath)].concat();
             for name in file
                 .needed
                 .iter()
                 .filter(|&name| !name.as_bytes().contains(&b'/') && seen.insert(name.clone()))
             {
-                // A library that is not found here is left to each host's loader and its cache.
-                if let Some(found) = order.iter().find(|folder| self.holds(folder, name)) {
-                    let found = found.join(name);
+                // A library that is not found here is left to each host's loader.
+                if let Some(found) = self.find(name, &order) {
                     let library = self.add_file(&found, &staged.libraries.join(name))?;
                     queue.push_back((found, library, rpath.clone()));
                 }
             }
         }
         Ok(())
+    }
+
+    fn find(&mut self, name: &OsStr, order: &[PathBuf]) -> Option<PathBuf> {
+        let cached = self.cache.get(name).and_then(|path| path.parent()).map(Path::to_owned);
+        let mut folders = order.iter().cloned().chain(cached).chain(default_folders());
+        folders.find(|folder| self.holds(folder, name)).map(|folder| folder.join(name))
     }
 
     fn holds(&mut self, folder: &Path, name: &OsStr) -> bool {

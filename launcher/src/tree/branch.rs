@@ -149,8 +149,9 @@ impl Branch {
         let send = async {
             // After a failed write, the agent's last words may still be waiting to be read.
             match link::send_all(&mut input, &mut self.queue, patience).await {
+                Ok(()) => Ok(End::Done),
                 Err(error) if !error.is::<std::io::Error>() => Err(error),
-                _ => std::future::pending().await,
+                Err(_) => std::future::pending().await,
             }
         };
         let receive = async {

@@ -105,6 +105,13 @@ impl Tree {
         }
     }
 
+    /// Closes every link, upon which the agents below end their ranks and tidy up.
+    pub fn hang_up(&mut self) {
+        self.routes.clear();
+        self.queues.clear();
+        self.abandons.iter().for_each(|abandon| abandon.notify_one());
+    }
+
     /// Whether the child process is one end of a branch.
     pub fn owns(&self, pid: Pid) -> bool {
         self.exits.contains_key(&pid)

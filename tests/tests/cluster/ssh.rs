@@ -1,6 +1,6 @@
 //! Jobs that `lull run` starts through a real sshd.
 
-use lull_tests::{Job, Lingering, Pastime, example, listening_addresses, program};
+use lull_tests::{Job, Lingering, Pastime, compile_c, example, listening_addresses, program, tempdir};
 
 use crate::lab::{everywhere, greeted_from, in_lab, nothing_is_left, shell, verifies};
 
@@ -66,7 +66,7 @@ fn ranks_talk_over_ipv6() {
 fn words_variables_and_folder_arrive_exactly() {
     const AWKWARD: &str = "a  'b' \"c\" $HOME `d` \\ * ; é\ttab";
     in_lab(&["--hosts", "2"], || {
-        let parent = lull_tests::tempdir().unwrap();
+        let parent = tempdir().unwrap();
         let folder = parent.path().join(AWKWARD);
         std::fs::create_dir(&folder).unwrap();
         let job = everywhere(Job::shell(2, r#"printf '%s|%s|%s|%s\n' "$0" "$1" "$WORDS" "${PWD##*/}""#));
@@ -86,6 +86,22 @@ fn staged_files_go_down_a_tree_and_are_removed() {
         job.release().success();
         nothing_is_left();
         assert_eq!(shell("find /run/netns-lab/tmp -mindepth 2"), "");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_library_that_only_the_loaders_cache_knows_is_staged() {
+    in_lab(&["--hosts", "2"], || {
+        let folder = tempdir().unwrap();
+        let path = folder.path().to_str().unwrap();
+        compile_c("cc", "tests/c/staged.c", &["-shared", "-fPIC", "-DLIBRARY"], folder.path());
+        shell(&format!(
+            "cd {path}; mv staged libanswer.so; ldconfig -X -C cache {path}; mount --bind cache /etc/ld.so.cache"
+        ));
+        let program = compile_c("cc", "tests/c/staged.c", &["-L", path, "-lanswer"], folder.path());
+        let maps = everywhere(Job::new(2, program)).flag("--stage").run().success().stdout;
+        assert!(maps.contains("libanswer.so") && !maps.contains(path), "{maps}");
     });
 }
 
