@@ -1,6 +1,7 @@
 //! What a rank does while it has nothing to do.
 
 mod policy;
+mod switches;
 
 use std::fmt;
 use std::io;

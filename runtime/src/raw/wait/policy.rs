@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::WaitMode;
+use super::switches::Switches;
 
 /// Polls between two readings of the clock. A wait that ends within the first round never reads it.
 const ROUND: u32 = 32;
@@ -19,8 +20,9 @@ const MOST_PATIENCE: Duration = Duration::from_micros(100);
 const BYTES_A_NANOSECOND: u64 = 8;
 const MOST_EARNED: Duration = Duration::from_millis(1);
 
-/// A yield that takes longer than this has run another thread.
-const SWITCH: Duration = Duration::from_nanos(1200);
+/// The bounds of the time between two trial yields, which doubles with each that finds the core unwanted.
+const FIRST_TRIAL: Duration = Duration::from_micros(1);
+const RAREST_TRIALS: Duration = Duration::from_micros(128);
 
 /// How many quick yields in a row show that the core is no longer shared.
 const TRUST: u8 = 8;
@@ -57,6 +59,10 @@ pub struct Habits {
     volume_at_sleep: u64,
     /// Above zero while other threads want this core.
     sharing: u8,
+    switches: Switches,
+    /// When the latest yield ended, and how long after that the next trial is due.
+    last_yield: Option<Instant>,
+    trial_gap: Duration,
     /// Until when yields are avoided, and the multiple of the lost time that this was.
     shunning: Option<(Instant, u32)>,
     /// How many tests in a row have found nothing, when their latest round began, and whether that was tight.
@@ -72,6 +78,9 @@ impl Default for Habits {
             patience,
             volume_at_sleep: 0,
             sharing: 0,
+            switches: Switches::new(),
+            last_yield: None,
+            trial_gap: FIRST_TRIAL,
             shunning: None,
             fruitless_tests: 0,
             round_began: None,
@@ -101,7 +110,9 @@ impl Habits {
     /// Learns from a yield that began and ended at these times.
     pub fn yielded(&mut self, began: Instant, ended: Instant) {
         let took = ended - began;
-        self.sharing = if took > SWITCH { TRUST } else { self.sharing.saturating_sub(1) };
+        self.trial_gap = if self.sharing > 0 { FIRST_TRIAL } else { RAREST_TRIALS.min(2 * self.trial_gap) };
+        self.sharing = if self.switches.explain(took) { TRUST } else { self.sharing.saturating_sub(1) };
+        self.last_yield = Some(ended);
         if took > HOG {
             // Once may be chance, so it takes repeated meetings to stay away for long.
             let multiple = match self.shunning {
@@ -110,6 +121,16 @@ impl Habits {
             };
             self.shunning = Some((ended + took.min(10 * HOG) * multiple, multiple));
         }
+    }
+
+    /// Whether a wait yields at once, only because other threads want the core.
+    #[inline]
+    pub fn shares_core(&self, mode: WaitMode) -> bool {
+        mode == WaitMode::Adaptive && self.sharing > 0
+    }
+
+    fn is_trial_due(&self, now: Instant) -> bool {
+        self.last_yield.is_none_or(|last| now - last > self.trial_gap)
     }
 
     fn shuns_yields(&self, now: Instant) -> bool {
@@ -172,8 +193,6 @@ pub struct Idleness {
     /// The latest reading of the clock, and how long after the first that was.
     latest: Option<Instant>,
     waited: Duration,
-    /// How far into the stretch a rank that has its core to itself last checked that this is still so.
-    checked: Duration,
 }
 
 impl Idleness {
@@ -204,8 +223,9 @@ impl Idleness {
             WaitMode::Adaptive if habits.sharing > 0 => {
                 either(self.waited < habits.patience(volume) || self.yields < LEAST_YIELDS, Pause::Yield)
             }
-            WaitMode::Adaptive if self.waited > 2 * self.checked + SWITCH => {
-                self.checked = self.waited;
+            WaitMode::Adaptive
+                if self.waited > FIRST_TRIAL && self.latest.is_some_and(|now| habits.is_trial_due(now)) =>
+            {
                 either(self.waited < habits.patience(volume), Pause::Yield)
             }
             WaitMode::Adaptive => either(self.waited < habits.patience(volume), Pause::Spin),
