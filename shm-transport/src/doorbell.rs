@@ -21,7 +21,7 @@ const NEIGHBOURS: usize = 64;
 const KNOCK_WORDS: usize = if cfg!(loom) { 1 } else { 64 };
 
 /// The part of a segment through which one rank is reached.
-#[repr(C)]
+#[repr(C, align(128))]
 #[cfg_attr(loom, derive(Default))]
 pub struct Station {
     mark: CachePadded<Futex>,

@@ -7,14 +7,17 @@ use lull_transport::{Peer, Sink};
 
 use crate::Segment;
 use crate::layout::{CELLS, SLOTS};
-use crate::ring::Entry;
-use crate::sys::fence;
+use crate::ring::{Attention, Entry};
+use crate::sys::{fence, heavy_fence};
 
 /// How many idle rings stay watched. It bounds the cost of an idle poll, however many ranks there are.
 const WATCHED: usize = if cfg!(loom) { 1 } else { 16 };
 
 /// A sender that found its ring full is woken at least this often as the ring drains.
 const WAKE_EVERY: u32 = SLOTS / 2;
+
+/// A heavy fence interrupts every running rank, so each one is earned by this many slots for each rank of the host.
+const SLOTS_FOR_A_HEAVY_FENCE: usize = if cfg!(loom) { 0 } else { 1024 };
 
 pub struct Inbound {
     segment: Arc<Segment>,
@@ -24,6 +27,10 @@ pub struct Inbound {
     watched: Vec<usize>,
     /// Where in `watched` the next poll starts, so that a busy sender cannot starve the others.
     turn: usize,
+    /// Roughly how many slots were taken since the rank last woke or made a heavy fence; nothing while it is armed.
+    streak: Option<usize>,
+    /// The senders that have its undivided attention.
+    favoured: Vec<usize>,
 }
 
 struct Source {
@@ -35,7 +42,7 @@ struct Source {
 impl Inbound {
     pub fn new(segment: Arc<Segment>, rank: usize, peers: Vec<Peer>) -> Self {
         let sources = peers.into_iter().map(|peer| Source { peer, head: 0, is_watched: false }).collect();
-        Self { segment, rank, sources, watched: Vec::new(), turn: 0 }
+        Self { segment, rank, sources, watched: Vec::new(), turn: 0, streak: Some(0), favoured: Vec::new() }
     }
 
     #[inline(always)]
@@ -60,6 +67,16 @@ impl Inbound {
         moved
     }
 
+    /// Makes all senders look for the mark of a sleeper, until [`wake_up`](Self::wake_up).
+    pub fn prepare_to_sleep(&mut self) {
+        self.streak = None;
+        self.end_favours();
+    }
+
+    pub fn wake_up(&mut self) {
+        self.streak = Some(0);
+    }
+
     pub fn has_news(&self) -> bool {
         self.segment.station(self.rank).has_knocks()
             || self.watched.iter().any(|&sender| self.is_filled(sender))
@@ -75,50 +92,74 @@ impl Inbound {
     fn drain(&mut self, sender: usize, sink: &mut impl Sink) -> bool {
         let segment = &*self.segment;
         let ring = segment.ring(sender, self.rank);
-        let source = &mut self.sources[sender];
-        let peer = source.peer;
-        let mut pieces = 0;
-        for _ in 0..SLOTS {
-            let deliver = |entry: Entry<'_>| {
-                match entry {
-                    Entry::Whole(header, bytes) => sink.begin(peer, header, bytes.len(), bytes),
-                    // SAFETY: rule 2; the slot is given back only after this closure.
-                    Entry::First(header, size, piece) => unsafe {
-                        segment.read_piece(piece.offset, piece.length, |bytes| {
-                            sink.begin(peer, header, size, bytes)
-                        });
-                    },
-                    // SAFETY: as above.
-                    Entry::More(piece) => unsafe {
-                        segment.read_piece(piece.offset, piece.length, |bytes| sink.more(peer, bytes));
-                    },
-                }
-                !matches!(entry, Entry::Whole(..))
-            };
+        let Source { peer, head: first, .. } = self.sources[sender];
+        let (mut head, mut pieces) = (first, 0);
+        let is_sated = loop {
+            let deliver = inlined(
+                #[inline(always)]
+                |entry: Entry<'_>| {
+                    let Entry::Whole(header, bytes) = entry else {
+                        // SAFETY: the slot is given back only after this closure.
+                        unsafe { deliver_piece(segment, peer, entry, sink) };
+                        return true;
+                    };
+                    sink.begin(peer, header, bytes.len(), bytes);
+                    false
+                },
+            );
             // SAFETY: by rule 3 this is the ring's receiver, and `head` counts the slots that it has taken.
-            let Some(was_piece) = (unsafe { ring.take(source.head, deliver) }) else { break };
-            source.head = source.head.wrapping_add(1);
+            let Some(was_piece) = (unsafe { ring.take(head, deliver) }) else { break false };
+            head = head.wrapping_add(1);
             // A stalled sender has a piece or a whole lap outstanding, so the other slots can skip the fence.
-            if was_piece || source.head.is_multiple_of(WAKE_EVERY) {
+            if was_piece || head.is_multiple_of(WAKE_EVERY) {
                 fence(SeqCst); // SLEEP
                 segment.station(sender).wake_for_space(segment);
+                pieces += usize::from(was_piece);
+                if pieces == CELLS || head.wrapping_sub(first) >= SLOTS {
+                    break sink.is_sated();
+                }
             }
             if sink.is_sated() {
-                return true;
+                break true;
             }
-            pieces += usize::from(was_piece);
-            if pieces == CELLS {
-                break;
-            }
+        };
+        self.sources[sender].head = head;
+        if head / WAKE_EVERY != first / WAKE_EVERY {
+            self.consider_favour(sender);
         }
-        false
+        is_sated
+    }
+
+    /// Spares a busy sender its fences, once the streak has paid for the heavy fence that ends this.
+    #[cold]
+    fn consider_favour(&mut self, sender: usize) {
+        let Some(streak) = &mut self.streak else { return };
+        *streak += WAKE_EVERY as usize;
+        if *streak > SLOTS_FOR_A_HEAVY_FENCE * self.sources.len() && !self.favoured.contains(&sender) {
+            // The trial shows that no sandbox forbids it.
+            if self.favoured.is_empty() && !heavy_fence() {
+                return *streak = 0;
+            }
+            self.favoured.push(sender);
+            self.segment.ring(sender, self.rank).pay(Attention::Undivided);
+        }
+    }
+
+    fn end_favours(&mut self) {
+        if !self.favoured.is_empty() {
+            for sender in self.favoured.drain(..) {
+                self.segment.ring(sender, self.rank).pay(Attention::Watching);
+            }
+            assert!(heavy_fence(), "membarrier has been forbidden since the job began"); // FAVOUR
+            self.streak = self.streak.and(Some(0));
+        }
     }
 
     #[cold]
     fn answer_knocks(&mut self) {
         self.segment.station(self.rank).take_knocks(|sender| {
             if !std::mem::replace(&mut self.sources[sender].is_watched, true) {
-                self.segment.ring(sender, self.rank).set_watched(true);
+                self.segment.ring(sender, self.rank).pay(Attention::Watching);
                 self.watched.push(sender);
             }
         });
@@ -126,18 +167,38 @@ impl Inbound {
 
     #[cold]
     fn unwatch_oldest(&mut self) {
+        self.end_favours();
         let oldest: Vec<_> = self.watched.drain(..self.watched.len() - WATCHED).collect();
         for &sender in &oldest {
-            self.segment.ring(sender, self.rank).set_watched(false);
+            self.segment.ring(sender, self.rank).pay(Attention::None);
         }
         fence(SeqCst); // WATCH
         for sender in oldest {
             if self.is_filled(sender) {
-                self.segment.ring(sender, self.rank).set_watched(true);
+                self.segment.ring(sender, self.rank).pay(Attention::Watching);
                 self.watched.push(sender);
             } else {
                 self.sources[sender].is_watched = false;
             }
         }
     }
+}
+
+/// Stable Rust takes attributes on a closure only where it is an argument.
+#[inline(always)]
+fn inlined<F: FnOnce(Entry<'_>) -> bool>(closure: F) -> F {
+    closure
+}
+
+/// # Safety
+/// The entry's slot is the caller's under rule 2.
+#[inline(never)]
+unsafe fn deliver_piece(segment: &Segment, peer: Peer, entry: Entry<'_>, sink: &mut impl Sink) {
+    let (Entry::First(_, _, piece) | Entry::More(piece)) = entry else { return };
+    let deliver = |bytes: &[u8]| match entry {
+        Entry::First(header, size, _) => sink.begin(peer, header, size, bytes),
+        _ => sink.more(peer, bytes),
+    };
+    // SAFETY: the caller's promise.
+    unsafe { segment.read_piece(piece.offset, piece.length, deliver) }
 }

@@ -27,6 +27,12 @@ pub const CELL: usize = if cfg!(loom) { 64 } else { 16 << 10 };
 /// The most cells that one receiver may hold, so that one that computes leaves some for the others.
 pub const CELLS_PER_PAIR: usize = CELLS.div_ceil(4) * 3;
 
+/// How many huddles a rank can be in at once.
+pub const DESKS: usize = if cfg!(loom) { 1 } else { 32 };
+
+/// Bytes that a member can bring to one round of a huddle.
+pub const SHEET: usize = if cfg!(loom) { 8 } else { 224 };
+
 /// Where the pieces lie in the data part of a segment.
 #[derive(Clone, Copy)]
 pub struct DataLayout {

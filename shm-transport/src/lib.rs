@@ -15,13 +15,16 @@
 //!
 //! One side stores its news, fences, and loads the other's flag; the other stores its flag, fences, and looks for
 //! news. At least one of them sees the other. The fences of one such pair share a label: `SLEEP` for the mark of a
-//! sleeping rank, `WATCH` for the flag of a ring that is polled directly.
+//! sleeping rank, `WATCH` for the flag of a ring that is polled directly, and `FAVOUR` where a busy receiver has taken
+//! the cost of both fences upon itself.
 
 #[cfg(not(loom))]
 mod annex;
+mod distance;
 mod doorbell;
 #[cfg(not(loom))]
 pub mod handover;
+mod huddle;
 mod inbound;
 mod layout;
 mod outbound;
@@ -33,14 +36,17 @@ mod sys;
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
 
 #[cfg(not(loom))]
 pub use annex::{Annex, Reservation};
 pub use doorbell::Doorbell;
+use huddle::Round;
+pub use huddle::{Desks, Huddle, Seat, Text};
 use inbound::Inbound;
-pub use layout::MAX_RANKS;
+pub use layout::{MAX_RANKS, SHEET};
 use outbound::Outbound;
 pub use segment::Segment;
 
@@ -51,6 +57,9 @@ pub struct ShmTransport {
     inbound: Inbound,
     outbound: Outbound,
     doorbell: Doorbell,
+    desks: Desks,
+    /// The rounds of huddles that some thread waits for.
+    awaited: Vec<Round>,
     armed: bool,
 }
 
@@ -66,6 +75,8 @@ impl ShmTransport {
         }
         Ok(Self {
             doorbell: Doorbell::new(segment.clone(), rank),
+            desks: Desks::new(segment.clone(), rank),
+            awaited: Vec::new(),
             outbound: Outbound::new(segment.clone(), rank),
             inbound: Inbound::new(segment, rank, peers),
             armed: false,
@@ -75,6 +86,27 @@ impl ShmTransport {
     /// The place where this rank sleeps, which any thread may use without the transport.
     pub fn doorbell(&self) -> &Doorbell {
         &self.doorbell
+    }
+
+    /// Where this rank can begin a huddle.
+    pub fn desks(&self) -> &Desks {
+        &self.desks
+    }
+
+    /// Until [`unwatch`](Self::unwatch), the huddle's present round counts as an arrival once it is full.
+    pub fn watch(&mut self, huddle: &Huddle) {
+        self.awaited.push(huddle.round());
+        sys::fence(SeqCst); // SLEEP
+    }
+
+    /// Undoes [`watch`](Self::watch).
+    pub fn unwatch(&mut self, huddle: &Huddle) {
+        self.awaited.retain(|round| round.own != huddle.seat());
+    }
+
+    #[inline(never)]
+    fn take_full_rounds(&mut self) -> bool {
+        self.awaited.extract_if(.., |round| round.is_full(&self.doorbell.segment)).count() > 0
     }
 
     /// The further memory that this rank can share with the others.
@@ -104,20 +136,25 @@ impl Transport for ShmTransport {
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
         let published = self.outbound.take_moved();
-        Ok(self.inbound.poll(sink) | published)
+        let has_filled = !self.awaited.is_empty() && self.take_full_rounds();
+        Ok(self.inbound.poll(sink) | published | has_filled)
     }
 
     fn arm(&mut self) -> bool {
+        self.inbound.prepare_to_sleep();
         self.doorbell.mark_asleep(self.outbound.is_stalled());
-        self.armed = !self.inbound.has_news() && !self.outbound.has_new_space();
+        self.armed = !self.inbound.has_news()
+            && !self.outbound.has_new_space()
+            && !self.awaited.iter().any(|round| round.is_full(&self.doorbell.segment));
         if !self.armed {
-            self.doorbell.mark_awake();
+            self.disarm();
         }
         self.armed
     }
 
     fn disarm(&mut self) {
         self.armed = false;
+        self.inbound.wake_up();
         self.doorbell.mark_awake();
     }
 }

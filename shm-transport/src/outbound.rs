@@ -7,9 +7,13 @@ use std::sync::atomic::Ordering::SeqCst;
 use lull_transport::{Header, Payload};
 
 use crate::Segment;
+use crate::distance::Distance;
 use crate::layout::{ARENA, ARENA_PIECE, CELL, CELLS, CELLS_PER_PAIR, DataLayout, INLINE, SLOTS, SMALL};
-use crate::ring::Piece;
-use crate::sys::fence;
+use crate::ring::{Attention, Piece};
+use crate::sys::{enable_light_fences, fence, light_fence};
+
+/// The slot that lies this far ahead is fetched, so that a burst of frames does not wait for each in turn.
+const WRITE_AHEAD: u32 = 8;
 
 pub struct Outbound {
     segment: Arc<Segment>,
@@ -22,6 +26,7 @@ pub struct Outbound {
     stalled: Vec<usize>,
     /// Whether part of a frame has gone since the last poll.
     moved: bool,
+    has_light_fences: bool,
 }
 
 #[derive(Default)]
@@ -30,6 +35,7 @@ struct Target {
     /// The receiver's head when we last looked.
     head: u32,
     is_stalled: bool,
+    distance: Distance,
     cells: usize,
     /// Bytes ever taken from the arena, and ever given back.
     arena_taken: usize,
@@ -49,6 +55,7 @@ impl Outbound {
     pub fn new(segment: Arc<Segment>, rank: usize) -> Self {
         Self {
             targets: (0..segment.ranks()).map(|_| Target::default()).collect(),
+            has_light_fences: segment.ranks() > 1 && enable_light_fences(),
             segment,
             rank,
             free_cells: (0..CELLS as u8).rev().collect(),
@@ -72,8 +79,18 @@ impl Outbound {
             self.send_pieces(to, header, payload, sent)
         } else if self.has_slot(to) {
             let ring = self.segment.ring(self.rank, to);
+            let tail = self.targets[to].tail;
             // SAFETY: by rule 3 this is the ring's sender, and `has_slot` has seen a head within a lap.
-            unsafe { ring.put_whole(self.targets[to].tail, header, size, |bytes| payload.copy_to(0, bytes)) };
+            unsafe {
+                ring.put_whole(
+                    tail,
+                    header,
+                    size,
+                    #[inline(always)]
+                    |bytes| payload.copy_to(0, bytes),
+                )
+            };
+            ring.prepare_to_put(tail.wrapping_add(WRITE_AHEAD));
             self.announce(to);
             true
         } else {
@@ -99,7 +116,8 @@ impl Outbound {
             let Some(piece) = self.reserve(to, size - *sent) else { return false };
             // SAFETY: `reserve` found a slot and bytes that the receiver has given back, so rule 1 holds.
             unsafe {
-                self.segment.write_piece(piece.offset, piece.length, |bytes| payload.copy_to(*sent, bytes));
+                let fill = |bytes: &mut [u8]| self.targets[to].distance.fill(bytes, payload, *sent);
+                self.segment.write_piece(piece.offset, piece.length, fill);
                 let first = (*sent == 0).then_some((header, size));
                 self.segment.ring(self.rank, to).put_piece(self.targets[to].tail, first, piece);
             }
@@ -118,9 +136,17 @@ impl Outbound {
     fn announce(&mut self, to: usize) {
         let target = &mut self.targets[to];
         target.tail = target.tail.wrapping_add(1);
+        light_fence(); // FAVOUR
+        if !(self.has_light_fences && self.segment.ring(self.rank, to).has(Attention::Undivided)) {
+            self.alert(to);
+        }
+    }
+
+    #[inline(never)]
+    fn alert(&self, to: usize) {
         let station = self.segment.station(to);
         fence(SeqCst); // SLEEP, WATCH
-        if !self.segment.ring(self.rank, to).is_watched() {
+        if self.segment.ring(self.rank, to).has(Attention::None) {
             station.knock(self.rank);
             fence(SeqCst); // SLEEP
         }
@@ -160,7 +186,7 @@ impl Outbound {
     }
 
     fn reserve_cell(&mut self, to: usize, wanted: usize) -> Option<Piece> {
-        if self.free_cells.is_empty() || self.targets[to].cells == CELLS_PER_PAIR {
+        if self.free_cells.is_empty() || self.targets[to].cells >= CELLS_PER_PAIR {
             self.reclaim(to);
         }
         if self.free_cells.is_empty() {
@@ -206,7 +232,10 @@ impl Outbound {
     #[inline(never)]
     fn reclaim(&mut self, to: usize) {
         let target = &mut self.targets[to];
-        target.head = self.segment.ring(self.rank, to).head();
+        let ring = self.segment.ring(self.rank, to);
+        // Only cells are worth the time that measuring takes.
+        target.head =
+            if target.cells > 0 { target.distance.measure(target.head, || ring.head()) } else { ring.head() };
         let outstanding = target.tail.wrapping_sub(target.head);
         while let Some(&(position, loan)) = target.lent.front()
             && target.tail.wrapping_sub(position) > outstanding

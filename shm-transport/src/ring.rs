@@ -9,7 +9,18 @@ use crossbeam_utils::CachePadded;
 use lull_transport::Header;
 
 use crate::layout::{INLINE, SLOTS};
-use crate::sys::{AtomicU32, AtomicU64, UnsafeCell};
+use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, prefetch_for_writing};
+
+/// How the receiver learns that a slot was filled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attention {
+    /// The sender must knock.
+    None,
+    /// It polls the ring directly, but may sleep.
+    Watching,
+    /// It polls the ring, and makes a heavy fence before it stops, so that the sender needs only a light one.
+    Undivided,
+}
 
 /// What a slot carries.
 #[derive(Clone, Copy)]
@@ -57,8 +68,8 @@ const _: () = assert!(size_of::<Slot>() == 64);
 pub struct Ring {
     /// The position of the first slot that the receiver has not finished with.
     head: CachePadded<AtomicU32>,
-    /// Whether the receiver polls this ring directly. If not, the sender must knock.
-    watched: CachePadded<AtomicU32>,
+    /// An [`Attention`].
+    attention: CachePadded<AtomicU32>,
     slots: [Slot; SLOTS as usize],
 }
 
@@ -84,7 +95,15 @@ impl Ring {
         fill: impl FnOnce(&mut [u8]),
     ) {
         // SAFETY: the caller's promise.
-        unsafe { self.put(position, length as u32, header, |rest| fill(&mut rest[..length])) }
+        unsafe {
+            self.put(
+                position,
+                length as u32,
+                header,
+                #[inline(always)]
+                |rest| fill(&mut rest[..length]),
+            )
+        }
     }
 
     /// Fills the slot at `position` with a piece. `first` holds the header and size of the frame that it starts.
@@ -106,12 +125,16 @@ impl Ring {
     #[inline(always)]
     unsafe fn put(&self, position: u32, shape: u32, header: Header, fill: impl FnOnce(&mut [u8; INLINE])) {
         let slot = self.slot(position);
-        slot.body.with_mut(|body| {
-            // SAFETY: rule 1.
-            let body = unsafe { &mut *body };
-            fill(&mut body.rest);
-            body.header = header.0;
-        });
+        slot.body.with_mut(
+            #[inline(always)]
+            |body| {
+                // SAFETY: rule 1.
+                let body = unsafe { &mut *body };
+                fill(&mut body.rest);
+                // A word at a time, since one wide load of words that were just stored would stall.
+                body.header = [header.0[0], header.0[1], header.0[2]];
+            },
+        );
         // Pairs with the load in `shape_at`.
         slot.stamp.store(u64::from(shape) << 32 | u64::from(position.wrapping_add(1)), Release);
     }
@@ -135,17 +158,20 @@ impl Ring {
     #[inline(always)]
     pub unsafe fn take<R>(&self, position: u32, read: impl FnOnce(Entry<'_>) -> R) -> Option<R> {
         let shape = self.shape_at(position)?;
-        let result = self.slot(position).body.with(|body| {
-            // SAFETY: rule 2.
-            let body = unsafe { &*body };
-            let word = |index: usize| u64::from_ne_bytes(body.rest.as_chunks().0[index]) as usize;
-            let piece = || Piece { offset: word(0), length: word(1) };
-            read(match shape {
-                FIRST => Entry::First(Header(body.header), word(2), piece()),
-                MORE => Entry::More(piece()),
-                length => Entry::Whole(Header(body.header), &body.rest[..length as usize]),
-            })
-        });
+        let result = self.slot(position).body.with(
+            #[inline(always)]
+            |body| {
+                // SAFETY: rule 2.
+                let body = unsafe { &*body };
+                let word = |index: usize| u64::from_ne_bytes(body.rest.as_chunks().0[index]) as usize;
+                let piece = || Piece { offset: word(0), length: word(1) };
+                read(match shape {
+                    FIRST => Entry::First(Header(body.header), word(2), piece()),
+                    MORE => Entry::More(piece()),
+                    length => Entry::Whole(Header(body.header), &body.rest[..length as usize]),
+                })
+            },
+        );
         // Pairs with the load in `head`.
         self.head.store(position.wrapping_add(1), Release);
         Some(result)
@@ -157,12 +183,17 @@ impl Ring {
         self.head.load(Acquire)
     }
 
-    #[inline]
-    pub fn is_watched(&self) -> bool {
-        self.watched.load(Relaxed) != 0
+    #[inline(always)]
+    pub fn has(&self, attention: Attention) -> bool {
+        self.attention.load(Relaxed) == attention as u32
     }
 
-    pub fn set_watched(&self, watched: bool) {
-        self.watched.store(watched.into(), Relaxed);
+    #[inline(always)]
+    pub fn prepare_to_put(&self, position: u32) {
+        prefetch_for_writing(self.slot(position));
+    }
+
+    pub fn pay(&self, attention: Attention) {
+        self.attention.store(attention as u32, Relaxed);
     }
 }

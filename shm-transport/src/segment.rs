@@ -10,13 +10,14 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::doorbell::Station;
-use crate::layout::{DataLayout, MAX_RANKS};
+use crate::huddle::Desk;
+use crate::layout::{DESKS, DataLayout, MAX_RANKS};
 use crate::ring::Ring;
 use crate::sys::BellSocket;
 
 const PAGE: usize = 4096;
 
-/// Sparse, unnamed memory for all the rings of a host: stations, then rings, then data.
+/// Sparse, unnamed memory for all the rings of a host: stations, desks, rings, and then data.
 ///
 /// It has no name in any file system, and the kernel frees it when the last rank has gone.
 pub struct Segment {
@@ -59,7 +60,7 @@ impl Segment {
         if !(1..=MAX_RANKS).contains(&ranks) {
             return Err(io::Error::other(format!("a host can hold 1 to {MAX_RANKS} ranks, not {ranks}")));
         }
-        let rings_at = (ranks * size_of::<Station>()).next_multiple_of(PAGE);
+        let rings_at = (ranks * (size_of::<Station>() + DESKS * size_of::<Desk>())).next_multiple_of(PAGE);
         let data_at = (rings_at + ranks * ranks * size_of::<Ring>()).next_multiple_of(PAGE);
         Ok((rings_at, data_at, data_at + DataLayout { ranks }.size()))
     }
@@ -83,6 +84,23 @@ impl Segment {
         assert!(rank < self.ranks);
         // SAFETY: the stations start the mapping, and consist of atomics for which zero is valid.
         unsafe { &*self.map.as_ptr().cast::<Station>().add(rank) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn desk(&self, rank: usize, index: usize) -> &Desk {
+        const { assert!(align_of::<Station>() >= align_of::<Desk>()) };
+        assert!(rank < self.ranks && index < DESKS);
+        // SAFETY: the desks follow the stations, and consist of atomics and cells of bytes for which zero is valid.
+        // The ranks' first desks lie together, so that a few pages serve most programs.
+        unsafe {
+            &*self
+                .map
+                .as_ptr()
+                .cast::<Station>()
+                .add(self.ranks)
+                .cast::<Desk>()
+                .add(index * self.ranks + rank)
+        }
     }
 
     #[inline]

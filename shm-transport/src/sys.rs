@@ -48,6 +48,37 @@ impl Futex {
     }
 }
 
+/// Costs nothing, and orders as a full fence does against another process's [`heavy_fence`], provided that
+/// [`enable_light_fences`] has succeeded.
+#[inline(always)]
+pub fn light_fence() {
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+/// Makes each running process that uses light fences execute a full one. A sandbox may refuse.
+pub fn heavy_fence() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_GLOBAL_EXPEDITED)
+}
+
+pub fn enable_light_fences() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED)
+}
+
+fn membarrier(command: i32) -> bool {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+#[inline(always)]
+pub fn prefetch_for_writing<T>(_line: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing, and processors that lack this one skip it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+    }
+}
+
+#[inline]
 pub fn current_core() -> Option<u32> {
     nix::sched::sched_getcpu().ok().map(|core| core as u32)
 }

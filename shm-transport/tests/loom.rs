@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use loom::sync::atomic::AtomicBool;
 use loom::thread;
-use lull_shm_transport::{Segment, ShmTransport};
+use lull_shm_transport::{Huddle, Segment, ShmTransport};
 use lull_transport::{Cursor, Header, Peer, Sink, Transport};
 
 struct Rank {
@@ -45,6 +45,20 @@ fn payload(size: usize) -> Vec<u8> {
 }
 
 impl Rank {
+    /// One round, as the runtime does it. Gives each member's first byte.
+    fn meet(&mut self, huddle: &mut Huddle, members: usize, byte: u8) -> Vec<u8> {
+        huddle.begin(0, |text| text.0[0] = byte);
+        self.transport.watch(huddle);
+        if huddle.is_full() {
+            huddle.wake_members();
+        }
+        while !huddle.is_full() {
+            self.poll_or_sleep();
+        }
+        self.transport.unwatch(huddle);
+        (0..members).map(|member| huddle.text(member).0[0]).collect()
+    }
+
     fn poll_or_sleep(&mut self) {
         if !self.transport.poll(&mut self.inbox).unwrap() && self.transport.arm() {
             self.transport.doorbell().wait();
@@ -138,6 +152,36 @@ fn a_frame_is_seen_while_its_ring_stops_being_watched() {
         receiver.expect(2, &[2]);
         sending.join().unwrap();
     });
+}
+
+fn huddle<const N: usize>(ranks: [Rank; N], rounds: u8) {
+    let huddles = ranks.each_ref().map(|rank| rank.transport.desks().open().unwrap());
+    let seats = huddles.each_ref().map(Huddle::seat);
+    let members = (0..).zip(ranks.into_iter().zip(huddles)).map(|(own, (mut rank, mut huddle))| {
+        // SAFETY: all are given the same seats, once.
+        unsafe { huddle.gather(&seats) };
+        move || {
+            for round in 0..rounds {
+                let expected: Vec<_> = (0..N as u8).map(|member| 10 * round + member).collect();
+                assert_eq!(rank.meet(&mut huddle, N, 10 * round + own), expected);
+            }
+        }
+    });
+    let mut members: Vec<_> = members.collect();
+    let mut last = members.pop().unwrap();
+    let others: Vec<_> = members.into_iter().map(thread::spawn).collect();
+    last();
+    others.into_iter().for_each(|other| other.join().unwrap());
+}
+
+#[test]
+fn a_sheet_is_reused_only_after_it_was_read() {
+    check(2, |ranks: [Rank; 2]| huddle(ranks, 3));
+}
+
+#[test]
+fn the_last_member_of_a_huddle_wakes_the_others() {
+    check(2, |ranks: [Rank; 3]| huddle(ranks, 1));
 }
 
 #[test]

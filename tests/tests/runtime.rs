@@ -40,6 +40,12 @@ fn collectives_are_right_at_awkward_sizes() {
 }
 
 #[test]
+fn small_reductions_give_the_same_bits_with_and_without_messages() {
+    passes(scenario(2, "huddles"));
+    passes(scenario(7, "huddles").flags(["--wait", "block"]));
+}
+
+#[test]
 fn each_mode_holds_in_each_wait() {
     passes(scenario(2, "modes"));
 }

@@ -210,6 +210,18 @@ impl Out<Request> {
         self.give(subject.into(), Operation::once(request), None)
     }
 
+    /// [`start`](Self::start) for the commonest calls, which it spares a copy of the request.
+    #[inline(always)]
+    pub fn start_by(self, comm: In<Comm>, start: impl FnOnce() -> Result<Request>) -> Result<()> {
+        self.set_raw(REQUESTS.try_insert_with(
+            #[inline(always)]
+            |_| {
+                let operation = Guarded::new(Operation::once(start()?));
+                Ok(RequestObject { operation, subject: comm.subject(), user: None })
+            },
+        )?)
+    }
+
     /// Gives out an inactive request that calls `restart` at each `MPI_Start`.
     pub fn persistent(
         self,
@@ -234,8 +246,25 @@ impl Out<Request> {
     }
 
     /// Waits for the request and reports it. Unless it is persistent, it is freed.
-    #[inline]
+    #[inline(always)]
     pub fn complete(self, status: StatusOut) -> Result<(), Failure> {
+        let handle = self.input().raw();
+        if let Some(object @ RequestObject { user: None, .. }) = REQUESTS.get(handle)
+            && is_serial()
+            && runtime().is_ok()
+            && let Some(outcome) = object.operation.with(Operation::finish_for_good)
+        {
+            let reported = status.report(outcome).map_err(|error| object.blame(error));
+            // It holds nothing any more.
+            std::mem::forget(REQUESTS.remove(handle));
+            self.set_raw(MPI_REQUEST_NULL)?;
+            return reported;
+        }
+        self.complete_any(status)
+    }
+
+    #[inline(never)]
+    fn complete_any(self, status: StatusOut) -> Result<(), Failure> {
         let handle = self.input().raw();
         let Some(object) = self.get()? else { return report_nothing(status) };
         let runtime = runtime()?;

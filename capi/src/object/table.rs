@@ -68,18 +68,30 @@ impl<T> Table<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, value: T) -> Result<i32> {
         self.insert_with(|_| value)
     }
 
     /// Adds a value that knows its own handle.
-    #[inline]
+    #[inline(always)]
     pub fn insert_with(&self, make: impl FnOnce(i32) -> T) -> Result<i32> {
+        self.try_insert_with(|handle| Ok(make(handle)))
+    }
+
+    /// Likewise, but making the value may fail. It is made only once it has a place, and straight into that.
+    #[inline(always)]
+    pub fn try_insert_with(&self, make: impl FnOnce(i32) -> Result<T>) -> Result<i32> {
         let handle = self.with_vacant(|vacant| vacant.emptied.pop().map_or_else(|| self.grow(vacant), Ok))?;
         let slot = self.place(handle).expect("a vacant handle has a chunk");
-        // SAFETY: the slot is empty, and its handle is this thread's alone.
-        unsafe { (*slot.value.get()).write(make(handle)) };
+        match make(handle) {
+            // SAFETY: the slot is empty, and its handle is this thread's alone.
+            Ok(value) => unsafe { slot.value.get().cast::<T>().write(value) },
+            Err(error) => {
+                self.with_vacant(|vacant| vacant.emptied.push(handle));
+                return Err(error);
+            }
+        }
         slot.handle.store(handle, Release);
         Ok(handle)
     }
@@ -92,19 +104,24 @@ impl<T> Table<T> {
         self.slot(handle).map(|slot| unsafe { (*slot.value.get()).assume_init_ref() })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&self, handle: i64) -> Option<T> {
-        self.with_vacant(|vacant| {
-            let slot = self.slot(handle)?;
-            slot.handle.store(0, Relaxed);
-            // Programs get away with using a freed datatype's handle for the next one made, since MPICH reuses it.
-            let bits = if self.class == Class::Datatype { 0 } else { GENERATION_BITS };
-            let generations = ((1 << bits) - 1) << INDEX_BITS;
-            let handle = handle as i32;
-            vacant.emptied.push(handle & !generations | handle.wrapping_add(1 << INDEX_BITS) & generations);
-            // SAFETY: the slot was live, and no one can reuse it before the lock is released.
-            Some(unsafe { (*slot.value.get()).assume_init_read() })
-        })
+        self.with_vacant(
+            #[inline(always)]
+            |vacant| {
+                let slot = self.slot(handle)?;
+                slot.handle.store(0, Relaxed);
+                // Programs get away with using a freed datatype's handle for the next one made, since MPICH reuses it.
+                let bits = if self.class == Class::Datatype { 0 } else { GENERATION_BITS };
+                let generations = ((1 << bits) - 1) << INDEX_BITS;
+                let handle = handle as i32;
+                vacant
+                    .emptied
+                    .push(handle & !generations | handle.wrapping_add(1 << INDEX_BITS) & generations);
+                // SAFETY: the slot was live, and no one can reuse it before the lock is released.
+                Some(unsafe { (*slot.value.get()).assume_init_read() })
+            },
+        )
     }
 
     /// The error for a handle that is not in the table.

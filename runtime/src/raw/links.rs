@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use guests::Guests;
 pub use guests::Tie;
-use lull_shm_transport::{Annex, Doorbell, ShmTransport};
+use lull_shm_transport::{Annex, Desks, Doorbell, ShmTransport};
 use lull_tcp_transport::{Pass, Standing, TcpTransport};
 use lull_transport::{Cursor, Header, LinkError, Payload, Peer, Sink, Transport};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -110,6 +110,16 @@ impl Links {
     /// Closes all sockets. Bytes that a peer has yet to read may be lost.
     pub fn close_network(&mut self) {
         self.network = None;
+    }
+
+    /// This rank's desks, if all these peers share its memory.
+    pub fn desks_among(&self, mut peers: impl Iterator<Item = Peer>) -> Option<Desks> {
+        peers.all(|peer| self.places.get(peer).is_some_and(Option::is_some)).then(|| self.shm.desks().clone())
+    }
+
+    /// The way to this rank's neighbours.
+    pub fn shm(&mut self) -> &mut ShmTransport {
+        &mut self.shm
     }
 
     /// The further memory that this rank can share with its neighbours.

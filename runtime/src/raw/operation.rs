@@ -49,9 +49,17 @@ impl Operation {
     }
 
     /// Waits for the run in progress, if there is one, and becomes inactive.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self) -> Option<Outcome> {
-        self.active.take().map(Request::wait)
+        Some(self.active.take()?.wait())
+    }
+
+    /// Like [`finish`](Self::finish), but leaves a persistent one alone.
+    #[inline(always)]
+    pub fn finish_for_good(&mut self) -> Option<Outcome> {
+        let outcome = self.active.as_mut().filter(|_| self.restart.is_none())?.finish();
+        self.active = None;
+        Some(outcome)
     }
 
     /// Tries to cancel the run in progress.

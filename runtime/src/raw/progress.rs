@@ -6,6 +6,7 @@
 //! thread last looked at what it waits for.
 
 mod attendant;
+mod meeting;
 
 use std::sync::Condvar;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -132,11 +133,15 @@ impl Progress {
     /// Waits, in the rank's wait mode, until `check` gives something. `awaited` is the only peer that it depends
     /// on, if there is one. `check` must not call into the runtime.
     #[inline(always)]
+    #[allow(clippy::redundant_closure, reason = "a call through `&mut` is not inlined")]
     pub fn wait<R>(&self, awaited: Option<Peer>, mut check: impl FnMut(&mut Core) -> Option<R>) -> R {
         let mut idleness = None;
         loop {
             let news = self.news();
-            if let Some(result) = self.with(&mut check) {
+            if let Some(result) = self.with(
+                #[inline(always)]
+                |engine| check(engine),
+            ) {
                 return result;
             }
             self.await_change(awaited, news, &mut idleness);
@@ -270,6 +275,7 @@ impl Progress {
     }
 
     /// Polls the transports and runs the tasks that can go on. Says whether a frame moved.
+    #[inline]
     fn advance(&self) -> bool {
         let mut state = self.gate.enter();
         let moved = state.engine.progress();

@@ -109,7 +109,7 @@ impl Request {
     }
 
     /// Waits until the operation is done.
-    #[inline]
+    #[inline(always)]
     pub fn wait(mut self) -> Outcome {
         self.finish()
     }
@@ -126,14 +126,19 @@ impl Request {
         Guarded(self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&mut self) -> Outcome {
         let Some(id) = self.id else { return Outcome::EMPTY };
-        let progress = &self.runtime.progress;
-        let outcome =
-            progress.wait(progress.with(|engine| engine.peer_of(id)), |engine| engine.take_outcome(id));
-        self.id = None;
-        outcome
+        loop {
+            if let Some(outcome) = self.runtime.progress.with(
+                #[inline(always)]
+                |engine| engine.take_outcome(id),
+            ) {
+                self.id = None;
+                return outcome;
+            }
+            await_operation(self.runtime, id);
+        }
     }
 
     /// Makes progress once, and gives the outcome if the operation is done. The request stays as it is.
@@ -188,6 +193,12 @@ impl Request {
     }
 }
 
+#[inline(never)]
+fn await_operation(runtime: &Runtime, id: Id) {
+    let progress = &runtime.progress;
+    progress.wait(progress.with(|engine| engine.peer_of(id)), |engine| engine.outcome(id).map(drop));
+}
+
 impl Future for Request {
     type Output = Outcome;
 
@@ -210,10 +221,14 @@ impl Future for Request {
 }
 
 impl Drop for Request {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
+        #[inline(never)]
+        fn abandon(runtime: &Runtime, id: Id) {
+            runtime.progress.with(|engine| engine.abandon(id));
+        }
         if let Some(id) = self.id {
-            self.runtime.progress.with(|engine| engine.abandon(id));
+            abandon(self.runtime, id);
         }
     }
 }

@@ -8,6 +8,7 @@ use super::data::sealed::{Data as _, Value as _};
 use super::data::{Data, Element, Value, readable, writable, zeroes};
 use super::op::{Operator, reducer};
 use super::parts::{Cut, Parts, PartsMut};
+use crate::raw::Label;
 use crate::raw::coll::{self, Reduction};
 use crate::raw::{self, Buffer, Call};
 use crate::{Result, fail};
@@ -32,7 +33,15 @@ enum Reach {
 impl Comm {
     /// Waits until all ranks have called it.
     pub fn barrier(&self) -> Result<()> {
-        named("barrier", || self.run(coll::barrier(&self.call())))
+        named("barrier", || {
+            let call = self.call();
+            // SAFETY: it has no arrays.
+            if unsafe { call.try_huddle(None, Label::NONE) }? {
+                Ok(())
+            } else {
+                self.run(coll::barrier(&call))
+            }
+        })
     }
 
     /// Gives every rank the root's value. The others' values are ignored.
@@ -296,6 +305,7 @@ impl Comm {
         unsafe {
             match reach {
                 Reach::Root(root) => self.run(coll::reduce(&call, job, root)),
+                Reach::All if call.try_huddle(Some(job), Label::NONE)? => Ok(()),
                 Reach::All => self.run(coll::allreduce(&call, job)),
                 Reach::Inclusive => self.run(coll::scan(&call, job)),
                 Reach::Exclusive => self.run(coll::exscan(&call, job)),

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::OnceLock;
 
 use crate::doorbell::Station;
+use crate::huddle::Desk;
 use crate::layout::DataLayout;
 use crate::ring::Ring;
 use crate::sys::{BellSocket, UnsafeCell};
@@ -14,6 +15,7 @@ const LINE: usize = 64;
 /// The memory that the model's ranks share.
 pub struct Segment {
     stations: Vec<Station>,
+    desks: Vec<Desk>,
     rings: Vec<Ring>,
     lines: Vec<UnsafeCell<[u8; LINE]>>,
     pub(crate) ringer: OnceLock<BellSocket>,
@@ -27,6 +29,7 @@ impl Segment {
     pub fn create(ranks: usize) -> io::Result<Self> {
         Ok(Self {
             stations: (0..ranks).map(|_| Station::default()).collect(),
+            desks: (0..ranks).map(|_| Desk::default()).collect(),
             rings: (0..ranks * ranks).map(|_| Ring::default()).collect(),
             lines: (0..DataLayout { ranks }.size() / LINE).map(|_| UnsafeCell::new([0; LINE])).collect(),
             ringer: OnceLock::new(),
@@ -40,6 +43,10 @@ impl Segment {
 
     pub(crate) fn station(&self, rank: usize) -> &Station {
         &self.stations[rank]
+    }
+
+    pub(crate) fn desk(&self, rank: usize, _: usize) -> &Desk {
+        &self.desks[rank]
     }
 
     pub(crate) fn ring(&self, sender: usize, receiver: usize) -> &Ring {

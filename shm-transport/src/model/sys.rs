@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub use loom::cell::UnsafeCell;
 pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -29,6 +29,22 @@ impl Futex {
         self.sleepers.notify_one();
     }
 }
+
+/// The kernel promises that a light fence and a heavy one order as two full fences do.
+pub fn light_fence() {
+    fence(SeqCst);
+}
+
+pub fn heavy_fence() -> bool {
+    fence(SeqCst);
+    true
+}
+
+pub fn enable_light_fences() -> bool {
+    true
+}
+
+pub fn prefetch_for_writing<T>(_: &T) {}
 
 pub fn current_core() -> Option<u32> {
     None

@@ -34,8 +34,9 @@ impl Outgoing {
 
     #[inline(always)]
     fn send(self, mode: SendMode) -> Result<()> {
+        let Some(to) = self.to else { return Ok(()) };
         // SAFETY: the program leaves the data alone during the call.
-        self.to.map_or(Ok(()), |to| unsafe { self.comm.send(&self.data, to, self.tag, mode) })
+        unsafe { self.comm.send(&self.data, to, self.tag, mode) }
     }
 
     fn owned(self) -> Outgoing<Comm> {
@@ -56,11 +57,13 @@ impl<C: std::borrow::Borrow<Comm>> Outgoing<C> {
 /// Starts a receive; without a pattern it is from `MPI_PROC_NULL`.
 #[inline(always)]
 fn start_receive(comm: &Comm, into: Buffer, pattern: Option<Pattern>) -> Result<Request> {
+    let Some(pattern) = pattern else { return Ok(done(comm)) };
     // SAFETY: the program leaves the memory alone until the request is complete.
-    pattern.map_or_else(|| Ok(done(comm)), |pattern| unsafe { comm.start_receive(into, pattern) })
+    unsafe { comm.start_receive(into, pattern) }
 }
 
 /// A request with nothing to do.
+#[cold]
 fn done(comm: &Comm) -> Request {
     comm.runtime().completed(Outcome::EMPTY)
 }

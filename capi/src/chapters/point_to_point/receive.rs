@@ -30,7 +30,12 @@ pub fn MPI_Irecv(
     request: Out<Request>,
 ) -> Result<()> {
     let on = comm.get()?;
-    request.start(comm, start_receive(on, buf.of(count, datatype)?, source.pattern(tag, on)?)?)
+    let (into, pattern) = (buf.of(count, datatype)?, source.pattern(tag, on)?);
+    request.start_by(
+        comm,
+        #[inline(always)]
+        || start_receive(on, into, pattern),
+    )
 }
 
 pub fn MPI_Recv_init(

@@ -27,7 +27,12 @@ pub fn MPI_Isend(
     comm: In<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.start(comm, Outgoing::new(buf, count, datatype, dest, tag, comm)?.start(SendMode::Standard)?)
+    let send = Outgoing::new(buf, count, datatype, dest, tag, comm)?;
+    request.start_by(
+        comm,
+        #[inline(always)]
+        || send.start(SendMode::Standard),
+    )
 }
 
 #[doc(alias = "MPI_Rsend_init", alias = "MPI_Rsend_init_c")]

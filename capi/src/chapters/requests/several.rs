@@ -44,7 +44,7 @@ impl Requests {
         Ok(if self.verb == Verb::Wait { Some(runtime.wait_until(check)) } else { runtime.test(check) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn report(&self, index: usize, status: StatusOut) -> Result<(), Failure> {
         let request = self.array.at(index)?;
         if self.verb == Verb::Look { request.input().look(status) } else { request.complete(status) }

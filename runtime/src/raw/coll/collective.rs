@@ -45,7 +45,7 @@ pub struct OwnedReduction {
 
 impl OwnedReduction {
     #[inline]
-    fn view(&self) -> Reduction<'_> {
+    pub(crate) fn view(&self) -> Reduction<'_> {
         Reduction::new(self.input.0, self.output.0, self.count, &self.reducer)
     }
 }

@@ -30,6 +30,11 @@ impl Placement {
             forced: Forced::by_user(),
         }
     }
+
+    /// Whether barriers and allreduces may do without the algorithms.
+    pub(crate) fn allows_huddles(&self) -> bool {
+        !self.forced.names_barrier_or_allreduce()
+    }
 }
 
 /// The ranks of each host. Hosts are numbered in the order of their lowest ranks.

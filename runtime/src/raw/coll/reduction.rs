@@ -42,6 +42,18 @@ impl<'a> Reduction<'a> {
         self.count * self.plain.map_or_else(|| self.reducer.datatype().size(), NonZeroUsize::get)
     }
 
+    /// The size of an array, if it is plain bytes that a built-in operation combines.
+    #[inline(always)]
+    pub(crate) fn plain_size(&self) -> Option<usize> {
+        self.plain.filter(|_| !self.reducer.is_user()).map(|size| size.get() * self.count)
+    }
+
+    /// The arguments of [`new`](Self::new).
+    #[inline(always)]
+    pub(crate) fn arrays(&self) -> (*mut u8, *mut u8, usize, &'a Reducer) {
+        (self.input.0, self.output.0, self.count, self.reducer)
+    }
+
     #[inline]
     pub(super) fn is_commutative(&self) -> bool {
         self.reducer.is_commutative()

@@ -179,6 +179,10 @@ impl Forced {
         Ok(forced)
     }
 
+    pub fn names_barrier_or_allreduce(&self) -> bool {
+        self.name(Slot::Barrier).or(self.name(Slot::Allreduce)).is_some()
+    }
+
     #[inline]
     fn name(&self, slot: Slot) -> Option<&'static str> {
         let slot = slot as usize;

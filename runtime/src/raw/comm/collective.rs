@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Call, Comm};
 use crate::Result;
 use crate::raw::coll::Collective;
-use crate::raw::{Request, Status};
+use crate::raw::{Label, Request, Status};
 
 impl Comm {
     /// Runs a collective to its end.
@@ -16,6 +16,19 @@ impl Comm {
     /// Its buffers are valid, and its counts and ranks have been checked.
     pub unsafe fn run(&self, collective: &Collective) -> Result<()> {
         let call = self.call();
+        // SAFETY: the caller's promise.
+        unsafe {
+            let is_done = match collective {
+                Collective::Barrier => call.try_huddle(None, Label::NONE)?,
+                Collective::Allreduce(job) => call.try_huddle(Some(job.view()), Label::NONE)?,
+                _ => false,
+            };
+            if is_done { Ok(()) } else { self.run_by_messages(call, collective) }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn run_by_messages(&self, call: Call<&Self>, collective: &Collective) -> Result<()> {
         // Pinned here, a future is built where it runs. Passed by value, its kilobytes would be copied.
         // SAFETY: the caller's promise, and `block_on` polls to the end.
         unsafe {

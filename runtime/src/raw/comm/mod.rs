@@ -5,6 +5,7 @@ mod call;
 mod collective;
 mod create;
 mod from_groups;
+mod huddle;
 mod p2p;
 pub mod partitioned;
 mod topology;
@@ -34,6 +35,7 @@ struct Shared {
     ties: Box<[Tie]>,
     /// How many collective calls there have been. Their order is the same on all ranks, so it serves as the tag.
     calls: AtomicU32,
+    venue: huddle::Venue,
     /// Set, if ever, before the communicator is given out.
     topology: OnceLock<Arc<Topology>>,
 }
@@ -131,6 +133,7 @@ impl Comm {
             inter,
             ties,
             calls: AtomicU32::new(0),
+            venue: huddle::Venue::default(),
             topology: OnceLock::new(),
         }))
     }

@@ -41,7 +41,7 @@ impl Comm {
         self.partners().peer(rank).ok_or_else(|| refuse(rank, self.partners().size()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn address(&self, to: usize, tag: i32) -> Result<(Peer, Envelope)> {
         let context = self.context(Channel::PointToPoint);
         Ok((self.partner(to)?, Envelope { context, source: self.rank() as u32, tag: checked_tag(tag)? }))
@@ -68,11 +68,17 @@ impl Comm {
         mode: impl Into<Manner> + Copy,
     ) -> Result<()> {
         let (peer, envelope) = self.address(to, tag)?;
-        let id = self.runtime().progress.wait(Some(peer), |engine| {
-            // SAFETY: the caller's promise, since we wait below.
-            (!engine.awaits_credit(peer, data.size()))
-                .then(|| unsafe { engine.send(peer, envelope, data, mode) }.0)
-        });
+        let id = self.runtime().progress.wait(
+            Some(peer),
+            #[inline(always)]
+            |engine| {
+                if engine.awaits_credit(peer, data.size()) {
+                    return None;
+                }
+                // SAFETY: the caller's promise, since we wait below.
+                Some(unsafe { engine.send(peer, envelope, data, mode) }.0)
+            },
+        );
         if id.is_some() {
             Request::new(self.runtime(), id, None).wait_or_detach();
         }
@@ -83,7 +89,7 @@ impl Comm {
     ///
     /// # Safety
     /// `data` stays readable and unchanged until the request is done or detached.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start_send(
         &self,
         data: &Buffer,
@@ -93,8 +99,10 @@ impl Comm {
     ) -> Result<Request> {
         let (peer, envelope) = self.address(to, tag)?;
         // SAFETY: the caller's promise.
-        let (id, ticket) =
-            self.runtime().progress.with(|engine| unsafe { engine.send(peer, envelope, data, mode) });
+        let (id, ticket) = self.runtime().progress.with(
+            #[inline(always)]
+            |engine| unsafe { engine.send(peer, envelope, data, mode) },
+        );
         Ok(Request::new(self.runtime(), id, Some(ticket)))
     }
 
@@ -116,11 +124,14 @@ impl Comm {
     ///
     /// # Safety
     /// `into` stays writable, and nothing else touches it, until the request is done or detached.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start_receive(&self, into: Buffer, pattern: Pattern) -> Result<Request> {
         let (peer, envelope) = self.filter(pattern)?;
         // SAFETY: the caller's promise.
-        let id = self.runtime().progress.with(|engine| unsafe { engine.receive(peer, envelope, into) });
+        let id = self.runtime().progress.with(
+            #[inline(always)]
+            |engine| unsafe { engine.receive(peer, envelope, into) },
+        );
         Ok(Request::new(self.runtime(), Some(id), None))
     }
 

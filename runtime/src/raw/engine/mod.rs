@@ -151,7 +151,8 @@ impl<T: Transport> Engine<T> {
     /// If the operation is done, forgets it and gives its outcome.
     #[inline(always)]
     pub fn take_outcome(&mut self, id: Id) -> Option<Outcome> {
-        self.outcome(id).is_some().then(|| self.protocol.operations.remove(id))
+        self.outcome(id)?;
+        Some(self.protocol.operations.remove(id))
     }
 
     /// The only peer that the operation depends on, if there is one.

@@ -87,8 +87,17 @@ impl<T: Transport> Engine<T> {
     ///
     /// # Safety
     /// `into` stays writable, and nothing else touches it, until the receive is done or detached.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn receive(&mut self, peer: Option<Peer>, pattern: Envelope, into: Buffer) -> Id {
+        if self.protocol.unexpected.is_empty() {
+            return self.protocol.post(peer, pattern, into);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.receive_or_post(peer, pattern, into) }
+    }
+
+    #[inline(never)]
+    unsafe fn receive_or_post(&mut self, peer: Option<Peer>, pattern: Envelope, into: Buffer) -> Id {
         match self.protocol.unexpected.take(pattern) {
             // SAFETY: the caller's promise.
             Some(message) => unsafe { self.receive_message(message, into) },
@@ -135,7 +144,7 @@ impl<T: Transport> Engine<T> {
 }
 
 impl Protocol {
-    #[inline]
+    #[inline(always)]
     pub(super) fn post(&mut self, peer: Option<Peer>, pattern: Envelope, into: Buffer) -> Id {
         let receive = self.operations.start(Stage::Receiving, into, peer);
         self.operations[receive].stage = Stage::Posted(self.posted.push(pattern, receive) as u32);

@@ -1,9 +1,8 @@
-//! First-in, first-out lists of slab entries, from the middle of which an entry leaves in constant time.
+//! First-in, first-out lists, from the middle of which an entry leaves in constant time.
 
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
-use slab::Slab;
 
 use super::Envelope;
 
@@ -58,53 +57,85 @@ impl Links {
 
 /// Entries in the order of their arrival.
 pub struct Queue<T> {
-    entries: Slab<(Envelope, T)>,
-    links: Links,
+    nodes: Vec<Node<T>>,
     order: Ends,
+    len: usize,
+    /// The first of the nodes without a value, which are linked by `after`.
+    vacant: u32,
+}
+
+struct Node<T> {
+    envelope: Envelope,
+    before: u32,
+    after: u32,
+    value: Option<T>,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { entries: Slab::new(), links: Links::default(), order: Ends::default() }
+        Self { nodes: Vec::new(), order: Ends::default(), len: 0, vacant: NONE }
     }
 }
 
+/// `NONE` is past the end of the nodes, so that one comparison finds both a missing neighbour and a bad place.
 impl<T> Queue<T> {
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.len
     }
 
     #[inline]
     pub fn get(&self, place: usize) -> &T {
-        &self.entries[place].1
+        self.nodes[place].value.as_ref().expect("the place is in use")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, value: T) -> usize {
-        let place = self.entries.insert((envelope, value));
-        self.links.append(&mut self.order, place);
-        place
+        if self.vacant == NONE {
+            self.grow();
+        }
+        let (place, before) = (self.vacant, std::mem::replace(&mut self.order.last, self.vacant));
+        let node = Node { envelope: envelope.by_fields(), before, after: NONE, value: Some(value) };
+        self.vacant = std::mem::replace(&mut self.nodes[place as usize], node).after;
+        *self.nodes.get_mut(before as usize).map_or(&mut self.order.first, |it| &mut it.after) = place;
+        self.len += 1;
+        place as usize
     }
 
-    #[inline]
+    #[cold]
+    fn grow(&mut self) {
+        self.vacant = self.nodes.len() as u32;
+        let envelope = Envelope { context: 0, source: 0, tag: 0 };
+        self.nodes.push(Node { envelope, before: NONE, after: NONE, value: None });
+    }
+
+    #[inline(always)]
     pub fn remove(&mut self, place: usize) -> (Envelope, T) {
-        self.links.unlink(&mut self.order, place);
-        let entry = self.entries.remove(place);
-        if self.entries.is_empty() && self.entries.capacity() > KEPT {
-            *self = Self::default();
+        let node = &mut self.nodes[place];
+        let entry = (node.envelope, node.value.take().expect("the place is in use"));
+        let (before, after) = (node.before, std::mem::replace(&mut node.after, self.vacant));
+        self.vacant = place as u32;
+        *self.nodes.get_mut(before as usize).map_or(&mut self.order.first, |it| &mut it.after) = after;
+        *self.nodes.get_mut(after as usize).map_or(&mut self.order.last, |it| &mut it.before) = before;
+        self.len -= 1;
+        if self.len == 0 && self.nodes.len() > KEPT {
+            self.release();
         }
         entry
     }
 
+    #[cold]
+    fn release(&mut self) {
+        *self = Self::default();
+    }
+
     /// Places and envelopes, oldest first.
-    #[inline]
+    #[inline(always)]
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Envelope)> {
         let mut next = self.order.first;
         std::iter::from_fn(move || {
-            let place = (next != NONE).then_some(next as usize)?;
-            next = self.links.0[place][1];
-            Some((place, &self.entries[place].0))
+            let node = self.nodes.get(next as usize)?;
+            Some((std::mem::replace(&mut next, node.after) as usize, &node.envelope))
         })
     }
 }

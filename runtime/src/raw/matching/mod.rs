@@ -39,6 +39,12 @@ impl Envelope {
             && (self.tag == message.tag || self.tag == Self::ANY)
     }
 
+    /// The same, read a field at a time. One wide load of fields that were just stored would stall.
+    #[inline(always)]
+    fn by_fields(&self) -> Self {
+        Self { context: self.context, source: self.source, tag: self.tag }
+    }
+
     /// Which fields are wildcards, as two bits.
     fn shape(&self) -> usize {
         usize::from(self.source == Self::ANY) | usize::from(self.tag == Self::ANY) << 1

@@ -27,38 +27,54 @@ impl<T> Posted<T> {
     }
 
     /// Adds a receive, and gives its place for [`remove`](Self::remove).
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, receive: T) -> usize {
         self.posted += 1;
         let place = self.queue.push(pattern, (self.posted, receive));
         if self.index.is_in_use() {
-            self.index.push(pattern, place);
-            self.shapes[pattern.shape()] += 1;
+            self.add_to_index(pattern, place);
         }
         place
     }
 
     /// Takes out the oldest receive that accepts the message.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<T> {
-        let found = self.queue.iter().take(SCAN).find(|(_, pattern)| pattern.accepts(&message));
-        let place = match found {
-            Some((place, _)) => place,
-            None if self.queue.len() <= SCAN => return None,
-            None => self.look_up(message)?,
-        };
+        let (oldest, pattern) = self.queue.iter().next()?;
+        let place = if pattern.accepts(&message) { oldest } else { self.search(message)? };
         Some(self.remove(place))
     }
 
+    #[inline(never)]
+    fn search(&mut self, message: Envelope) -> Option<usize> {
+        let found = self.queue.iter().take(SCAN).find(|(_, pattern)| pattern.accepts(&message));
+        match found {
+            Some((place, _)) => Some(place),
+            None if self.queue.len() <= SCAN => None,
+            None => self.look_up(message),
+        }
+    }
+
     /// Takes out the receive at a place.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, place: usize) -> T {
         let (pattern, (_, receive)) = self.queue.remove(place);
         if self.index.is_in_use() {
-            self.index.remove(pattern, place);
-            self.shapes[pattern.shape()] -= 1;
+            self.remove_from_index(pattern, place);
         }
         receive
+    }
+
+    #[inline(never)]
+    fn add_to_index(&mut self, pattern: Envelope, place: usize) {
+        self.index.push(pattern, place);
+        self.shapes[pattern.shape()] += 1;
+    }
+
+    #[inline(never)]
+    fn remove_from_index(&mut self, pattern: Envelope, place: usize) {
+        self.index.remove(pattern, place);
+        self.shapes[pattern.shape()] -= 1;
     }
 
     #[inline(never)]

@@ -16,6 +16,12 @@ impl<T> Default for Unexpected<T> {
 }
 
 impl<T> Unexpected<T> {
+    /// Whether no message waits.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.queue.len() == 0
+    }
+
     /// Adds a message.
     pub fn push(&mut self, envelope: Envelope, message: T) {
         let place = self.queue.push(envelope, message);
@@ -32,7 +38,7 @@ impl<T> Unexpected<T> {
     /// Takes out the oldest message that the pattern accepts.
     #[inline(always)]
     pub fn take(&mut self, pattern: Envelope) -> Option<T> {
-        if self.queue.len() == 0 {
+        if self.is_empty() {
             return None;
         }
         self.find(pattern).map(|place| self.remove(place))

@@ -3,7 +3,7 @@
 use lull_mpi::op::{BitOr, Max, Min, Product, Sum};
 use lull_mpi::{Any, Comm, Result, Uneven, World};
 
-pub const ALL: &[super::Scenario] = &[("collectives", collectives), ("crowd", crowd)];
+pub const ALL: &[super::Scenario] = &[("collectives", collectives), ("huddles", huddles), ("crowd", crowd)];
 
 fn collectives(world: &World) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
@@ -96,6 +96,27 @@ fn movements_into(comm: &Comm, length: usize, root: usize) -> Result<()> {
     let mut mine = vec![0; counts[rank] * size];
     comm.all_to_all_into(Uneven(&whole, &counts), Uneven(&mut mine, &vec![counts[rank]; size]))?;
     assert!(mine.iter().all(|&value| value == rank));
+    Ok(())
+}
+
+/// More communicators than a rank has desks for, made and dropped at different times on different ranks.
+fn huddles(world: &World) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    let terms = |rank: usize| [1e16_f64, 1.0, -1e16, 0.1][rank % 4];
+    // Too long for shared sheets, so it is the order of the messages' additions that must be matched.
+    let bits = world.all_reduce(&[terms(rank); 64], Sum)?[0].to_bits();
+    let mut open = Vec::new();
+    for turn in 0..120 {
+        open.push(world.duplicate()?);
+        for comm in open.iter().rev().take(3) {
+            comm.barrier()?;
+            assert_eq!(comm.all_reduce(&(rank + turn), Sum)?, size * (size - 1) / 2 + size * turn);
+            assert_eq!(comm.all_reduce(&terms(rank), Sum)?.to_bits(), bits);
+        }
+        if turn % (40 + rank) == 39 {
+            open.drain(..open.len() - 2);
+        }
+    }
     Ok(())
 }
 

@@ -1,0 +1,46 @@
+//! Waiting for a round of a huddle to fill.
+
+use std::time::{Duration, Instant};
+
+use lull_shm_transport::Huddle;
+
+use super::Progress;
+
+/// The last member to arrive on a shared core polls this long for those on other cores. Yielding would only run
+/// members that wait for the same thing.
+const LAST_ON_CORE: Duration = Duration::from_micros(25);
+
+impl Progress {
+    /// Waits, in the rank's wait mode, until all members have begun the round that this one has.
+    #[inline(always)]
+    pub fn meet(&self, huddle: &mut Huddle) {
+        // Even a rank that always comes last must serve its other operations.
+        self.advance();
+        let (polls, shares_core) = {
+            let habits = &self.gate.enter().habits;
+            (habits.first_polls(self.mode()), habits.shares_core(self.mode()))
+        };
+        for _ in 0..polls {
+            if huddle.is_full() {
+                return huddle.wake_members();
+            }
+            std::hint::spin_loop();
+        }
+        self.await_members(huddle, shares_core);
+    }
+
+    #[inline(never)]
+    fn await_members(&self, huddle: &mut Huddle, shares_core: bool) {
+        if shares_core && !huddle.awaits_own_core() {
+            let began = Instant::now();
+            while !huddle.is_full() && began.elapsed() < LAST_ON_CORE {
+                std::hint::spin_loop();
+            }
+        }
+        self.with(|engine| engine.transport.shm().watch(huddle));
+        if huddle.is_full() {
+            huddle.wake_members();
+        }
+        self.wait(None, |engine| huddle.is_full().then(|| engine.transport.shm().unwatch(huddle)));
+    }
+}

@@ -1,0 +1,146 @@
+//! Writing for a receiver whose cache is far away.
+//!
+//! Between chiplets or sockets, a line comes no sooner from the writer's cache than from memory, and the writer must
+//! then fetch it back before it can use it again. Writing past the cache is twice as fast there, and three times
+//! slower between neighbours. Virtual machines hide their layout and change it, so the distance is measured.
+
+use std::time::{Duration, Instant};
+
+use lull_transport::Payload;
+
+/// A load from another core's cache that takes longer than this is no better than one from memory.
+const FAR: Duration = Duration::from_nanos(85);
+
+/// Writing past the cache has a fixed cost, which smaller pieces do not earn back.
+const LEAST_STREAMED: usize = 2 << 10;
+
+/// The count of far readings less near ones is kept between zero and this.
+const CONVICTION: u8 = 5;
+
+/// What recent readings say of one receiver.
+#[derive(Default)]
+pub struct Distance(u8);
+
+impl Distance {
+    /// Times the `load` of a word that only the receiver writes. The reading counts unless it is still `known`.
+    pub fn measure(&mut self, known: u32, load: impl FnOnce() -> u32) -> u32 {
+        let (before, start) = (Instant::now(), Instant::now());
+        finish_loads();
+        let word = load();
+        finish_loads();
+        if word != known {
+            let is_far = start.elapsed() > start - before + FAR;
+            self.0 = if is_far { CONVICTION.min(self.0 + 1) } else { self.0.saturating_sub(1) };
+        }
+        word
+    }
+
+    /// Fills a piece with the payload's bytes from `offset` on.
+    #[inline(always)]
+    pub fn fill<P: Payload + ?Sized>(&self, piece: &mut [u8], payload: &P, offset: usize) {
+        if piece.len() < LEAST_STREAMED || self.0 <= CONVICTION / 2 {
+            payload.copy_to(offset, piece);
+        } else {
+            fill_past_cache(piece, payload, offset);
+        }
+    }
+}
+
+#[inline(never)]
+fn fill_past_cache<P: Payload + ?Sized>(piece: &mut [u8], payload: &P, offset: usize) {
+    const BATCH: usize = 2 << 10;
+    if let Some(bytes) = payload.contiguous() {
+        // SAFETY: the stores are finished below.
+        unsafe { stream(piece, &bytes[offset..][..piece.len()]) };
+    } else {
+        let mut packed = [0; BATCH];
+        for (index, part) in piece.chunks_mut(BATCH).enumerate() {
+            payload.copy_to(offset + index * BATCH, &mut packed[..part.len()]);
+            // SAFETY: as above.
+            unsafe { stream(part, &packed[..part.len()]) };
+        }
+    }
+    finish_streams();
+}
+
+#[cfg(target_arch = "x86_64")]
+use x86::{finish_loads, finish_streams, stream};
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{__m128i, _mm_lfence, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+    /// # Safety
+    /// Nothing touches `to` until [`finish_streams`].
+    pub unsafe fn stream(to: &mut [u8], from: &[u8]) {
+        // SAFETY: any bytes are a valid vector.
+        let (head, lines, tail) = unsafe { to.align_to_mut::<[__m128i; 4]>() };
+        let (first, rest) = from.split_at(head.len());
+        let (sources, last) = rest.as_chunks::<64>();
+        head.copy_from_slice(first);
+        tail.copy_from_slice(last);
+        for (line, source) in lines.iter_mut().zip(sources) {
+            for (vector, bytes) in line.iter_mut().zip(source.as_chunks::<16>().0) {
+                // SAFETY: both hold 16 bytes, the target is aligned, and the rest is the caller's promise.
+                unsafe { _mm_stream_si128(vector, _mm_loadu_si128(bytes.as_ptr().cast())) };
+            }
+        }
+    }
+
+    pub fn finish_streams() {
+        // SAFETY: every x86-64 processor has it.
+        unsafe { _mm_sfence() }
+    }
+
+    pub fn finish_loads() {
+        // SAFETY: as above.
+        unsafe { _mm_lfence() }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+unsafe fn stream(to: &mut [u8], from: &[u8]) {
+    to.copy_from_slice(from);
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn finish_streams() {}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn finish_loads() {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Scattered<'a>(&'a [u8]);
+
+    impl Payload for Scattered<'_> {
+        fn size(&self) -> usize {
+            self.0.len()
+        }
+
+        fn contiguous(&self) -> Option<&[u8]> {
+            None
+        }
+
+        fn copy_to(&self, offset: usize, out: &mut [u8]) {
+            self.0.copy_to(offset, out);
+        }
+    }
+
+    #[test]
+    fn a_far_receiver_gets_the_same_bytes_at_any_alignment() {
+        let bytes: Vec<u8> = (0..9000).map(|index| (index % 251) as u8).collect();
+        for (start, offset, length) in [(0, 0, 2048), (1, 7, 2049), (16, 64, 8191), (63, 3, 4100)] {
+            let mut memory = [[0; 9000]; 2];
+            let [plain, scattered] = memory.each_mut().map(|it| &mut it[start..][..length]);
+            Distance(CONVICTION).fill(plain, &bytes[..], offset);
+            Distance(CONVICTION).fill(scattered, &Scattered(&bytes), offset);
+            for memory in memory {
+                assert_eq!(memory[start..][..length], bytes[offset..][..length]);
+                assert!(memory[..start].iter().chain(&memory[start + length..]).all(|&byte| byte == 0));
+            }
+        }
+    }
+}
