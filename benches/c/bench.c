@@ -7,11 +7,14 @@
  * and check every word. A wrong value aborts the job.
  */
 #define _GNU_SOURCE
+#include <linux/futex.h>
 #include <mpi.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -210,14 +213,9 @@ static double reverse(void) {
     return 1e3 * (now() - start);
 }
 
-/* The mean over ranks of the proportional set size in MiB, after an alltoall. */
-static double memory(void) {
-    allocate_buffers(ranks * count);
-    for (int peer = 0; peer < ranks; peer++) fill(outgoing + peer * count, count, 1, rank * ranks + peer);
-    MPI_Alltoall(outgoing, count, MPI_DOUBLE, incoming, count, MPI_DOUBLE, MPI_COMM_WORLD);
-    for (int peer = 0; peer < ranks; peer++) check(incoming + peer * count, count, 1, peer * ranks + rank, 1);
+/* The mean over ranks of the proportional set size in MiB. */
+static double resident_memory(void) {
     MPI_Barrier(MPI_COMM_WORLD);
-
     FILE *file = fopen("/proc/self/smaps_rollup", "r");
     char line[256];
     double own = -1, total;
@@ -226,6 +224,85 @@ static double memory(void) {
     fclose(file);
     MPI_Allreduce(&own, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     return total / ranks / 1024;
+}
+
+static void talk_to_all(void) {
+    allocate_buffers(ranks * count);
+    for (int peer = 0; peer < ranks; peer++) fill(outgoing + peer * count, count, 1, rank * ranks + peer);
+    MPI_Alltoall(outgoing, count, MPI_DOUBLE, incoming, count, MPI_DOUBLE, MPI_COMM_WORLD);
+    for (int peer = 0; peer < ranks; peer++) check(incoming + peer * count, count, 1, peer * ranks + rank, 1);
+}
+
+static double memory(void) {
+    talk_to_all();
+    return resident_memory();
+}
+
+static double halo_memory(void) {
+    allocate_buffers(2 * count);
+    halo_step();
+    return resident_memory();
+}
+
+/* Nanoseconds for a probe that finds nothing, once every rank has sent to this one and gone quiet. */
+static double probe(void) {
+    talk_to_all();
+    double time = 0;
+    if (rank == 0) {
+        usleep(300000);
+        long probes = 0;
+        double start = now();
+        for (int found = 0; now() - start < budget; probes += 1000) {
+            for (int i = 0; i < 1000; i++) MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+            if (found) fail("a message came from nowhere");
+        }
+        time = 1e9 * (now() - start) / probes;
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    return time;
+}
+
+static int ascending(const void *left, const void *right) {
+    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+}
+
+/* How long a message takes to wake rank 0 after `count` idle microseconds, as a multiple of what a bare futex takes.
+ * The two take turns, and their medians are compared. */
+static double wake_up(void) {
+    enum { TURNS = 101 };
+    struct { atomic_int turn; double sent; } *shared;
+    MPI_Win page;
+    MPI_Aint size;
+    int unit;
+    MPI_Win_allocate_shared(rank == 0 ? sizeof *shared : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &shared, &page);
+    MPI_Win_shared_query(page, 0, &size, &unit, &shared);
+    if (rank == 0) shared->turn = 0;
+    double delays[2][TURNS], sent;
+    for (int turn = 0; turn < TURNS; turn++) {
+        for (int is_bare = 0; is_bare < 2; is_bare++) {
+            MPI_Barrier(MPI_COMM_WORLD);
+            if (rank == 1) {
+                /* The sender computes meanwhile, as it would in a program. */
+                for (double start = now(); (sent = now()) - start < 1e-6 * count;) continue;
+                if (is_bare) {
+                    shared->sent = sent;
+                    shared->turn++;
+                    syscall(SYS_futex, &shared->turn, FUTEX_WAKE, 1);
+                } else {
+                    MPI_Send(&sent, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
+                }
+            } else if (is_bare) {
+                while (shared->turn == turn) syscall(SYS_futex, &shared->turn, FUTEX_WAIT, turn, NULL);
+                sent = shared->sent;
+            } else {
+                MPI_Recv(&sent, 1, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            }
+            delays[is_bare][turn] = now() - sent;
+        }
+    }
+    MPI_Win_free(&page);
+    for (int is_bare = 0; is_bare < 2; is_bare++) qsort(delays[is_bare], TURNS, sizeof(double), ascending);
+    return delays[0][TURNS / 2] / delays[1][TURNS / 2];
 }
 
 /* Rank 0 waits in a receive while rank 1 does `activity` and sends its outcome. */
@@ -370,7 +447,8 @@ static const struct {
     {"idle", idle, 1, 1},                      {"slowdown", slowdown, 1, 1},
     {"write", file_write, 0, sizeof(double)},  {"read", file_read, 0, sizeof(double)},
     {"put", put, 1, sizeof(double)},           {"get", get, 1, sizeof(double)},
-    {"nothing", nothing, 0, 1},
+    {"probe", probe, 0, sizeof(double)},       {"halo-memory", halo_memory, 0, sizeof(double)},
+    {"wake-up", wake_up, 1, 1},                {"nothing", nothing, 0, 1},
 };
 
 int main(int argc, char **argv) {

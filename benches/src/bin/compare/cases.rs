@@ -13,7 +13,7 @@ pub struct Case {
     pub uses_tcp: bool,
     /// The figure is the time of the whole command in milliseconds, and not what it prints.
     pub times_launch: bool,
-    /// Other MPIs would take minutes.
+    /// Other MPIs would take minutes, or the case means nothing for them.
     pub is_for_lull_only: bool,
 }
 
@@ -33,6 +33,16 @@ const fn case(name: &'static str, title: &'static str, program: &'static str, si
     }
 }
 
+const fn own(
+    ranks: usize,
+    name: &'static str,
+    title: &'static str,
+    program: &'static str,
+    size: usize,
+) -> Case {
+    Case { ranks, is_for_lull_only: true, ..case(name, title, program, size) }
+}
+
 #[rustfmt::skip]
 pub const CASES: &[Case] = &[
     case("latency", "8 B one way, µs", "pingpong", 8),
@@ -48,7 +58,7 @@ pub const CASES: &[Case] = &[
     case("put-1m", "Put of 1 MiB and flush, µs", "put", MIB),
     case("get-1m", "Get of 1 MiB and flush, µs", "get", MIB),
     case("reverse-20k", "20,000 queued messages taken in reverse, ms", "reverse", 20_000),
-    Case { is_for_lull_only: true, ..case("reverse-200k", "200,000 of them, ms", "reverse", 200_000) },
+    own(2, "reverse-200k", "200,000 of them, ms", "reverse", 200_000),
     Case { uses_tcp: true, ..case("tcp-8", "TCP, 8 B one way, µs", "pingpong", 8) },
     Case { uses_tcp: true, ..case("tcp-4m", "TCP, 4 MiB one way, µs", "pingpong", 4 * MIB) },
     Case { ranks: 8, ..case("crowded-allreduce", "8 ranks on 2 cores: allreduce of 8 B, µs", "allreduce", 8) },
@@ -63,6 +73,20 @@ pub const CASES: &[Case] = &[
     case("idle", "CPU of a waiting rank, %", "idle", 1),
     Case { uses_tcp: true, ..case("idle-tcp", "CPU of a rank waiting on TCP, %", "idle", 1) },
     case("slowdown", "Slowdown of a rank that computes on a waiting one's core, %", "slowdown", 1),
+    own(2, "wake-500us", "Wake-up after 0.5 ms ÷ a bare futex's", "wake-up", 500),
+    own(2, "wake-5ms", "Wake-up after 5 ms ÷ a bare futex's", "wake-up", 5000),
+    own(2, "scale-probe-2", "A fruitless probe, 2 ranks, ns", "probe", KIB),
+    own(16, "scale-probe-16", "A fruitless probe, 16 ranks, ns", "probe", KIB),
+    own(64, "scale-probe-64", "A fruitless probe, 64 ranks, ns", "probe", KIB),
+    own(256, "scale-probe-256", "A fruitless probe, 256 ranks, ns", "probe", KIB),
+    own(2, "scale-halo-2", "Memory a rank after a halo exchange, 2 ranks, MiB", "halo-memory", KIB),
+    own(16, "scale-halo-16", "Memory a rank after a halo exchange, 16 ranks, MiB", "halo-memory", KIB),
+    own(64, "scale-halo-64", "Memory a rank after a halo exchange, 64 ranks, MiB", "halo-memory", KIB),
+    own(256, "scale-halo-256", "Memory a rank after a halo exchange, 256 ranks, MiB", "halo-memory", KIB),
+    own(2, "scale-alltoall-2", "Memory a rank after an alltoall, 2 ranks, MiB", "memory", KIB),
+    own(16, "scale-alltoall-16", "Memory a rank after an alltoall, 16 ranks, MiB", "memory", KIB),
+    own(64, "scale-alltoall-64", "Memory a rank after an alltoall, 64 ranks, MiB", "memory", KIB),
+    own(256, "scale-alltoall-256", "Memory a rank after an alltoall, 256 ranks, MiB", "memory", KIB),
 ];
 
 impl Case {

@@ -73,10 +73,7 @@ fn main() -> Result<()> {
 
 /// Each round starts with another MPI, so that none always follows the same one.
 fn take_turns(case: &Case, mpis: &[Mpi], arguments: &Arguments) -> Vec<(Kind, Cell)> {
-    let start = |kind: Kind| match case.is_for_lull_only && !kind.is_lull() {
-        true => (kind, Cell::NotRun),
-        false => (kind, Cell::Figures(Vec::new())),
-    };
+    let start = |kind: Kind| (kind, if kind.runs(case) { Cell::Figures(Vec::new()) } else { Cell::NotRun });
     let mut cells: Vec<_> = mpis.iter().map(|mpi| start(mpi.kind)).collect();
     for round in 0..usize::from(arguments.rounds) {
         for index in (0..mpis.len()).map(|turn| (round + turn) % mpis.len()) {

@@ -17,6 +17,8 @@ pub enum Kind {
     Lull,
     /// lull with `--wait poll`
     LullPoll,
+    /// lull through its Rust API, for the cases that `rust-bench` has
+    LullRust,
     /// Debian's MPICH
     Mpich4,
     /// conda-forge's MPICH
@@ -40,6 +42,7 @@ impl Kind {
         match self {
             Self::Lull => "lull",
             Self::LullPoll => "lull, polling",
+            Self::LullRust => "lull, Rust",
             Self::Mpich4 => "MPICH 4",
             Self::Mpich5 => "MPICH 5",
             Self::Openmpi => "Open MPI",
@@ -48,7 +51,14 @@ impl Kind {
     }
 
     pub fn is_lull(self) -> bool {
-        matches!(self, Self::Lull | Self::LullPoll)
+        matches!(self, Self::Lull | Self::LullPoll | Self::LullRust)
+    }
+
+    pub fn runs(self, case: &Case) -> bool {
+        match self {
+            Self::LullRust => ["pingpong", "stream", "allreduce", "barrier"].contains(&case.program),
+            _ => self.is_lull() || !case.is_for_lull_only,
+        }
     }
 
     fn name(self) -> String {
@@ -80,23 +90,37 @@ impl Kind {
     }
 }
 
-/// The folder of `lull prefix`, for the given command or else for a release build of this workspace.
-fn lull_prefix(command: Option<&Path>) -> Result<PathBuf> {
+/// Makes a release build of one of the workspace's programs.
+fn build(package: &str, program: &str) -> Result<PathBuf> {
+    eprintln!("building {program}");
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--release", "--bin", "lull", "--"]).current_dir(Path::new(PACKAGE).join(".."));
-    if command.is_none() {
-        eprintln!("building lull");
-    }
-    Ok(output_of(command.map_or(cargo, Command::new).arg("prefix"))?.trim_end().into())
+    output_of(
+        cargo.args(["build", "--release", "--package", package, "--bin", program]).current_dir(PACKAGE),
+    )?;
+    let own = env::current_exe()?;
+    Ok(own.ancestors().nth(2).context("it is not in a target folder")?.join("release").join(program))
+}
+
+/// The folder of `lull prefix`, for the given command or else for a build of this workspace.
+fn lull_prefix(command: Option<&Path>) -> Result<PathBuf> {
+    let command = command.map_or_else(|| build("lull-launcher", "lull"), |given| Ok(given.into()))?;
+    Ok(output_of(Command::new(command).arg("prefix"))?.trim_end().into())
+}
+
+fn rust_bench(lull: Option<&Path>) -> Result<PathBuf> {
+    lull.map_or_else(|| build("lull-benches", "rust-bench"), |lull| Ok(lull.with_file_name("rust-bench")))
 }
 
 impl Mpi {
     pub fn prepare(kind: Kind, lull: Option<&Path>) -> Result<Self> {
         let prefix = match kind {
-            Kind::Lull | Kind::LullPoll => lull_prefix(lull)?,
+            Kind::Lull | Kind::LullPoll | Kind::LullRust => lull_prefix(lull)?,
             Kind::Mpich4 => "/usr".into(),
             Kind::Mpich5 | Kind::Openmpi | Kind::Intel => kind.install()?,
         };
+        if kind == Kind::LullRust {
+            return Ok(Self { kind, prefix, program: rust_bench(lull)? });
+        }
         let program = env::current_exe()?.with_file_name(format!("bench-{}", kind.name()));
         let mut compiler = Command::new(if kind == Kind::Mpich4 { "mpicc.mpich" } else { "cc" });
         compiler.args(["-O2", "-o"]).arg(&program).arg(Path::new(PACKAGE).join("c/bench.c"));
@@ -118,7 +142,7 @@ impl Mpi {
         let launcher = if self.kind == Kind::Mpich4 { "bin/mpiexec.mpich" } else { "bin/mpiexec" };
         let mut command = Command::new(self.prefix.join(launcher));
         let (flags, always, for_tcp) = match self.kind {
-            Kind::Lull => ("", "", "LULL_TRANSPORT=tcp"),
+            Kind::Lull | Kind::LullRust => ("", "", "LULL_TRANSPORT=tcp"),
             Kind::LullPoll => ("", "LULL_WAIT=poll", "LULL_TRANSPORT=tcp"),
             Kind::Mpich4 | Kind::Mpich5 => (
                 "-hosts 127.0.0.1",
