@@ -9,7 +9,8 @@ fn main() {
     fs::write(out.join("exports.rs"), api.exports()).expect("OUT_DIR is writable");
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rerun-if-changed=missing");
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi.so.12");
+    // The longer of the library's two names, which `lull-prefix` overwrites in the copy that has the other.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
     // `MPI_X` reaches `PMPI_X` by a direct jump. A full -Bsymbolic would break the exported variables.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions");
 }

@@ -1,5 +1,5 @@
-//! lull's C library, with MPICH's ABI. Entry points convert their arguments, call the runtime and report; MPI's
-//! logic is not here.
+//! lull's C library, with MPICH's ABI and the standard one. Entry points convert their arguments, call the runtime
+//! and report; MPI's logic is not here.
 //!
 //! # Declaring a function
 //!
@@ -17,6 +17,8 @@
 //! - If a parameter is wider in MPI's large-count interface, as [`param::Count`] is, the function gets a `_c` form.
 //! - A last parameter of type `Form` adds the non-blocking and persistent forms of a collective.
 //! - `#[doc(alias = "MPI_Old_name")]` exports the function under that name too; a `_c` form needs its own.
+//! - A constant that differs between the ABIs is an [`abi::Either`]. Handles in memory differ too, so they travel
+//!   only in [`param::Out`] and [`param::Array`].
 //! - A function returns a C value, or a `Result` whose error goes to the handler of its first communicator or file.
 //!
 //! The standard's other functions are listed in `missing/`. They are exported too, and raise an error.

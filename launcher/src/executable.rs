@@ -17,7 +17,7 @@ use elf::file::Class;
 use crate::failure::{self, Failure};
 
 /// The two names of the library with MPICH's ABI.
-pub const MPI_LIBRARY: &str = "libmpi.so.12";
+pub const MPI_LIBRARY: &str = lull_prefix::MPICH_LIBRARY;
 pub const MPI_LIBRARY_ALIAS: &str = "libmpich.so.12";
 
 /// Libraries that never load MPI of their own accord.
@@ -133,6 +133,13 @@ impl Executable {
         let is_runtime =
             |name: &OsString| C_RUNTIME.iter().any(|it| name.as_bytes().starts_with(it.as_bytes()));
         self.needed.is_empty() || self.loads_code || !self.needed.iter().all(is_runtime)
+    }
+
+    /// Which of lull's libraries to load for it. Either serves both ABIs, but only the one that it names keeps
+    /// another MPI from loading as well.
+    pub fn mpi_library(&self) -> &'static str {
+        let standard = lull_prefix::STANDARD_LIBRARY;
+        if self.needed.iter().any(|name| name == standard) { standard } else { MPI_LIBRARY }
     }
 
     /// AddressSanitizer's library, which refuses to run unless it is loaded first.

@@ -2,6 +2,9 @@
 
 use syn::{Expr, GenericArgument, Lit, PathArguments, Type};
 
+const HANDLES: [&str; 10] =
+    ["Comm", "Datatype", "Errhandler", "Group", "Info", "Message", "Op", "Request", "Session", "Win"];
+
 #[derive(Clone)]
 pub enum CType {
     /// `c_int`, `MPI_Comm` and the like, by their Rust name.
@@ -47,6 +50,11 @@ impl CType {
                 _ => None,
             },
         }
+    }
+
+    /// Whether it is an `int` in MPICH's ABI and a pointer in the standard one.
+    pub fn is_handle(&self) -> bool {
+        matches!(self, Self::Named(name) if HANDLES.iter().any(|kind| name.strip_prefix("MPI_") == Some(kind)))
     }
 
     pub fn pointer(self, constant: bool) -> Self {

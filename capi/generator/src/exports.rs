@@ -16,7 +16,9 @@ impl Api {
 fn built(function: &Function) -> String {
     let Function { name, body, params, arguments, returns, .. } = function;
     let subject = params.iter().find_map(|param| param.subject.as_deref()).unwrap_or("Subject::None");
-    let mut code = String::new();
+    // A call that is given a live communicator, window, file or session is not the program's first.
+    let mut code =
+        String::from(if params.iter().all(|param| param.subject.is_none()) { "settle_abi();\n" } else { "" });
     for param in params.iter().filter(|param| param.required).map(|param| &param.name) {
         code +=
             &format!("if {param}.is_null() {{ return null_argument({name:?}, {subject}, c\"{param}\"); }}\n");
@@ -24,6 +26,7 @@ fn built(function: &Function) -> String {
     code += &format!("let boundary = Boundary({name:?});\n");
     code += &format!("let outcome = {body}({});\nboundary.leave();\n", arguments.join(", "));
     code += &match returns {
+        Some(returns) if returns.is_handle() => "outcome as WideHandle".to_owned(),
         Some(_) => "outcome".to_owned(),
         None => {
             format!("match outcome {{ Ok(()) => 0, Err(why) => report({name:?}, {subject}, why.into()) }}")
@@ -32,13 +35,15 @@ fn built(function: &Function) -> String {
     let declared: Vec<_> =
         params.iter().map(|param| format!("{}: {}", param.name, param.ctype.rust())).collect();
     let passed: Vec<_> = params.iter().map(|param| param.name.as_str()).collect();
-    let returns = returns.as_ref().map_or("c_int".to_owned(), CType::rust);
+    let widened =
+        |returns: &CType| if returns.is_handle() { "WideHandle".to_owned() } else { returns.rust() };
+    let returns = returns.as_ref().map_or("c_int".to_owned(), widened);
     pair(name, &format!("({}) -> {returns}", declared.join(", ")), &passed.join(", "), &code)
 }
 
 /// Callers clean up their arguments, so a function that reads none need not declare them.
 fn refusing(name: &str, excuse: &str) -> String {
-    pair(name, "() -> c_int", "", &format!("{excuse}({name:?})"))
+    pair(name, "() -> c_int", "", &format!("settle_abi(); {excuse}({name:?})"))
 }
 
 /// A function under its profiling name, and under its plain name, which a tool may replace.

@@ -15,9 +15,16 @@ use ctype::CType;
 pub struct Api {
     functions: Vec<Function>,
     missing: Vec<Missing>,
-    /// Each constant's name and its C expression.
-    constants: Vec<(String, String)>,
+    constants: Vec<Constant>,
     header_template: String,
+}
+
+/// An integer constant of the header.
+struct Constant {
+    name: String,
+    /// Its C expression in MPICH's ABI, and in the standard one if that has it.
+    mpich: String,
+    standard: Option<String>,
 }
 
 /// One C function: a declaration under one of its names, in one form and at one count width.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use syn::{Expr, FnArg, ImplItem, Item, ItemConst, ItemFn, ItemImpl, Lit, LitStr, Pat, ReturnType, Type};
 
 use crate::ctype::{CType, split};
-use crate::{Api, Function, Missing, Param};
+use crate::{Api, Constant, Function, Missing, Param};
 
 impl Api {
     /// Reads the package `lull-capi` in the folder `root`.
@@ -23,7 +23,10 @@ impl Api {
             for item in parsed.items {
                 match item {
                     Item::Impl(block) => types.learn(&block),
-                    Item::Const(item) if module[0] == "abi" => constants.extend(constant(&item)),
+                    Item::Const(item) if module == ["abi", "constants"] => constants.extend(constant(&item)),
+                    Item::Const(item) if module == ["abi", "mpich_only"] => {
+                        constants.extend(constant(&item).map(|it| Constant { standard: None, ..it }));
+                    }
                     Item::Fn(item)
                         if module[0] == "chapters" && item.sig.ident.to_string().starts_with("MPI") =>
                     {
@@ -65,8 +68,8 @@ fn missing(file: &Path) -> Vec<Missing> {
     contents(file).lines().filter_map(entry).collect()
 }
 
-/// The name and C expression of an integer constant that belongs in the header.
-fn constant(item: &ItemConst) -> Option<(String, String)> {
+/// A constant that is one integer, or an `Either` of two.
+fn constant(item: &ItemConst) -> Option<Constant> {
     fn value(expr: &Expr) -> Option<String> {
         match expr {
             Expr::Lit(syn::ExprLit { lit: Lit::Int(number), .. }) => {
@@ -77,9 +80,15 @@ fn constant(item: &ItemConst) -> Option<(String, String)> {
             _ => None,
         }
     }
-    let (name, value) = (item.ident.to_string(), value(&item.expr)?);
-    let ctype = CType::of(&item.ty).filter(|_| name.starts_with("MPI"))?.declare("");
-    Some((name, if ctype == "int " { value } else { format!("(({}){value})", ctype.trim_end()) }))
+    let (ctype, [mpich, standard]) = match (&*item.expr, split(&item.ty)?) {
+        (Expr::Call(either), (_, of)) => (of.and_then(CType::of), [&either.args[0], &either.args[1]]),
+        (same, _) => (CType::of(&item.ty), [same; 2]),
+    };
+    let spell = |expr| match &ctype {
+        Some(CType::Named(name)) if name != "c_int" => Some(format!("(({name}){})", value(expr)?)),
+        _ => value(expr),
+    };
+    Some(Constant { name: item.ident.to_string(), mpich: spell(mpich)?, standard: spell(standard) })
 }
 
 /// The C types that implementations of `Kind` and `Pointer` name, by implementor and associated type.
@@ -182,7 +191,9 @@ impl Types {
             }
             "Out" => (Param { required: true, ..param(word.pointer(false)) }, wrapped),
             "InOut" => {
-                let subject = subject(format!("if {name}.is_null() {{ 0 as _ }} else {{ *{name} }}"));
+                let subject = subject(format!(
+                    "if {name}.is_null() {{ 0 }} else {{ Out::<{kind}>::new({name} as _, false, c\"\").input().raw() }}"
+                ));
                 (Param { required: true, subject, ..param(word.pointer(false)) }, wrapped)
             }
             "Array" => (param(word.pointer(true)), wrapped),

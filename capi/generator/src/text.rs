@@ -7,14 +7,23 @@ use crate::{Api, Function};
 impl Api {
     /// The text of `mpi.h`.
     pub fn header(&self) -> String {
-        let constants: String =
-            self.constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
+        let define = |name: &str, value: &str| format!("#define {name} {value}\n");
+        let mpich: String = self.constants.iter().map(|it| define(&it.name, &it.mpich)).collect();
+        let standard: String =
+            self.constants.iter().filter_map(|it| Some(define(&it.name, it.standard.as_ref()?))).collect();
+        let twins = |line: String| format!("{line}\n{}\n", line.replacen(" MPI", " PMPI", 1));
+        let (conversions, common): (Vec<_>, Vec<_>) = (self.functions.iter())
+            .filter(|function| function.chapter != "bindings")
+            .partition(|function| is_outside_standard_abi(&function.name));
         let missing = self.missing.iter().map(|function| function.prototype.clone());
-        let declared = self.functions.iter().filter(|function| function.chapter != "bindings");
-        let functions: String = (declared.map(prototype).chain(missing))
-            .map(|line| format!("{line}\n{}\n", line.replacen(" MPI", " PMPI", 1)))
-            .collect();
-        self.header_template.replace("@CONSTANTS@\n", &constants).replace("@FUNCTIONS@\n", &functions)
+        let functions: String = common.into_iter().map(prototype).chain(missing).map(twins).collect();
+        (self.header_template.replace("@MPICH_CONSTANTS@\n", &mpich))
+            .replace("@STANDARD_CONSTANTS@\n", &standard)
+            .replace(
+                "@MPICH_FUNCTIONS@\n",
+                &conversions.into_iter().map(prototype).map(twins).collect::<String>(),
+            )
+            .replace("@FUNCTIONS@\n", &functions)
     }
 
     /// The text of `docs/coverage.md`.
@@ -53,13 +62,20 @@ impl Api {
     }
 }
 
+/// The standard ABI has no `MPI_Fint`, and so none of the conversions to and from Fortran.
+fn is_outside_standard_abi(name: &str) -> bool {
+    ["_c2f", "_f2c", "_f2f", "_f082"].iter().any(|conversion| name.contains(conversion))
+}
+
 fn prototype(function: &Function) -> String {
     let mut params: Vec<_> = function.params.iter().map(|param| param.ctype.declare(&param.name)).collect();
     // The standard's one variadic function, which reads only its fixed argument.
     params.extend((function.name == "MPI_Pcontrol").then(|| "...".to_owned()));
     let list = if params.is_empty() { "void".to_owned() } else { params.join(", ") };
     let call = format!("{}({list});", function.name);
-    function.returns.as_ref().map_or_else(|| format!("int {call}"), |returns| returns.declare(&call))
+    let line =
+        function.returns.as_ref().map_or_else(|| format!("int {call}"), |returns| returns.declare(&call));
+    if is_outside_standard_abi(&function.name) { line } else { line.replace("MPI_Fint", "int") }
 }
 
 fn title(chapter: &str) -> String {

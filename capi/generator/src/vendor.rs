@@ -8,5 +8,5 @@ pub const REFUSED: &str = "
     Comm_get_stream Stream_comm_create Stream_comm_create_multiplex Stream_create Stream_free Stream_progress
     Stream_irecv Stream_irecv_c Stream_isend Stream_isend_c Stream_recv Stream_recv_c Stream_send Stream_send_c
     Comm_test_threadcomm Threadcomm_finish Threadcomm_free Threadcomm_init Threadcomm_start
-    Start_progress_thread Stop_progress_thread Info_set_hex Request_is_complete Session_create_errhandler_x
+    Start_progress_thread Stop_progress_thread Info_set_hex Request_is_complete
 ";

@@ -12,15 +12,34 @@ use std::{env, process};
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libmpi.so"));
 const HEADER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpi.h"));
 
-/// The folder with `lib/libmpi.so.12` in it, which is all that a rank needs.
+/// The name of the library with MPICH's ABI.
+pub const MPICH_LIBRARY: &str = "libmpi.so.12";
+/// The name of the library with the standard ABI.
+pub const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
+
+/// The folder with both libraries in its `lib`, which is all that a rank needs.
 pub fn ensure() -> io::Result<PathBuf> {
     let prefix = private_folder()?.join(env!("LULL_PREFIX_ID"));
-    file(&prefix.join("lib/libmpi.so.12"), LIBRARY, 0o755)?;
-    // Links, since the loader would take a copy for a second library.
-    for name in ["lib/libmpich.so.12", "lib/libmpi.so"] {
-        link(&prefix.join(name), Path::new("libmpi.so.12"))?;
+    let lib = prefix.join("lib");
+    file(&lib.join(STANDARD_LIBRARY), LIBRARY, 0o755)?;
+    if !has_size(&lib.join(MPICH_LIBRARY), LIBRARY.len()) {
+        file(&lib.join(MPICH_LIBRARY), &renamed_library(), 0o755)?;
     }
+    // Links, since the loader would take a copy for a second library.
+    link(&lib.join("libmpich.so.12"), Path::new(MPICH_LIBRARY))?;
+    link(&lib.join("libmpi.so"), Path::new(MPICH_LIBRARY))?;
+    link(&lib.join("libmpi_abi.so"), Path::new(STANDARD_LIBRARY))?;
     Ok(prefix)
+}
+
+/// The two libraries differ only in the name within them, which programs record when they are linked.
+fn renamed_library() -> Vec<u8> {
+    let (mut library, width) = (LIBRARY.to_vec(), STANDARD_LIBRARY.len());
+    // The table of dynamic names comes before any code or data.
+    let start = library.windows(width).position(|bytes| bytes == STANDARD_LIBRARY.as_bytes());
+    let name = &mut library[start.expect("the library is linked with that name")..][..width];
+    name.copy_from_slice(format!("{MPICH_LIBRARY:\0<width$}").as_bytes());
+    library
 }
 
 /// The same folder, with the header, the compiler wrappers and the launcher's other names.
@@ -34,6 +53,8 @@ pub fn ensure_toolchain() -> io::Result<PathBuf> {
     for (name, target) in [
         ("bin/mpicxx", mpicc),
         ("bin/mpic++", mpicc),
+        ("bin/mpicc_abi", mpicc),
+        ("bin/mpicxx_abi", mpicc),
         ("bin/mpiexec", &command),
         ("bin/mpirun", &command),
         ("lib/pkgconfig/mpi.pc", package),
@@ -65,8 +86,12 @@ fn private_folder() -> io::Result<PathBuf> {
     checked.map_err(|error| explained(&folder, &error)).map(|()| folder)
 }
 
+fn has_size(path: &Path, size: usize) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.len() == size as u64)
+}
+
 fn file(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
-    if fs::metadata(path).is_ok_and(|found| found.len() == contents.len() as u64) {
+    if has_size(path, contents.len()) {
         return Ok(());
     }
     replace(path, |draft| {

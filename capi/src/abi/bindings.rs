@@ -17,7 +17,7 @@ pub static MPIR_fortran_false: MPI_Fint = 0;
 // A proxy is a binding's C function that calls a callback in the binding's language.
 pub type MPII_Copy_proxy = unsafe extern "C-unwind" fn(
     callback: MPI_Copy_function,
-    owner: c_int,
+    owner: WideHandle,
     keyval: c_int,
     extra_state: *mut c_void,
     kind: c_int,
@@ -27,7 +27,7 @@ pub type MPII_Copy_proxy = unsafe extern "C-unwind" fn(
 ) -> c_int;
 pub type MPII_Delete_proxy = unsafe extern "C-unwind" fn(
     callback: MPI_Delete_function,
-    owner: c_int,
+    owner: WideHandle,
     keyval: c_int,
     kind: c_int,
     value: *mut c_void,
@@ -41,6 +41,5 @@ pub type MPII_Errhandler_proxy =
 // MPICH 5's bindings give callbacks that carry a state instead.
 pub type MPIX_Destructor_function = unsafe extern "C-unwind" fn(*mut c_void);
 pub type MPIX_User_function_x =
-    unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, MPI_Count, MPI_Datatype, *mut c_void);
-/// The handle is an `int` or, for a file, a pointer. Either travels in a whole register.
-pub type MPIX_Errhandler_function_x = unsafe extern "C-unwind" fn(isize, c_int, *mut c_void);
+    unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, MPI_Count, WideHandle, *mut c_void);
+pub type MPIX_Errhandler_function_x = unsafe extern "C-unwind" fn(WideHandle, c_int, *mut c_void);

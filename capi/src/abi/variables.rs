@@ -2,27 +2,28 @@
 
 use super::*;
 
-/// A pointer that stands for something, and is compared but not followed.
+/// A pointer that stands for something, and is compared but not followed. It is a variable in MPICH's ABI,
+/// and the constant `STANDARD` in the other.
 #[repr(transparent)]
-pub struct Marker(*const c_int);
+pub struct Marker<const STANDARD: usize>(*const c_int);
 
 // SAFETY: it is never followed.
-unsafe impl Sync for Marker {}
+unsafe impl<const STANDARD: usize> Sync for Marker<STANDARD> {}
 
-impl Marker {
+impl<const STANDARD: usize> Marker<STANDARD> {
     pub fn is(&self, pointer: *const c_int) -> bool {
-        self.0 == pointer
+        pointer.addr() == Either(self.0.addr(), STANDARD).get()
     }
 }
 
 static PLACES: [c_int; 3] = [0; 3];
 
 #[unsafe(no_mangle)]
-pub static MPI_UNWEIGHTED: Marker = Marker(&PLACES[0]);
+pub static MPI_UNWEIGHTED: Marker<10> = Marker(&PLACES[0]);
 #[unsafe(no_mangle)]
-pub static MPI_WEIGHTS_EMPTY: Marker = Marker(&PLACES[1]);
+pub static MPI_WEIGHTS_EMPTY: Marker<11> = Marker(&PLACES[1]);
 #[unsafe(no_mangle)]
-pub static MPI_T_PVAR_ALL_HANDLES: Marker = Marker(&PLACES[2]);
+pub static MPI_T_PVAR_ALL_HANDLES: Marker<1> = Marker(&PLACES[2]);
 
 // A Fortran binding sets these when it starts.
 #[unsafe(no_mangle)]
@@ -31,25 +32,26 @@ pub static mut MPI_F_STATUS_IGNORE: *mut MPI_Fint = std::ptr::null_mut();
 pub static mut MPI_F_STATUSES_IGNORE: *mut MPI_Fint = std::ptr::null_mut();
 
 #[unsafe(no_mangle)]
-static mut MPIR_F08_MPI_STATUS_IGNORE_OBJ: MPI_F08_status = MPI_Status::EMPTY;
+static mut MPIR_F08_MPI_STATUS_IGNORE_OBJ: [c_int; MPI_F_STATUS_SIZE.0 as usize] = [0; _];
 #[unsafe(no_mangle)]
-static mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ: MPI_F08_status = MPI_Status::EMPTY;
+static mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ: [c_int; MPI_F_STATUS_SIZE.0 as usize] = [0; _];
 #[unsafe(no_mangle)]
-pub static mut MPI_F08_STATUS_IGNORE: *mut MPI_F08_status = &raw mut MPIR_F08_MPI_STATUS_IGNORE_OBJ;
+pub static mut MPI_F08_STATUS_IGNORE: *mut MPI_F08_status = (&raw mut MPIR_F08_MPI_STATUS_IGNORE_OBJ).cast();
 #[unsafe(no_mangle)]
-pub static mut MPI_F08_STATUSES_IGNORE: *mut MPI_F08_status = &raw mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
+pub static mut MPI_F08_STATUSES_IGNORE: *mut MPI_F08_status =
+    (&raw mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ).cast();
 
 /// What `MPI_DUP_FN` expands to: the copy callback that shares the value.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPIR_Dup_fn(
-    _object: c_int,
+pub unsafe extern "C-unwind" fn MPIR_Dup_fn(
+    _object: WideHandle,
     _keyval: c_int,
     _extra_state: *mut c_void,
     value_in: *mut c_void,
-    value_out: *mut *mut c_void,
+    value_out: *mut c_void,
     flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller of a copy callback provides both places.
-    unsafe { (*value_out, *flag) = (value_in, 1) };
+    unsafe { (*value_out.cast(), *flag) = (value_in, 1) };
     MPI_SUCCESS
 }

@@ -1,4 +1,4 @@
-//! Questions about binary interfaces. `libmpi_abi.so` answers the first two itself.
+//! Questions about binary interfaces.
 //!
 //! The Fortran types are those of gfortran's defaults, and are fixed when lull is built.
 
@@ -13,12 +13,23 @@ const OPTIONAL_FORTRAN_TYPES: [(&str, &[usize]); 4] = [
 const LOGICAL_SIZES: &[usize] = &[1, 2, 4, 8, 16];
 
 pub fn MPI_Abi_get_version(abi_major: Out<Int>, abi_minor: Out<Int>) -> Result<()> {
-    abi_major.set(-1)?;
-    abi_minor.set(-1)
+    abi_major.set_raw(Either(-1, 1))?;
+    abi_minor.set_raw(Either(-1, 0))
 }
 
 pub fn MPI_Abi_get_info(info: Out<Info>) -> Result<()> {
-    info.set_raw(MPI_INFO_NULL)
+    if !is_standard() {
+        return info.set_raw(MPI_INFO_NULL);
+    }
+    let mut facts = Info::new();
+    for (name, size) in [
+        ("aint", size_of::<MPI_Aint>()),
+        ("count", size_of::<MPI_Count>()),
+        ("offset", size_of::<MPI_Offset>()),
+    ] {
+        facts.set(format!("mpi_{name}_size"), size.to_string())?;
+    }
+    info.set(facts)
 }
 
 pub fn MPI_Abi_get_fortran_info(info: Out<Info>) -> Result<()> {
@@ -56,7 +67,7 @@ fn known_already(cure: &str) -> Result<(), Failure> {
     let error =
         Error::new(ErrorKind::Other, format!("lull's Fortran types are fixed; {cure} describes them"));
     let message = error.to_string();
-    Err(Failure::from(error).with_code(crate::failure::code::record(MPI_ERR_ABI, message)))
+    Err(Failure::from(error).with_code(crate::failure::code::record(MPI_ERR_ABI.get(), message)))
 }
 
 pub fn MPI_Abi_set_fortran_info(_info: In<Info>) -> Result<(), Failure> {

@@ -17,8 +17,8 @@ pub fn MPI_Comm_create_keyval(
 }
 
 pub fn MPI_Type_create_keyval(
-    type_copy_attr_fn: Option<MPI_Copy_function>,
-    type_delete_attr_fn: Option<MPI_Delete_function>,
+    type_copy_attr_fn: Option<MPI_Type_copy_attr_function>,
+    type_delete_attr_fn: Option<MPI_Type_delete_attr_function>,
     type_keyval: Out<Keyval>,
     extra_state: *mut c_void,
 ) -> Result<()> {
@@ -81,13 +81,15 @@ pub fn MPI_Comm_get_attr(
     let (object, runtime) = (comm.object()?, runtime()?);
     let address = |integer: &'static c_int| std::ptr::from_ref(integer).expose_provenance();
     let value = match comm_keyval.raw() as c_int {
-        MPI_TAG_UB => Some(address(&c_int::MAX)),
-        MPI_HOST => Some(address(&MPI_PROC_NULL)),
-        MPI_IO => Some(address(&MPI_ANY_SOURCE)),
-        MPI_WTIME_IS_GLOBAL => Some(address(&0)),
-        MPI_APPNUM => APP_NUMBER.get_or_init(|| runtime.app_number()).as_ref().map(address),
-        MPI_UNIVERSE_SIZE => UNIVERSE_SIZE.get_or_init(|| runtime.universe_size()).as_ref().map(address),
-        MPI_LASTUSEDCODE => Some(LAST_USED_CODE.as_ptr().expose_provenance()),
+        key if key == MPI_TAG_UB => Some(address(&c_int::MAX)),
+        key if key == MPI_HOST => Some(address(MPI_PROC_NULL.as_ref())),
+        key if key == MPI_IO => Some(address(MPI_ANY_SOURCE.as_ref())),
+        key if key == MPI_WTIME_IS_GLOBAL => Some(address(&0)),
+        key if key == MPI_APPNUM => APP_NUMBER.get_or_init(|| runtime.app_number()).as_ref().map(address),
+        key if key == MPI_UNIVERSE_SIZE => {
+            UNIVERSE_SIZE.get_or_init(|| runtime.universe_size()).as_ref().map(address)
+        }
+        key if key == MPI_LASTUSEDCODE => Some(LAST_USED_CODE.as_ptr().expose_provenance()),
         _ => object.labels.attributes.get(&comm_keyval.of(Class::Comm)?).map(|value| value.for_c()),
     };
     give(value, attribute_val, flag)

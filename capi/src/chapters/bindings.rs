@@ -37,9 +37,10 @@ pub fn MPII_Win_set_attr(
     win.get()?.labels.attributes.set(win.raw(), keyval.of(Class::Win)?, Attribute::new(value, kind))
 }
 
-/// The C name of a predefined key, whose Fortran name is one more.
+/// The C name of a predefined key. MPICH's Fortran name is one more.
 fn predefined_key(keyval: In<Keyval>) -> Option<c_int> {
-    Some(keyval.raw() as c_int).filter(|&key| key >= MPI_TAG_UB).map(|key| (key - 1) | 1)
+    let key = Some(keyval.raw() as c_int).filter(|&key| key >= MPI_TAG_UB.get())?;
+    Some(Either((key - 1) | 1, key).get())
 }
 
 fn stored(labels: &Labels, key: &Arc<Keyval>, kind: c_int) -> Option<usize> {
@@ -92,8 +93,8 @@ pub fn MPII_Win_get_attr(
 ) -> Result<()> {
     let object = win.get()?;
     let found = match predefined_key(keyval).and_then(|key| Some((key, object.predefined(key)?))) {
-        Some((MPI_WIN_BASE, base)) => Some(base),
-        Some((MPI_WIN_SIZE, _)) if kind != ATTRIBUTE_ADDRESS => Some(object.window.own().size),
+        Some((key, base)) if key == MPI_WIN_BASE => Some(base),
+        Some((key, _)) if key == MPI_WIN_SIZE && kind != ATTRIBUTE_ADDRESS => Some(object.window.own().size),
         Some((_, address)) => Some(integer_at(address, kind)),
         None => stored(&object.labels, &keyval.of(Class::Win)?, kind),
     };
@@ -178,6 +179,15 @@ pub fn MPIX_Win_create_errhandler_x(
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
     create_errhandler(Class::Win, function, ExtraState::new(extra_state, destructor), errhandler)
+}
+
+pub fn MPIX_Session_create_errhandler_x(
+    function: Option<MPIX_Errhandler_function_x>,
+    destructor: Option<MPIX_Destructor_function>,
+    extra_state: *mut c_void,
+    errhandler: Out<Errhandler>,
+) -> Result<()> {
+    create_errhandler(Class::Session, function, ExtraState::new(extra_state, destructor), errhandler)
 }
 
 /// lull reads only the host's memory.

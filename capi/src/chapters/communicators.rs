@@ -45,7 +45,7 @@ pub fn MPI_Comm_compare(comm1: In<Comm>, comm2: In<Comm>, result: Out<Int>) -> R
     let (one, other) = (comm1.get()?, comm2.get()?);
     // An inter-communicator's groups are disjoint, so it cannot match an intra-communicator in both.
     let likeness = one.group().compare(other.group()).max(one.partners().compare(other.partners()));
-    result.set(if one.is_same(other) { MPI_IDENT } else { comparison(likeness, MPI_CONGRUENT) })
+    result.set_raw(if one.is_same(other) { MPI_IDENT } else { comparison(likeness, MPI_CONGRUENT) })
 }
 
 pub fn MPI_Comm_set_info(comm: In<Comm>, info: In<Info>) -> Result<()> {
@@ -129,13 +129,13 @@ pub fn MPI_Comm_split_type(
     let (group, runtime, hints) = (comm.get()?.group(), runtime()?, info.hints()?);
     let host = runtime.host_of(runtime.peer());
     let takes_part = match split_type {
-        MPI_COMM_TYPE_SHARED => true,
         MPI_UNDEFINED => false,
-        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
+        kind if kind == MPI_COMM_TYPE_SHARED => true,
+        kind if kind == MPI_COMM_TYPE_HW_GUIDED || kind == MPI_COMM_TYPE_RESOURCE_GUIDED => {
             hints.text(RESOURCE_TYPE) == Some(SHARED_MEMORY)
         }
         // The result must be smaller than the communicator.
-        MPI_COMM_TYPE_HW_UNGUIDED => group.peers().any(|peer| runtime.host_of(peer) != host),
+        kind if kind == MPI_COMM_TYPE_HW_UNGUIDED => group.peers().any(|peer| runtime.host_of(peer) != host),
         _ => {
             return Err(refuse(
                 ErrorKind::Arg,
@@ -183,11 +183,11 @@ fn make_orphan(
     let handler = errhandler.unless_null(Class::Comm)?;
     let made = info.hints().and_then(|hints| match make(runtime()?, group.get()?)? {
         Some(comm) => CommObject::orphan(comm, handler.clone(), group.session(), hints),
-        None => Ok(MPI_COMM_NULL),
+        None => Ok(MPI_COMM_NULL.get()),
     });
     match (made, handler) {
         (Err(error), Some(handler)) => {
-            Err(Failure::from(error).on(Subject::Comm(MPI_COMM_NULL)).through(handler))
+            Err(Failure::from(error).on(Subject::Comm(MPI_COMM_NULL.get())).through(handler))
         }
         (made, _) => Ok(newcomm.set_raw(made?)?),
     }

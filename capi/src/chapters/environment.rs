@@ -13,7 +13,7 @@ use nix::time::ClockId;
 use super::info::environment;
 use crate::prelude::*;
 
-pub const THREAD_LEVELS: [(c_int, &str); 4] = [
+pub const THREAD_LEVELS: [(Either, &str); 4] = [
     (MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"),
     (MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
     (MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
@@ -25,7 +25,7 @@ static THREADS: OnceLock<(c_int, Pthread)> = OnceLock::new();
 static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 
 fn initialise(level: c_int) -> Result<()> {
-    let Some((_, level_name)) = THREAD_LEVELS.iter().find(|(known, _)| *known == level) else {
+    let Some((_, level_name)) = THREAD_LEVELS.iter().find(|(known, _)| level == *known) else {
         return Err(refuse(ErrorKind::Arg, "required", level, "one of the four MPI_THREAD_ levels"));
     };
     if THREADS.get().is_some() {
@@ -41,7 +41,7 @@ fn initialise(level: c_int) -> Result<()> {
 }
 
 pub fn MPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> Result<()> {
-    initialise(MPI_THREAD_SINGLE)
+    initialise(MPI_THREAD_SINGLE.get())
 }
 
 /// `provided` is an array only so that it may be null, as MPICH allows.
@@ -59,7 +59,7 @@ pub fn MPI_Finalize() -> Result<(), Failure> {
     if IS_FINALIZED.load(Relaxed) {
         return Err(Error::new(ErrorKind::Other, "MPI_Finalize has been called before").into());
     }
-    for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
+    for comm in [MPI_COMM_SELF.get(), MPI_COMM_WORLD.get()] {
         In::<Comm>::new(comm.into(), c"comm").object()?.labels.attributes.clear(comm.into())?;
     }
     clear_predefined_datatypes()?;
@@ -83,7 +83,7 @@ pub fn MPI_Finalized(flag: Out<Flag>) -> Result<()> {
 
 pub fn MPI_Query_thread(provided: Out<Int>) -> Result<()> {
     runtime()?;
-    provided.set(THREADS.get().map_or(MPI_THREAD_MULTIPLE, |threads| threads.0))
+    provided.set(THREADS.get().map_or(MPI_THREAD_MULTIPLE.get(), |threads| threads.0))
 }
 
 pub fn MPI_Is_thread_main(flag: Out<Flag>) -> Result<()> {
@@ -92,18 +92,19 @@ pub fn MPI_Is_thread_main(flag: Out<Flag>) -> Result<()> {
 }
 
 pub fn MPI_Get_version(version: Out<Int>, subversion: Out<Int>) -> Result<()> {
-    version.set(MPI_VERSION)?;
-    subversion.set(MPI_SUBVERSION)
+    version.set_raw(MPI_VERSION)?;
+    subversion.set_raw(MPI_SUBVERSION)
 }
 
 pub fn MPI_Get_library_version(version: TextOut, resultlen: Out<Natural>) -> Result<()> {
-    let text = concat!("lull ", env!("CARGO_PKG_VERSION"), ", with the ABI of MPICH");
+    let abi = Either("the ABI of MPICH", "the standard ABI").get();
+    let text = format!("lull {}, with {abi}", env!("CARGO_PKG_VERSION"));
     resultlen.set(version.set(text, MPI_MAX_LIBRARY_VERSION_STRING as usize)?)
 }
 
 pub fn MPI_Get_processor_name(name: TextOut, resultlen: Out<Natural>) -> Result<()> {
     let host = nix::unistd::gethostname().unwrap_or_default();
-    resultlen.set(name.set(host.as_bytes(), MPI_MAX_PROCESSOR_NAME as usize)?)
+    resultlen.set(name.set(host.as_bytes(), MPI_MAX_PROCESSOR_NAME.get() as usize)?)
 }
 
 /// lull scans no hardware, so it knows of no resource finer than the host.

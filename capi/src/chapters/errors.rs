@@ -1,6 +1,7 @@
 //! Error handlers, classes, codes and strings.
 
 use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +12,7 @@ use crate::failure::raise;
 use crate::prelude::*;
 
 /// The value of the attribute `MPI_LASTUSEDCODE`.
-pub static LAST_USED_CODE: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE);
+pub static LAST_USED_CODE: LazyLock<AtomicI32> = LazyLock::new(|| MPI_ERR_LASTCODE.get().into());
 
 #[doc(alias = "MPI_Errhandler_create")]
 pub fn MPI_Comm_create_errhandler(

@@ -37,7 +37,7 @@ pub fn MPI_Group_translate_ranks(
 }
 
 /// `identical` is what the same members in the same order amount to.
-pub fn comparison(likeness: Likeness, identical: c_int) -> c_int {
+pub fn comparison(likeness: Likeness, identical: Either) -> Either {
     match likeness {
         Likeness::Identical => identical,
         Likeness::Similar => MPI_SIMILAR,
@@ -46,7 +46,7 @@ pub fn comparison(likeness: Likeness, identical: c_int) -> c_int {
 }
 
 pub fn MPI_Group_compare(group1: In<Group>, group2: In<Group>, result: Out<Int>) -> Result<()> {
-    result.set(comparison(group1.get()?.compare(group2.get()?), MPI_IDENT))
+    result.set_raw(comparison(group1.get()?.compare(group2.get()?), MPI_IDENT))
 }
 
 pub fn MPI_Group_union(group1: In<Group>, group2: In<Group>, newgroup: Out<Group>) -> Result<()> {

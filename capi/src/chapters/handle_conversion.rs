@@ -1,4 +1,4 @@
-//! Handles and statuses as Fortran holds them. In this ABI a handle is its own integer.
+//! Handles and statuses as Fortran holds them. A handle is its own integer.
 
 use crate::prelude::*;
 
@@ -103,18 +103,15 @@ pub fn MPI_Win_f2c(win: MPI_Fint) -> MPI_Win {
 }
 
 pub fn MPI_Status_c2f(c_status: StatusIn, f_status: ArrayOut<Int>) -> Result<()> {
-    f_status.fill(c_status.get()?.to_integers())
+    f_status.fill(c_status.integers()?.to_vec())
 }
 
 pub fn MPI_Status_f2c(f_status: Array<Int>, c_status: StatusOut) -> Result<()> {
-    let integers =
-        f_status.to_vec(MPI_F_STATUS_SIZE as usize)?.try_into().expect("as many as were asked for");
-    c_status.update(|status| *status = MPI_Status::from_integers(integers))
+    c_status.integers()?.fill(f_status.to_vec(MPI_F_STATUS_SIZE.get() as usize)?)
 }
 
 pub fn MPI_Status_c2f08(c_status: StatusIn, f08_status: F08StatusOut) -> Result<()> {
-    let copy = c_status.get()?;
-    f08_status.0.update(|status| *status = copy)
+    MPI_Status_c2f(c_status, f08_status.0.integers()?)
 }
 
 pub fn MPI_Status_f082c(f08_status: F08StatusIn, c_status: StatusOut) -> Result<()> {

@@ -32,7 +32,7 @@ pub fn MPI_Session_init(
 ) -> Result<(), Failure> {
     let handler = errhandler.unless_null(Class::Session)?.unwrap_or(Errhandler::Fatal);
     let opened = info.hints().and_then(|hints| session.set(open(&hints, handler.clone())?));
-    opened.map_err(|error| Failure::from(error).on(Subject::Session(MPI_SESSION_NULL)).through(handler))
+    opened.map_err(|error| Failure::from(error).on(Subject::Session(MPI_SESSION_NULL.get())).through(handler))
 }
 
 pub fn MPI_Session_finalize(session: InOut<Session>) -> Result<()> {

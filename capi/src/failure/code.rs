@@ -4,7 +4,7 @@
 //! that `MPI_Error_string` can say which argument was wrong.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use lull_mpi::raw::user_errors::UserErrors;
 
@@ -14,13 +14,14 @@ const MESSAGES_KEPT: usize = 256;
 
 static LATEST: Mutex<VecDeque<(c_int, String)>> = Mutex::new(VecDeque::new());
 
-pub static USER_ERRORS: Mutex<UserErrors> = Mutex::new(UserErrors::new(MPI_ERR_LASTCODE));
+pub static USER_ERRORS: LazyLock<Mutex<UserErrors>> =
+    LazyLock::new(|| Mutex::new(UserErrors::new(MPI_ERR_LASTCODE.get())));
 
 /// A new code of `class` that stands for `message`.
 pub fn record(class: c_int, message: String) -> c_int {
     let mut latest = lock(&LATEST);
     let previous = latest.back().map_or(0, |(code, _)| code >> CLASS_BITS);
-    let code = (previous % (MPI_ERR_LASTCODE >> CLASS_BITS) + 1) << CLASS_BITS | class;
+    let code = (previous % (MPI_ERR_LASTCODE.get() >> CLASS_BITS) + 1) << CLASS_BITS | class;
     if latest.len() == MESSAGES_KEPT {
         latest.pop_front();
     }
@@ -31,27 +32,33 @@ pub fn record(class: c_int, message: String) -> c_int {
 /// The class of any valid code.
 pub fn class_of(code: c_int) -> Option<c_int> {
     match code {
-        0..=MPI_ERR_LASTCODE => Some(code % (1 << CLASS_BITS)).filter(|&class| class <= LAST_CLASS),
-        _ => lock(&USER_ERRORS).class(code),
+        _ if !(0..=MPI_ERR_LASTCODE.get()).contains(&code) => lock(&USER_ERRORS).class(code),
+        _ if TOOL_CLASSES.iter().any(|row| code == row.0) => Some(code),
+        _ => Some(code % (1 << CLASS_BITS)).filter(|&class| class <= LAST_CLASS.get()),
     }
 }
 
 /// The text of any valid code.
 pub fn text_of(code: c_int) -> Option<Vec<u8>> {
-    if code > MPI_ERR_LASTCODE {
+    if code > MPI_ERR_LASTCODE.get() {
         return lock(&USER_ERRORS).text(code).map(<[u8]>::to_vec);
+    }
+    if code == MPI_SUCCESS {
+        return Some(b"No error".into());
     }
     let class = class_of(code)?;
     let (name, meaning) = CLASSES
         .iter()
-        .find(|row| row.0 == class)
+        .chain(TOOL_CLASSES)
+        .find(|row| class == row.0)
         .map_or(("MPI_ERR_UNKNOWN", "Unknown error"), |row| (row.1, row.3));
-    let message = lock(&LATEST).iter().find(|kept| kept.0 == code).map(|kept| format!("{} ({name})", kept.1));
+    let message =
+        lock(&LATEST).iter().rfind(|kept| kept.0 == code).map(|kept| format!("{} ({name})", kept.1));
     Some(message.unwrap_or_else(|| meaning.to_owned()).into_bytes())
 }
 
 pub fn class_of_kind(kind: ErrorKind) -> c_int {
-    CLASSES.iter().find(|row| row.2 == Some(kind)).map_or(MPI_ERR_OTHER, |row| row.0)
+    CLASSES.iter().find(|row| row.2 == Some(kind)).map_or(MPI_ERR_OTHER, |row| row.0).get()
 }
 
 macro_rules! classes {
@@ -62,9 +69,10 @@ macro_rules! classes {
     };
 }
 
-/// Each class, its name, the runtime's kind that maps to it, and its meaning.
-const CLASSES: &[(c_int, &str, Option<ErrorKind>, &str)] = classes! {
-    MPI_SUCCESS, "No error";
+/// A class, its name, the runtime's kind that maps to it, and its meaning.
+type Row = (Either, &'static str, Option<ErrorKind>, &'static str);
+
+const CLASSES: &[Row] = classes! {
     MPI_ERR_BUFFER = Buffer, "A buffer is not valid";
     MPI_ERR_COUNT = Count, "A count is not valid";
     MPI_ERR_TYPE = Type, "A datatype is not valid";
@@ -127,4 +135,26 @@ const CLASSES: &[(c_int, &str, Option<ErrorKind>, &str)] = classes! {
     MPI_ERR_VALUE_TOO_LARGE = ValueTooLarge, "A value is too large for its type";
     MPI_ERR_ERRHANDLER, "An error handler is not valid";
     MPI_ERR_ABI, "The call does not fit the binary interface";
+};
+
+/// What the tool interface returns. In the standard ABI these lie among the library's codes.
+const TOOL_CLASSES: &[Row] = classes! {
+    MPI_T_ERR_MEMORY, "Memory ran out";
+    MPI_T_ERR_NOT_INITIALIZED, "The tool interface is not initialised";
+    MPI_T_ERR_CANNOT_INIT, "The tool interface cannot be initialised now";
+    MPI_T_ERR_INVALID_INDEX, "An index is not valid";
+    MPI_T_ERR_INVALID_ITEM, "An item of an enumeration is not valid";
+    MPI_T_ERR_INVALID_HANDLE, "A handle of the tool interface is not valid";
+    MPI_T_ERR_OUT_OF_HANDLES, "The tool interface has no more handles";
+    MPI_T_ERR_OUT_OF_SESSIONS, "The tool interface has no more sessions";
+    MPI_T_ERR_INVALID_SESSION, "A session of the tool interface is not valid";
+    MPI_T_ERR_CVAR_SET_NOT_NOW, "The variable cannot be set now";
+    MPI_T_ERR_CVAR_SET_NEVER, "The variable cannot be set";
+    MPI_T_ERR_PVAR_NO_STARTSTOP, "The variable cannot be started or stopped";
+    MPI_T_ERR_PVAR_NO_WRITE, "The variable cannot be written or reset";
+    MPI_T_ERR_PVAR_NO_ATOMIC, "The variable cannot be read and reset in one step";
+    MPI_T_ERR_INVALID_NAME, "No variable or category has the name";
+    MPI_T_ERR_INVALID, "An argument to the tool interface is not valid";
+    MPI_T_ERR_NOT_SUPPORTED, "The tool interface does not offer this";
+    MPI_T_ERR_NOT_ACCESSIBLE, "The variable cannot be reached now";
 };

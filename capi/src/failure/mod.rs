@@ -11,7 +11,7 @@ use crate::prelude::*;
 pub enum Subject {
     None,
     Comm(MPI_Comm),
-    /// By the number in its handle, which is 0 for `MPI_FILE_NULL`.
+    /// By the number in its handle.
     File(c_int),
     Win(MPI_Win),
     Session(MPI_Session),
@@ -61,7 +61,7 @@ impl Failure {
     /// The same failure, as one among several requests.
     #[must_use]
     pub fn in_status(self) -> Self {
-        self.with_code(MPI_ERR_IN_STATUS)
+        self.with_code(MPI_ERR_IN_STATUS.get())
     }
 
     /// Names the handler, when the call has destroyed the object that it belonged to.
@@ -100,8 +100,8 @@ fn invoke(handler: Errhandler, subject: Subject, code: c_int, message: &str) -> 
     match handler {
         Errhandler::Return | Errhandler::Throw => code,
         Errhandler::Fatal | Errhandler::Abort => {
-            let class = code::class_of(code).filter(|class| (1..=LAST_CLASS).contains(class));
-            Runtime::abort(class.unwrap_or(MPI_ERR_OTHER), message)
+            let class = code::class_of(code).filter(|class| (1..=LAST_CLASS.get()).contains(class));
+            Runtime::abort(class.unwrap_or(MPI_ERR_OTHER.get()), message)
         }
         Errhandler::User(user) => match subject {
             Subject::Comm(handle)
@@ -125,10 +125,10 @@ impl Subject {
                 Some((lock(&session.errhandler).clone(), self))
             }
             // MPI 4 gives errors without an object to MPI_COMM_SELF.
-            Self::Comm(_) | Self::Win(_) | Self::Session(_) | Self::None => of(MPI_COMM_SELF),
+            Self::Comm(_) | Self::Win(_) | Self::Session(_) | Self::None => of(MPI_COMM_SELF.get()),
         };
         // Programs built for MPICH expect that of MPI_COMM_WORLD wherever they have set none.
-        own.or_else(|| of(MPI_COMM_WORLD)).unwrap_or((Errhandler::Fatal, self))
+        own.or_else(|| of(MPI_COMM_WORLD.get())).unwrap_or((Errhandler::Fatal, self))
     }
 }
 
@@ -171,7 +171,7 @@ impl Drop for Boundary {
     #[inline(never)]
     fn drop(&mut self) {
         if std::thread::panicking() {
-            Runtime::abort(MPI_ERR_INTERN, &format!("panicked in {}, which is a bug in lull", self.0));
+            Runtime::abort(MPI_ERR_INTERN.get(), &format!("panicked in {}, which is a bug in lull", self.0));
         }
     }
 }

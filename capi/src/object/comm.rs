@@ -11,8 +11,8 @@ use crate::prelude::*;
 static COMMS: Table<CommObject> = Table::new(Class::Comm);
 /// The handle of the communicator to the parents, until it is freed.
 static PARENT: Mutex<Option<MPI_Comm>> = Mutex::new(None);
-static WORLD: CommObject = CommObject::new(None, MPI_SESSION_NULL);
-static SELF: CommObject = CommObject::new(None, MPI_SESSION_NULL);
+static WORLD: CommObject = CommObject::new(None, 0);
+static SELF: CommObject = CommObject::new(None, 0);
 
 /// A communicator, and what C keeps with one.
 pub struct CommObject {
@@ -23,7 +23,7 @@ pub struct CommObject {
     pub labels: Labels,
     pub hints: Mutex<Info>,
     pub buffer: BufferSlot,
-    /// The session that it derives from, or `MPI_SESSION_NULL`.
+    /// The session that it derives from. If there is none, it is no session's handle.
     pub session: MPI_Session,
 }
 
@@ -45,9 +45,9 @@ impl CommObject {
     #[inline(always)]
     pub fn find(handle: MPI_Comm) -> Option<&'static Self> {
         match handle {
-            MPI_COMM_WORLD => Some(&WORLD),
-            MPI_COMM_SELF => Some(&SELF),
-            _ => COMMS.get(handle.into()),
+            ..0 => COMMS.get(handle.into()),
+            _ if handle == MPI_COMM_WORLD => Some(&WORLD),
+            _ => (handle == MPI_COMM_SELF).then_some(&SELF),
         }
     }
 
@@ -98,7 +98,7 @@ fn not_running() -> Error {
 fn unusable(raw: i64, name: &dyn Display) -> Error {
     match runtime() {
         Err(error) => error,
-        Ok(_) if [MPI_COMM_WORLD, MPI_COMM_SELF].contains(&(raw as MPI_Comm)) => Error::new(
+        Ok(_) if [MPI_COMM_WORLD.into(), MPI_COMM_SELF.into()].contains(&raw) => Error::new(
             ErrorKind::Comm,
             format!("{name} is predefined, and so needs MPI_Init and not only a session"),
         ),
@@ -113,6 +113,7 @@ impl Kind for Comm {
     type Small = MPI_Comm;
     type Large = MPI_Comm;
     type Value = &'static Self;
+    const IS_HANDLE: bool = true;
 
     #[inline(always)]
     fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
@@ -215,10 +216,10 @@ impl Out<Comm> {
 }
 
 pub fn predefined_comm_name(handle: MPI_Comm) -> Option<&'static str> {
-    match handle {
-        MPI_COMM_WORLD => Some("MPI_COMM_WORLD"),
-        MPI_COMM_SELF => Some("MPI_COMM_SELF"),
-        MPI_COMM_NULL => Some("MPI_COMM_NULL"),
-        _ => None,
-    }
+    let names = [
+        (MPI_COMM_WORLD, "MPI_COMM_WORLD"),
+        (MPI_COMM_SELF, "MPI_COMM_SELF"),
+        (MPI_COMM_NULL, "MPI_COMM_NULL"),
+    ];
+    names.into_iter().find(|(known, _)| handle == *known).map(|(_, name)| name)
 }

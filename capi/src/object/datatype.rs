@@ -43,6 +43,7 @@ impl Kind for Datatype {
     type Small = MPI_Datatype;
     type Large = MPI_Datatype;
     type Value = &'static Self;
+    const IS_HANDLE: bool = true;
 
     #[inline]
     fn read(raw: i64, name: impl Display) -> Result<&'static Self> {

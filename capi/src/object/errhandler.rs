@@ -36,9 +36,9 @@ pub enum HandlerFunction {
 impl UserHandler {
     /// Calls it for an object of its class, and gives the code for the failed call to return.
     pub fn call(&self, handle: c_int, code: c_int) -> c_int {
-        let (mut integer, mut file, mut changed) = (handle, file_handle(handle), code);
-        let place =
-            if self.class == Class::File { (&raw mut file).cast() } else { (&raw mut integer).cast() };
+        let mut place =
+            if self.class == Class::File { HandlePlace::pointer(handle) } else { HandlePlace::new(handle) };
+        let (place, mut changed) = (place.address(), code);
         // SAFETY: the program gave this callback for this type of handle.
         unsafe {
             match self.function {
@@ -50,7 +50,7 @@ impl UserHandler {
                 }
                 HandlerFunction::Plain(function) => function(place, &mut changed),
                 HandlerFunction::WithState(function, ref state) => {
-                    function(handle as isize, code, state.address())
+                    function(handle as WideHandle, code, state.address())
                 }
             }
         }
@@ -79,12 +79,13 @@ impl Kind for Errhandler {
     type Small = MPI_Errhandler;
     type Large = MPI_Errhandler;
     type Value = Self;
+    const IS_HANDLE: bool = true;
 
     fn read(raw: i64, name: impl Display) -> Result<Self> {
         Ok(match raw as MPI_Errhandler {
-            MPI_ERRORS_ARE_FATAL => Self::Fatal,
-            MPI_ERRORS_ABORT => Self::Abort,
-            MPI_ERRORS_RETURN => Self::Return,
+            handle if handle == MPI_ERRORS_ARE_FATAL => Self::Fatal,
+            handle if handle == MPI_ERRORS_ABORT => Self::Abort,
+            handle if handle == MPI_ERRORS_RETURN => Self::Return,
             ERRORS_THROW_EXCEPTIONS => Self::Throw,
             _ => match Shared::find(&HANDLERS, raw) {
                 Some(user) => Self::User(user),
@@ -99,9 +100,9 @@ impl Emit for Errhandler {
 
     fn emit(handler: Self) -> Result<i64> {
         Ok(i64::from(match handler {
-            Self::Fatal => MPI_ERRORS_ARE_FATAL,
-            Self::Abort => MPI_ERRORS_ABORT,
-            Self::Return => MPI_ERRORS_RETURN,
+            Self::Fatal => MPI_ERRORS_ARE_FATAL.get(),
+            Self::Abort => MPI_ERRORS_ABORT.get(),
+            Self::Return => MPI_ERRORS_RETURN.get(),
             Self::Throw => ERRORS_THROW_EXCEPTIONS,
             Self::User(user) => user.give_out(),
         }))

@@ -21,7 +21,7 @@ pub struct FileObject {
 }
 
 fn object(raw: i64, name: impl Display) -> Result<&'static FileObject> {
-    FILES.get(raw).ok_or_else(|| FILES.refuse(raw, name, MPI_FILE_NULL.widen()))
+    FILES.get(raw).ok_or_else(|| FILES.refuse(raw, name, MPI_FILE_NULL.into()))
 }
 
 impl Kind for File {
@@ -52,7 +52,7 @@ impl In<File> {
 
     /// The file's handler, or the default one for `MPI_FILE_NULL`.
     pub fn errhandler(self) -> Result<&'static Mutex<Errhandler>> {
-        Ok(if self.raw() == MPI_FILE_NULL.widen() { &DEFAULT_HANDLER } else { &self.object()?.errhandler })
+        Ok(if self.raw() == MPI_FILE_NULL.into() { &DEFAULT_HANDLER } else { &self.object()?.errhandler })
     }
 }
 

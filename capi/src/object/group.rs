@@ -13,6 +13,7 @@ impl Kind for Group {
     type Small = MPI_Group;
     type Large = MPI_Group;
     type Value = &'static Self;
+    const IS_HANDLE: bool = true;
 
     fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
         if raw == MPI_GROUP_EMPTY.into() {
@@ -26,18 +27,18 @@ impl Emit for Group {
     type Given = Self;
 
     fn emit(group: Self) -> Result<i64> {
-        insert(group, MPI_SESSION_NULL).map(i64::from)
+        insert(group, MPI_SESSION_NULL.get()).map(i64::from)
     }
 }
 
 fn insert(group: Group, session: MPI_Session) -> Result<MPI_Group> {
-    if group.size() == 0 { Ok(MPI_GROUP_EMPTY) } else { GROUPS.insert((group, session)) }
+    if group.size() == 0 { Ok(MPI_GROUP_EMPTY.get()) } else { GROUPS.insert((group, session)) }
 }
 
 impl In<Group> {
     /// The session that it derives from, or `MPI_SESSION_NULL`.
     pub fn session(self) -> MPI_Session {
-        GROUPS.get(self.raw()).map_or(MPI_SESSION_NULL, |entry| entry.1)
+        GROUPS.get(self.raw()).map_or(MPI_SESSION_NULL.get(), |entry| entry.1)
     }
 }
 

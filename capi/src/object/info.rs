@@ -19,6 +19,7 @@ impl Kind for Info {
     type Small = MPI_Info;
     type Large = MPI_Info;
     type Value = &'static Mutex<Self>;
+    const IS_HANDLE: bool = true;
 
     fn read(raw: i64, name: impl Display) -> Result<Self::Value> {
         if raw == MPI_INFO_ENV.into() {

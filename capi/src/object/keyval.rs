@@ -29,6 +29,7 @@ impl Callbacks {
         delete: Option<MPI_Delete_function>,
         extra_state: *mut c_void,
     ) -> Self {
+        let copy = copy.map(|copy| if copy as usize == STANDARD_DUP_FN { MPIR_Dup_fn } else { copy });
         Self { class, copy, delete, extra_state: extra_state.expose_provenance(), proxies: OnceLock::new() }
     }
 }

@@ -34,6 +34,7 @@ impl Kind for Op {
     type Small = MPI_Op;
     type Large = MPI_Op;
     type Value = OpObject;
+    const IS_HANDLE: bool = true;
 
     #[inline]
     fn read(raw: i64, name: impl Display) -> Result<OpObject> {
@@ -73,7 +74,7 @@ impl UserOp {
         let max_count =
             if let UserFunction::Small(_) = self.function { c_int::MAX as usize } else { usize::MAX };
         Op::user(self.is_commutative, max_count, move |input, inout, count, _| {
-            let (input, inout, mut handle) = (input.cast_mut().cast(), inout.cast(), handle);
+            let (input, inout, mut place) = (input.cast_mut().cast(), inout.cast(), HandlePlace::new(handle));
             // SAFETY: the program gave this callback for this use, and the runtime passes `count` items.
             unsafe {
                 match function {
@@ -81,13 +82,13 @@ impl UserOp {
                         proxy(input, inout, count as c_int, handle, function)
                     }
                     UserFunction::WithState(function, ref state) => {
-                        function(input, inout, count as MPI_Count, handle, state.address())
+                        function(input, inout, count as MPI_Count, handle as WideHandle, state.address())
                     }
                     UserFunction::Small(function) => {
-                        function(input, inout, &mut (count as c_int), &mut handle)
+                        function(input, inout, &mut (count as c_int), place.address())
                     }
                     UserFunction::Large(function) => {
-                        function(input, inout, &mut (count as MPI_Count), &mut handle)
+                        function(input, inout, &mut (count as MPI_Count), place.address())
                     }
                 }
             }

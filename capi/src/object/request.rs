@@ -77,13 +77,16 @@ impl UserRequest {
     }
 
     fn query(&self, status: StatusOut) -> Result<(), Failure> {
-        let mut filled = MPI_Status::EMPTY;
-        let place = &raw mut filled;
-        // SAFETY: the program gave this callback for this use.
+        let mut room = StatusRoom::default();
+        let place = room.as_mut_ptr().cast();
+        // SAFETY: the room holds a status, and the program gave this callback for this use.
         let code = unsafe {
-            self.call(self.callbacks.query, Some(place.cast()), |query| query(self.state(), place))
+            MPI_Status::write(place, StatusFields::empty());
+            let code =
+                self.call(self.callbacks.query, Some(place.cast()), |query| query(self.state(), place));
+            status.set(MPI_Status::read(place));
+            code
         };
-        status.set(filled);
         Failure::from_callback(code, "the request's query callback")
     }
 
@@ -111,6 +114,7 @@ impl Kind for Request {
     type Small = MPI_Request;
     type Large = MPI_Request;
     type Value = Option<&'static RequestObject>;
+    const IS_HANDLE: bool = true;
 
     #[inline(always)]
     fn read(raw: i64, name: impl Display) -> Result<Self::Value> {
@@ -166,7 +170,7 @@ impl RequestObject {
 
 #[inline(always)]
 fn report_nothing(status: StatusOut) -> Result<(), Failure> {
-    status.set(MPI_Status::EMPTY);
+    status.set(StatusFields::empty());
     Ok(())
 }
 
@@ -311,6 +315,7 @@ impl Kind for Message {
     type Small = MPI_Message;
     type Large = MPI_Message;
     type Value = Option<(Self, MPI_Comm)>;
+    const IS_HANDLE: bool = true;
 
     fn read(raw: i64, name: impl Display) -> Result<Self::Value> {
         match MESSAGES.remove(raw) {
@@ -326,6 +331,6 @@ impl Emit for Message {
     type Given = Self::Value;
 
     fn emit(message: Self::Value) -> Result<i64> {
-        message.map_or(Ok(MPI_MESSAGE_NO_PROC), |message| MESSAGES.insert(message)).map(i64::from)
+        message.map_or(Ok(MPI_MESSAGE_NO_PROC.get()), |message| MESSAGES.insert(message)).map(i64::from)
     }
 }

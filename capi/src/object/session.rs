@@ -73,6 +73,7 @@ impl Kind for Session {
     type Small = MPI_Session;
     type Large = MPI_Session;
     type Value = &'static Self;
+    const IS_HANDLE: bool = true;
 
     fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
         SESSIONS.get(raw).ok_or_else(|| SESSIONS.refuse(raw, name, MPI_SESSION_NULL.into()))

@@ -24,6 +24,7 @@ impl Kind for Win {
     type Small = MPI_Win;
     type Large = MPI_Win;
     type Value = &'static Self;
+    const IS_HANDLE: bool = true;
 
     #[inline(always)]
     fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
@@ -41,7 +42,8 @@ impl Emit for Win {
             Flavour::Allocated => MPI_WIN_FLAVOR_ALLOCATE,
             Flavour::Shared => MPI_WIN_FLAVOR_SHARED,
             Flavour::Dynamic => MPI_WIN_FLAVOR_DYNAMIC,
-        };
+        }
+        .get();
         let (size, unit) =
             (window.own().size as MPI_Aint, window.own().unit.try_into().unwrap_or(MPI_UNDEFINED));
         let errhandler = Mutex::new(Errhandler::Fatal);
@@ -54,11 +56,11 @@ impl Win {
     pub fn predefined(&self, key: c_int) -> Option<usize> {
         let address = |integer: &c_int| std::ptr::from_ref(integer).expose_provenance();
         Some(match key {
-            MPI_WIN_BASE => self.window.own().address,
-            MPI_WIN_SIZE => std::ptr::from_ref(&self.size).expose_provenance(),
-            MPI_WIN_DISP_UNIT => address(&self.unit),
-            MPI_WIN_CREATE_FLAVOR => address(&self.flavour),
-            MPI_WIN_MODEL => address(&MPI_WIN_UNIFIED),
+            _ if key == MPI_WIN_BASE => self.window.own().address,
+            _ if key == MPI_WIN_SIZE => std::ptr::from_ref(&self.size).expose_provenance(),
+            _ if key == MPI_WIN_DISP_UNIT => address(&self.unit),
+            _ if key == MPI_WIN_CREATE_FLAVOR => address(&self.flavour),
+            _ if key == MPI_WIN_MODEL => address(MPI_WIN_UNIFIED.as_ref()),
             _ => return None,
         })
     }

@@ -5,9 +5,10 @@ use std::ffi::c_int;
 use lull_mpi::{ErrorKind, Result};
 
 use super::{In, Int, refuse};
+use crate::abi::Either;
 
 /// Constants, each with its name and its meaning.
-pub type Choices<'a, T> = &'a [(c_int, &'a str, T)];
+pub type Choices<'a, T> = &'a [(Either, &'a str, T)];
 
 impl In<Int> {
     /// The meaning of the constant.
@@ -22,5 +23,5 @@ impl In<Int> {
 
 /// The constant with that meaning.
 pub fn constant_for<T: PartialEq>(choices: Choices<T>, meaning: T) -> c_int {
-    choices.iter().find(|choice| choice.2 == meaning).expect("every meaning has a constant").0
+    choices.iter().find(|choice| choice.2 == meaning).expect("every meaning has a constant").0.get()
 }

@@ -38,6 +38,8 @@ pub trait Kind {
     type Large: Word;
     /// What reading an argument gives.
     type Value;
+    /// Whether it is an `int` that the standard ABI holds in a pointer.
+    const IS_HANDLE: bool = false;
 
     /// Checks and converts an argument.
     fn read(raw: i64, name: impl fmt::Display + Copy) -> Result<Self::Value>;
@@ -91,6 +93,25 @@ impl<T> Word for *mut T {
     }
     fn narrow(wide: i64) -> Option<Self> {
         Some(std::ptr::with_exposed_provenance_mut(wide as usize))
+    }
+}
+
+/// A constant or a handle that is stored as it is.
+pub trait Raw {
+    fn into_raw(self) -> i64;
+}
+
+impl<W: Word> Raw for W {
+    #[inline(always)]
+    fn into_raw(self) -> i64 {
+        self.widen()
+    }
+}
+
+impl Raw for crate::abi::Either {
+    #[inline(always)]
+    fn into_raw(self) -> i64 {
+        self.into()
     }
 }
 

@@ -39,7 +39,7 @@ impl In<Rank> {
     /// `None` for `MPI_PROC_NULL`.
     #[inline(always)]
     pub fn destination(self, comm: &Comm) -> Result<Option<usize>> {
-        if self.get()? == MPI_PROC_NULL {
+        if self.raw() < 0 && self.get()? == MPI_PROC_NULL {
             return Ok(None);
         }
         self.among(comm.partners().size(), " or MPI_PROC_NULL").map(Some)
@@ -49,13 +49,13 @@ impl In<Rank> {
     #[inline(always)]
     pub fn pattern(self, tag: In<Tag>, comm: &Comm) -> Result<Option<Pattern>> {
         let tag = match tag.raw() as c_int {
-            MPI_ANY_TAG => None,
             tag @ 0.. => Some(tag),
+            tag if tag == MPI_ANY_TAG => None,
             other => return Err(refuse(ErrorKind::Tag, tag.name(), other, "0 or more, or MPI_ANY_TAG")),
         };
         let source = match self.get()? {
-            MPI_PROC_NULL => return Ok(None),
-            MPI_ANY_SOURCE => None,
+            rank @ ..0 if rank == MPI_PROC_NULL => return Ok(None),
+            rank @ ..0 if rank == MPI_ANY_SOURCE => None,
             _ => Some(self.among(comm.partners().size(), ", MPI_ANY_SOURCE or MPI_PROC_NULL")?),
         };
         Ok(Some(Pattern { source, tag }))

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use lull_mpi::{Result, fail};
 
-use super::{Emit, Kind, Name, Word};
-use crate::abi::MPI_UNDEFINED;
+use super::{Emit, Kind, Name, Raw, Word};
+use crate::abi::{MPI_UNDEFINED, WideHandle, is_standard};
 
 /// An argument passed by value.
 pub struct In<K> {
@@ -67,10 +67,15 @@ impl<K> Copy for Out<K> {}
 
 impl<K: Kind> Out<K> {
     /// # Safety
-    /// `place` is valid for a `K::Large` if `large`, and otherwise for a `K::Small`.
+    /// `place` is valid for a `K::Large` if `large`, and otherwise for a `K::Small`, as the process's ABI has them.
     #[inline(always)]
     pub unsafe fn new(place: *mut c_void, large: bool, name: &'static CStr) -> Self {
         Self { place, name: name.into(), large, kind: PhantomData }
+    }
+
+    #[inline(always)]
+    fn is_pointer() -> bool {
+        K::IS_HANDLE && is_standard()
     }
 
     /// Whether the call is a large-count form.
@@ -83,7 +88,9 @@ impl<K: Kind> Out<K> {
     pub fn input(self) -> In<K> {
         // SAFETY: the promise made to `new`.
         let raw = unsafe {
-            if self.large {
+            if Self::is_pointer() {
+                (self.place.cast::<WideHandle>().read() as i32).into()
+            } else if self.large {
                 self.place.cast::<K::Large>().read().widen()
             } else {
                 self.place.cast::<K::Small>().read().widen()
@@ -107,8 +114,8 @@ impl<K: Kind> Out<K> {
 
     /// Stores a constant, such as a null handle.
     #[inline(always)]
-    pub fn set_raw(self, raw: impl Word) -> Result<()> {
-        let raw = raw.widen();
+    pub fn set_raw(self, raw: impl Raw) -> Result<()> {
+        let raw = raw.into_raw();
         if self.store(raw).is_none() {
             fail!(
                 ValueTooLarge,
@@ -134,7 +141,9 @@ impl<K: Kind> Out<K> {
     fn store(self, raw: i64) -> Option<()> {
         // SAFETY: the promise made to `new`.
         unsafe {
-            if self.large {
+            if Self::is_pointer() {
+                self.place.cast::<WideHandle>().write(raw as WideHandle);
+            } else if self.large {
                 self.place.cast::<K::Large>().write(Word::narrow(raw)?);
             } else {
                 self.place.cast::<K::Small>().write(Word::narrow(raw)?);
@@ -146,7 +155,13 @@ impl<K: Kind> Out<K> {
     /// The place `index` elements on.
     #[inline(always)]
     pub(super) fn offset(self, index: usize) -> Self {
-        let width = if self.large { size_of::<K::Large>() } else { size_of::<K::Small>() };
+        let width = if Self::is_pointer() {
+            size_of::<WideHandle>()
+        } else if self.large {
+            size_of::<K::Large>()
+        } else {
+            size_of::<K::Small>()
+        };
         Self { place: self.place.wrapping_byte_add(index * width), ..self }
     }
 }

@@ -5,8 +5,8 @@ use std::ffi::{CStr, c_int};
 use lull_mpi::raw::{Outcome, Status};
 use lull_mpi::{ErrorKind, Result};
 
-use super::{Name, Pointer, refuse};
-use crate::abi::{MPI_ANY_TAG, MPI_F08_status, MPI_PROC_NULL, MPI_STATUS_IGNORE, MPI_Status};
+use super::{ArrayOut, Int, Name, Pointer, refuse};
+use crate::abi::*;
 
 /// A status that the library reads.
 pub struct StatusIn(StatusOut);
@@ -20,9 +20,15 @@ impl Pointer for StatusIn {
 }
 
 impl StatusIn {
-    pub fn get(&self) -> Result<MPI_Status> {
+    pub fn get(&self) -> Result<StatusFields> {
         // SAFETY: the promise made to `new`.
-        Ok(unsafe { self.0.real()?.read() })
+        Ok(unsafe { MPI_Status::read(self.0.real()?) })
+    }
+
+    /// The status as Fortran's array.
+    pub fn integers(&self) -> Result<&[c_int]> {
+        // SAFETY: the promise made to `new`.
+        Ok(unsafe { std::slice::from_raw_parts(self.0.real()?.cast(), MPI_F_STATUS_SIZE.get() as usize) })
     }
 }
 
@@ -43,14 +49,10 @@ impl StatusOut {
     /// Stores all but `MPI_ERROR`, which the standard keeps for calls that complete several requests. Null counts
     /// as `MPI_STATUS_IGNORE`.
     #[inline(always)]
-    pub fn set(self, status: MPI_Status) {
+    pub fn set(self, fields: StatusFields) {
         if self.is_wanted() {
-            // SAFETY: the promise made to `new`. The error field is last, and is left alone.
-            unsafe {
-                self.0
-                    .cast::<u8>()
-                    .copy_from((&raw const status).cast(), std::mem::offset_of!(MPI_Status, MPI_ERROR))
-            };
+            // SAFETY: the promise made to `new`.
+            unsafe { MPI_Status::write(self.0, fields) };
         }
     }
 
@@ -64,26 +66,33 @@ impl StatusOut {
     pub fn set_error(self, code: c_int) {
         if self.is_wanted() {
             // SAFETY: the promise made to `new`.
-            unsafe { (*self.0).MPI_ERROR = code };
+            unsafe { *MPI_Status::field(self.0, MPI_F_ERROR) = code };
         }
     }
 
     /// Changes a status, which must be a real one.
-    pub fn update(self, change: impl FnOnce(&mut MPI_Status)) -> Result<()> {
-        // SAFETY: the promise made to `new`.
-        change(unsafe { &mut *self.real()? });
+    pub fn update(self, change: impl FnOnce(&mut StatusFields)) -> Result<()> {
+        let mut fields = StatusIn(self).get()?;
+        change(&mut fields);
+        self.set(fields);
         Ok(())
+    }
+
+    /// The status as Fortran's array. It must be a real one.
+    pub fn integers(self) -> Result<ArrayOut<Int>> {
+        // SAFETY: the promise made to `new`.
+        Ok(unsafe { ArrayOut::new(self.real()?.cast(), false, c"status") })
     }
 
     /// One element of an array.
     #[inline(always)]
     pub fn at(self, index: usize) -> Self {
-        if self.is_wanted() { Self(self.0.wrapping_add(index), self.1) } else { self }
+        if self.is_wanted() { Self(MPI_Status::nth(self.0, index), self.1) } else { self }
     }
 
     #[inline(always)]
     fn is_wanted(self) -> bool {
-        !self.0.is_null() && self.0 != MPI_STATUS_IGNORE
+        self.0.addr() > LAST_IGNORED_STATUS
     }
 
     fn real(self) -> Result<*mut MPI_Status> {
@@ -93,20 +102,18 @@ impl StatusOut {
         Err(refuse(
             ErrorKind::Arg,
             self.1,
-            if self.0.is_null() { "NULL" } else { "MPI_STATUS_IGNORE" },
+            if self.0.is_null() && !is_standard() { "NULL" } else { "MPI_STATUS_IGNORE" },
             "a status",
         ))
     }
 }
 
 /// Without a message, it is the status of a receive from `MPI_PROC_NULL`.
-impl From<Status> for MPI_Status {
+impl From<Status> for StatusFields {
     #[inline(always)]
     fn from(Status { source, tag, bytes, cancelled, .. }: Status) -> Self {
-        let (source, tag) = if source < 0 { (MPI_PROC_NULL, MPI_ANY_TAG) } else { (source, tag) };
-        let mut status = Self::new(source, tag, bytes);
-        status.set_cancelled(cancelled);
-        status
+        let (source, tag) = if source < 0 { (MPI_PROC_NULL.get(), MPI_ANY_TAG.get()) } else { (source, tag) };
+        Self { source, tag, bytes, is_cancelled: cancelled }
     }
 }
 

@@ -5,7 +5,7 @@
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::fmt::Display;
 
-use super::{ArrayOut, Int, Kind, Pointer, Text, TextOut, Word};
+use super::{ArrayOut, Int, Kind, Pointer, Raw, Text, TextOut};
 use crate::abi::*;
 
 pub type MPI_T_enum = *mut c_void;
@@ -24,7 +24,7 @@ pub type MPI_T_event_dropped_cb_function =
     unsafe extern "C" fn(MPI_Count, MPI_T_event_registration, c_int, MPI_T_cb_safety, *mut c_void);
 
 /// One of the `MPI_T_ERR_` codes.
-pub struct Refusal(pub c_int);
+pub struct Refusal(pub Either);
 
 /// Any other error is that of a bad argument, such as a null pointer.
 impl From<lull_mpi::Error> for Refusal {
@@ -82,12 +82,12 @@ impl Kind for PerformanceSession {
 /// A place for one result. Unlike an [`Out`](super::Out), a null one reaches the body.
 impl<K: Kind> ArrayOut<K> {
     /// Stores a result that the caller must take.
-    pub fn give(self, raw: impl Word) -> Result<(), Refusal> {
+    pub fn give(self, raw: impl Raw) -> Result<(), Refusal> {
         Ok(self.at(0)?.set_raw(raw)?)
     }
 
     /// Stores a result unless the place is null.
-    pub fn offer(self, raw: impl Word) -> Result<(), Refusal> {
+    pub fn offer(self, raw: impl Raw) -> Result<(), Refusal> {
         if self.address::<c_void>().is_null() { Ok(()) } else { self.give(raw) }
     }
 }

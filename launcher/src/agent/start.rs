@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 
 use super::binding;
 use super::environment::Environment;
-use crate::executable::{self, Executable, MPI_LIBRARY};
+use crate::executable::{self, Executable};
 use crate::process;
 use crate::process::spawn::{Spawn, c_string, c_strings, c_variables};
 use crate::wire::{Host, Job, Program, Rank};
@@ -95,7 +95,7 @@ impl Command {
             if let Some(sanitizer) = executable.sanitizer() {
                 environment.preload(sanitizer)?;
             }
-            environment.preload(folder.join(MPI_LIBRARY).as_ref())?;
+            environment.preload(folder.join(executable.mpi_library()).as_ref())?;
         }
         Ok(Self {
             path: c_string(path)?,

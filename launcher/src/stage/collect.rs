@@ -13,7 +13,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 
-use crate::executable::{self, Executable, MPI_LIBRARY, MPI_LIBRARY_ALIAS};
+use crate::executable::{self, Executable, MPI_LIBRARY_ALIAS};
 use crate::wire::{Job, Program, StageItem, Staged};
 
 /// Files travel in pieces of this size, so that each level of the tree forwards while it still receives.
@@ -101,6 +101,7 @@ impl Collector {
     ) -> Result<()> {
         let program = self.add_file(path, &staged.program)?;
         let wants_our_mpi = !self.keep_mpi && program.may_load_mpi();
+        let mpi = program.mpi_library();
         // The loader's `$ORIGIN` is the folder of the program itself, not of a link to it.
         let uses_origin =
             [&program.rpath, &program.runpath].into_iter().flatten().any(|it| it.as_bytes().contains(&b'$'));
@@ -108,17 +109,11 @@ impl Collector {
         let mut queue = VecDeque::from([(path, program, Vec::new())]);
         let mut seen = HashSet::new();
         if wants_our_mpi {
-            let ours = executable::own_mpi_folder()?.join(MPI_LIBRARY);
-            queue.push_back((
-                ours.clone(),
-                self.copy(&ours, &staged.libraries.join(MPI_LIBRARY))?,
-                Vec::new(),
-            ));
-            self.items.push(StageItem::Link {
-                path: staged.libraries.join(MPI_LIBRARY_ALIAS),
-                target: MPI_LIBRARY.into(),
-            });
-            seen.extend([MPI_LIBRARY, MPI_LIBRARY_ALIAS].map(OsString::from));
+            let ours = executable::own_mpi_folder()?.join(mpi);
+            queue.push_back((ours.clone(), self.copy(&ours, &staged.libraries.join(mpi))?, Vec::new()));
+            self.items
+                .push(StageItem::Link { path: staged.libraries.join(MPI_LIBRARY_ALIAS), target: mpi.into() });
+            seen.extend([mpi, MPI_LIBRARY_ALIAS].map(OsString::from));
         }
         while let Some((path, file, inherited)) = queue.pop_front() {
             let origin = path.parent().unwrap_or(current);

@@ -39,8 +39,12 @@ impl Role {
         let comm = comm.get()?;
         let (size, is_inter) = (comm.partners().size(), comm.remote_group().is_some());
         match root.get()? {
-            MPI_ROOT if is_inter => Ok(Self { root: Root::This, is_root: true, is_partner: false }),
-            MPI_PROC_NULL if is_inter => Ok(Self { root: Root::Sibling, is_root: false, is_partner: false }),
+            rank if is_inter && rank == MPI_ROOT => {
+                Ok(Self { root: Root::This, is_root: true, is_partner: false })
+            }
+            rank if is_inter && rank == MPI_PROC_NULL => {
+                Ok(Self { root: Root::Sibling, is_root: false, is_partner: false })
+            }
             rank if (rank as usize) < size => {
                 let rank = rank as usize;
                 Ok(Self {

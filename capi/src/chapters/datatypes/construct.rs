@@ -190,7 +190,7 @@ pub fn MPI_Type_create_darray(
     let axis = |index| {
         let distribution = array_of_distribs.at(index)?.input().among(DISTRIBUTIONS)?;
         let block = match array_of_dargs.get(index)? {
-            MPI_DISTRIBUTE_DFLT_DARG => None,
+            block if block == MPI_DISTRIBUTE_DFLT_DARG => None,
             // The argument of an axis that is not distributed is ignored.
             ..0 if distribution == Distribution::None => None,
             given => Some(Natural::read(given.into(), array_of_dargs.element_name(index))?),

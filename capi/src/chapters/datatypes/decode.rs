@@ -6,7 +6,7 @@ use super::construct::{DISTRIBUTIONS, ORDERS};
 use super::fortran::give_back;
 use crate::prelude::*;
 
-fn combiner_constant(combiner: Combiner) -> c_int {
+fn combiner_constant(combiner: Combiner) -> Either {
     match combiner {
         Combiner::Named => MPI_COMBINER_NAMED,
         Combiner::Dup => MPI_COMBINER_DUP,
@@ -33,7 +33,7 @@ fn integer_constant(integer: Integer) -> c_int {
         Integer::Number(number) => number as c_int,
         Integer::Order(order) => constant_for(ORDERS, order),
         Integer::Distribution(distribution) => constant_for(DISTRIBUTIONS, distribution),
-        Integer::DefaultBlock => MPI_DISTRIBUTE_DFLT_DARG,
+        Integer::DefaultBlock => MPI_DISTRIBUTE_DFLT_DARG.get(),
         Integer::Undefined => MPI_UNDEFINED,
     }
 }
@@ -60,7 +60,7 @@ pub fn MPI_Type_get_envelope(
     num_integers.set(contents.integers.len())?;
     num_addresses.set(contents.addresses.len())?;
     num_datatypes.set(contents.datatypes.len())?;
-    combiner.set(combiner_constant(contents.combiner))
+    combiner.set_raw(combiner_constant(contents.combiner))
 }
 
 pub fn MPI_Type_get_envelope_c(
@@ -76,7 +76,7 @@ pub fn MPI_Type_get_envelope_c(
     num_addresses.set(contents.addresses.len() as isize)?;
     num_large_counts.set(contents.large_counts.len() as isize)?;
     num_datatypes.set(contents.datatypes.len() as isize)?;
-    combiner.set(combiner_constant(contents.combiner))
+    combiner.set_raw(combiner_constant(contents.combiner))
 }
 
 fn check_room<K: Kind>(room: In<K>, needed: usize) -> Result<()> {

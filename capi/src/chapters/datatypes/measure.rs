@@ -68,16 +68,16 @@ pub fn MPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint {
 }
 
 pub fn MPI_Get_count(status: StatusIn, datatype: In<Datatype>, count: Out<Count>) -> Result<()> {
-    let (bytes, size) = (status.get()?.bytes(), datatype.get()?.size());
+    let (bytes, size) = (status.get()?.bytes, datatype.get()?.size());
     count.set_or_undefined(bytes.is_multiple_of(size).then(|| bytes / size.max(1)))
 }
 
 pub fn MPI_Get_elements(status: StatusIn, datatype: In<Datatype>, count: Out<Count>) -> Result<()> {
-    count.set_or_undefined(datatype.get()?.elements_in(status.get()?.bytes()))
+    count.set_or_undefined(datatype.get()?.elements_in(status.get()?.bytes))
 }
 
 pub fn MPI_Get_elements_x(status: StatusIn, datatype: In<Datatype>, count: Out<LargeCount>) -> Result<()> {
-    count.set_or_undefined(datatype.get()?.elements_in(status.get()?.bytes()).map(usize::cast_signed))
+    count.set_or_undefined(datatype.get()?.elements_in(status.get()?.bytes).map(usize::cast_signed))
 }
 
 fn set_elements(status: StatusOut, datatype: In<Datatype>, count: i64) -> Result<()> {
@@ -89,7 +89,7 @@ fn set_elements(status: StatusOut, datatype: In<Datatype>, count: i64) -> Result
             "a number of elements that the datatype can hold",
         ));
     };
-    status.update(|status| status.set_bytes(bytes))
+    status.update(|status| status.bytes = bytes)
 }
 
 pub fn MPI_Status_set_elements(status: StatusOut, datatype: In<Datatype>, count: In<Count>) -> Result<()> {

@@ -10,11 +10,11 @@ use crate::prelude::*;
 
 /// A mode with none or several of the three ways of access allows nothing, which opening then refuses on all ranks.
 fn mode(amode: c_int) -> Mode {
-    let has = |flag| amode & flag != 0;
-    let access = amode & (MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR);
+    let has = |flag: Either| amode & flag.get() != 0;
+    let access = [MPI_MODE_RDONLY, MPI_MODE_WRONLY, MPI_MODE_RDWR].map(has);
     Mode {
-        read: matches!(access, MPI_MODE_RDONLY | MPI_MODE_RDWR),
-        write: matches!(access, MPI_MODE_WRONLY | MPI_MODE_RDWR),
+        read: matches!(access, [true, false, false] | [false, false, true]),
+        write: matches!(access, [false, true, false] | [false, false, true]),
         create: has(MPI_MODE_CREATE),
         exclusive: has(MPI_MODE_EXCL),
         append: has(MPI_MODE_APPEND),

@@ -74,10 +74,7 @@ fn report(moved: Result<usize>, status: StatusOut) -> Result<()> {
     moved.map(drop)
 }
 
-/// The number in `MPI_FILE_NULL`.
-const NO_FILE: c_int = 0;
-
 /// Errors in calls that have no open file go to the handler of `MPI_FILE_NULL`.
 fn without_file(error: Error) -> Failure {
-    Failure::from(error).on(Subject::File(NO_FILE))
+    Failure::from(error).on(Subject::File(MPI_FILE_NULL.get()))
 }

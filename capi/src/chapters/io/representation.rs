@@ -24,7 +24,8 @@ impl<C: Word> Converter for Callbacks<C> {
     fn size(&self, basic: Predefined) -> Result<usize> {
         let mut extent = 0;
         // SAFETY: the program gave this callback and its state for this use.
-        let code = unsafe { (self.extent)(datatype_handle(basic), &mut extent, self.state.0.cast()) };
+        let code =
+            unsafe { (self.extent)(datatype_handle(basic) as WideHandle, &mut extent, self.state.0.cast()) };
         if code != MPI_SUCCESS || extent <= 0 {
             fail!(
                 Conversion,
@@ -53,13 +54,15 @@ impl<C: Word> Converter for Callbacks<C> {
             );
         };
         // The program may have freed its own handle by now.
-        let mut handle = committed_handle(memory.datatype.clone())?.raw() as MPI_Datatype;
+        let handle = committed_handle(memory.datatype.clone())?.raw() as MPI_Datatype;
         // SAFETY: the program gave this callback for this use, and the caller vouches for both buffers.
-        let code =
-            unsafe { function(memory.base.0.cast(), handle, count, file.cast(), 0, self.state.0.cast()) };
+        let code = unsafe {
+            function(memory.base.0.cast(), handle as WideHandle, count, file.cast(), 0, self.state.0.cast())
+        };
         if memory.datatype.as_predefined().is_none() {
+            let mut place = HandlePlace::new(handle);
             // SAFETY: it is a handle's place. Only a callback that the program attached to it could fail.
-            let _ = unsafe { Out::<Datatype>::new((&raw mut handle).cast(), false, c"datatype") }.free();
+            let _ = unsafe { Out::<Datatype>::new(place.address(), false, c"datatype") }.free();
         }
         if code != MPI_SUCCESS {
             fail!(Conversion, "the conversion function returned {code}");

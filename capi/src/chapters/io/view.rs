@@ -21,7 +21,10 @@ pub fn MPI_File_set_view(
 ) -> Result<()> {
     let file = fh.get()?;
     let displacement = match disp.get()? {
-        MPI_DISPLACEMENT_CURRENT if fh.object()?.amode & MPI_MODE_SEQUENTIAL != 0 => {
+        given
+            if given == MPI_DISPLACEMENT_CURRENT.get()
+                && fh.object()?.amode & MPI_MODE_SEQUENTIAL.get() != 0 =>
+        {
             file.shared_byte_offset()?
         }
         displacement => displacement,

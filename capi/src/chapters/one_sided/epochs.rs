@@ -7,8 +7,10 @@ use crate::prelude::*;
 
 /// Whether the assertions include `mode`. Programs pass modes that the call has no use for, so any is allowed.
 #[inline]
-fn asserts(assert: In<Int>, mode: c_int) -> Result<bool> {
-    let all = MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
+fn asserts(assert: In<Int>, mode: Either) -> Result<bool> {
+    let modes = [MPI_MODE_NOCHECK, MPI_MODE_NOSTORE, MPI_MODE_NOPUT, MPI_MODE_NOPRECEDE, MPI_MODE_NOSUCCEED];
+    // The two ABIs give these the same five bits, in different orders.
+    let all = modes.iter().fold(0, |all, mode| all | mode.0);
     if assert.get()? & !all != 0 {
         return Err(refuse(
             ErrorKind::Assert,
@@ -17,7 +19,7 @@ fn asserts(assert: In<Int>, mode: c_int) -> Result<bool> {
             "0 or a union of MPI_MODE_NO... flags",
         ));
     }
-    Ok(assert.get()? & mode != 0)
+    Ok(assert.get()? & mode.get() != 0)
 }
 
 pub fn MPI_Win_fence(assert: In<Int>, win: In<Win>) -> Result<()> {
@@ -47,8 +49,8 @@ pub fn MPI_Win_test(win: In<Win>, flag: Out<Flag>) -> Result<()> {
 pub fn MPI_Win_lock(lock_type: In<Int>, rank: In<Rank>, assert: In<Int>, win: In<Win>) -> Result<()> {
     let (window, is_vouched) = (win.window()?, asserts(assert, MPI_MODE_NOCHECK)?);
     let kind = match lock_type.get()? {
-        MPI_LOCK_SHARED => LockKind::Shared,
-        MPI_LOCK_EXCLUSIVE => LockKind::Exclusive,
+        kind if kind == MPI_LOCK_SHARED => LockKind::Shared,
+        kind if kind == MPI_LOCK_EXCLUSIVE => LockKind::Exclusive,
         other => {
             return Err(refuse(
                 ErrorKind::LockType,

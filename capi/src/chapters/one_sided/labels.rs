@@ -5,8 +5,8 @@ use crate::chapters::errors::call_errhandler;
 use crate::prelude::*;
 
 pub fn MPI_Win_create_keyval(
-    win_copy_attr_fn: Option<MPI_Copy_function>,
-    win_delete_attr_fn: Option<MPI_Delete_function>,
+    win_copy_attr_fn: Option<MPI_Win_copy_attr_function>,
+    win_delete_attr_fn: Option<MPI_Win_delete_attr_function>,
     win_keyval: Out<Keyval>,
     extra_state: *mut c_void,
 ) -> Result<()> {

@@ -63,7 +63,7 @@ pub fn MPI_Bsend_init(
 }
 
 pub fn attach(slot: &BufferSlot, buffer: BufMut, size: In<Count>) -> Result<()> {
-    let capacity = if buffer.address().cast() == MPI_BUFFER_AUTOMATIC {
+    let capacity = if buffer.address().addr() == MPI_BUFFER_AUTOMATIC.get() {
         usize::MAX
     } else {
         buffer.checked(size.get()?, &Datatype::BYTE)?;

@@ -38,18 +38,18 @@ impl Tools {
 }
 
 fn code(outcome: Outcome) -> c_int {
-    outcome.map_or_else(|Refusal(code)| code, |()| MPI_SUCCESS)
+    outcome.map_or_else(|Refusal(code)| code.get(), |()| MPI_SUCCESS)
 }
 
 /// Runs the body of a call that needs the interface to be initialised.
 fn serve(body: impl FnOnce(&mut Tools) -> Outcome) -> c_int {
     match &mut *lock(&TOOLS) {
-        Tools { depth: 0, .. } => MPI_T_ERR_NOT_INITIALIZED,
+        Tools { depth: 0, .. } => MPI_T_ERR_NOT_INITIALIZED.get(),
         tools => code(body(tools)),
     }
 }
 
-fn invalid(code: c_int) -> c_int {
+fn invalid(code: Either) -> c_int {
     serve(|_| Err(Refusal(code)))
 }
 

@@ -9,7 +9,7 @@ use crate::prelude::*;
 
 pub struct Counter {
     name: &'static str,
-    class: c_int,
+    class: Either,
     help: &'static str,
     pub read: fn(&Counters) -> u64,
 }
@@ -114,7 +114,7 @@ pub fn MPI_T_pvar_get_num(num_pvar: ArrayOut<Int>) -> c_int {
 
 pub fn MPI_T_pvar_get_index(name: Text, var_class: c_int, pvar_index: ArrayOut<Int>) -> c_int {
     serve(|_| match index_of(COUNTERS.iter().map(|counter| counter.name), name)? {
-        index if COUNTERS[index as usize].class == var_class => pvar_index.give(index),
+        index if var_class == COUNTERS[index as usize].class => pvar_index.give(index),
         _ => Err(Refusal(MPI_T_ERR_INVALID_NAME)),
     })
 }

@@ -82,7 +82,7 @@ pub fn MPI_Cart_shift(
 ) -> Result<()> {
     let comm = comm.get()?;
     let ranks = comm.grid()?.shift(comm.rank(), direction.get()?, disp.get()?)?;
-    let [source, destination] = ranks.map(|rank| rank.map_or(MPI_PROC_NULL, |rank| rank as c_int));
+    let [source, destination] = ranks.map(|rank| rank.map_or(MPI_PROC_NULL.get(), |rank| rank as c_int));
     rank_source.set(source)?;
     rank_dest.set(destination)
 }

@@ -9,9 +9,9 @@ use crate::prelude::*;
 
 pub fn MPI_Topo_test(comm: In<Comm>, status: Out<Int>) -> Result<()> {
     status.set(match comm.get()?.topology().map(|topology| topology.shape()) {
-        Some(Shape::Grid(_)) => MPI_CART,
-        Some(Shape::Graph(_)) => MPI_GRAPH,
-        Some(Shape::Distributed(_)) => MPI_DIST_GRAPH,
+        Some(Shape::Grid(_)) => MPI_CART.get(),
+        Some(Shape::Graph(_)) => MPI_GRAPH.get(),
+        Some(Shape::Distributed(_)) => MPI_DIST_GRAPH.get(),
         None => MPI_UNDEFINED,
     })
 }

@@ -137,9 +137,9 @@ impl Window {
         if self.flavour() == Flavour::Dynamic {
             fail!(RmaFlavour, "the window is dynamic, so no memory of it is shared");
         }
-        let mapped = |target: &Target| Region {
-            size: if target.control.is_some() { target.region.size } else { 0 },
-            ..target.region
+        let mapped = |target: &Target| match target.region {
+            region if target.control.is_some() && region.size > 0 => region,
+            region => Region { address: 0, size: 0, ..region },
         };
         let first = || self.targets.iter().position(|target| mapped(target).size > 0).unwrap_or(0);
         Ok(mapped(self.target(rank.unwrap_or_else(first))?))
