@@ -7,7 +7,7 @@ use lull_mpi::raw::{Buffer, Datatype};
 use lull_mpi::{ErrorKind, Result};
 
 use super::{Count, In, Name, Pointer, refuse};
-use crate::abi::MPI_IN_PLACE;
+use crate::abi::{MPI_DATATYPE_NULL, MPI_IN_PLACE};
 
 /// Memory that the library reads.
 #[derive(Clone, Copy)]
@@ -48,8 +48,13 @@ impl Buf {
     /// The usual three arguments as one buffer.
     #[inline(always)]
     pub fn of(self, count: In<Count>, datatype: In<Datatype>) -> Result<Buffer> {
-        let (count, datatype) = (count.get()?, datatype.committed()?);
-        Ok(Buffer::new(self.checked(count, datatype)?, count, datatype))
+        let count = count.get()?;
+        match datatype.committed() {
+            Ok(datatype) => Ok(Buffer::new(self.checked(count, datatype)?, count, datatype)),
+            // MPICH lets programs get away with this.
+            Err(_) if count == 0 && datatype.raw() == MPI_DATATYPE_NULL.into() => Ok(Buffer::EMPTY),
+            Err(error) => Err(error),
+        }
     }
 
     /// The address, if it can hold `count` items of `datatype`.
