@@ -65,7 +65,7 @@ fn spawn(
     if !errcodes.address::<c_int>().is_null() {
         errcodes.fill(match outcome {
             Ok(()) => std::iter::repeat_n(MPI_SUCCESS, intercomm.get()?.partners().size()),
-            Err(_) => std::iter::repeat_n(MPI_ERR_SPAWN, asked),
+            Err(_) => std::iter::repeat_n(MPI_ERR_SPAWN.get(), asked),
         })?;
     }
     outcome
@@ -107,7 +107,7 @@ pub fn MPI_Comm_spawn_multiple(
 pub fn MPI_Open_port(info: In<Info>, port_name: TextOut) -> Result<()> {
     info.hints()?;
     port_name.set("", 1)?;
-    port_name.set(runtime()?.open_port()?, MPI_MAX_PORT_NAME as usize).map(drop)
+    port_name.set(runtime()?.open_port()?, MPI_MAX_PORT_NAME.get() as usize).map(drop)
 }
 
 pub fn MPI_Close_port(port_name: Text) -> Result<()> {
@@ -148,7 +148,7 @@ pub fn MPI_Comm_connect(
 pub fn MPI_Comm_join(fd: In<Natural>, intercomm: Out<Comm>) -> Result<()> {
     // SAFETY: the program keeps the socket open during the call, and any other number just fails.
     let joined = runtime()?.join(unsafe { BorrowedFd::borrow_raw(fd.get()? as c_int) })?;
-    intercomm.set_raw(CommObject::orphan(joined, None, MPI_SESSION_NULL, Info::new())?)
+    intercomm.set_raw(CommObject::orphan(joined, None, MPI_SESSION_NULL.get(), Info::new())?)
 }
 
 pub fn MPI_Comm_disconnect(comm: InOut<Comm>) -> Result<(), Failure> {
@@ -163,8 +163,13 @@ pub fn MPI_Comm_disconnect(comm: InOut<Comm>) -> Result<(), Failure> {
 pub fn MPI_Publish_name(service_name: Text, info: In<Info>, port_name: Text) -> Result<()> {
     info.hints()?;
     let port = port_name.get()?.to_string_lossy();
-    if port.len() >= MPI_MAX_PORT_NAME as usize {
-        fail!(Port, "port_name has {} bytes, but must have fewer than {MPI_MAX_PORT_NAME}", port.len());
+    if port.len() >= MPI_MAX_PORT_NAME.get() as usize {
+        fail!(
+            Port,
+            "port_name has {} bytes, but must have fewer than {}",
+            port.len(),
+            MPI_MAX_PORT_NAME.get()
+        );
     }
     runtime()?.publish_name(service_name.get()?.as_bytes(), &port)
 }
@@ -177,6 +182,6 @@ pub fn MPI_Unpublish_name(service_name: Text, info: In<Info>, _port_name: Text) 
 pub fn MPI_Lookup_name(service_name: Text, info: In<Info>, port_name: TextOut) -> Result<()> {
     info.hints()?;
     port_name
-        .set(runtime()?.look_up_name(service_name.get()?.as_bytes())?, MPI_MAX_PORT_NAME as usize)
+        .set(runtime()?.look_up_name(service_name.get()?.as_bytes())?, MPI_MAX_PORT_NAME.get() as usize)
         .map(drop)
 }

@@ -65,10 +65,10 @@ impl CommObject {
     pub fn parent() -> Result<MPI_Comm> {
         let mut handle = lock(&PARENT);
         if let Some(comm) = runtime()?.take_parent() {
-            let made = *handle.insert(Self::orphan(comm, None, MPI_SESSION_NULL, Info::new())?);
+            let made = *handle.insert(Self::orphan(comm, None, MPI_SESSION_NULL.get(), Info::new())?);
             Self::find(made).inspect(|object| *lock(&object.labels.name) = Some("MPI_COMM_PARENT".into()));
         }
-        Ok(handle.unwrap_or(MPI_COMM_NULL))
+        Ok(handle.unwrap_or(MPI_COMM_NULL.get()))
     }
 
     /// Makes the predefined communicators usable.
