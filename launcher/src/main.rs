@@ -11,10 +11,12 @@ mod coordinator;
 mod executable;
 mod failure;
 mod hosts;
+mod insight;
 mod plan;
 mod process;
 mod spawn;
 mod stage;
+mod text;
 mod tree;
 mod wire;
 
@@ -27,6 +29,8 @@ use failure::Failure;
 fn main() -> ExitCode {
     let outcome = cli::parse(std::env::args_os().collect()).and_then(|command| match command {
         Command::Run(run) => coordinator::run(plan::Plan::new(*run)?),
+        Command::Top(top) => insight::top::run(top),
+        Command::Info => insight::info::run(),
         Command::Prefix => {
             writeln!(std::io::stdout(), "{}", lull_prefix::ensure_toolchain()?.display())?;
             Ok(0)

@@ -24,6 +24,7 @@ pub struct Plan {
     pub began: Instant,
     /// The socket to the rank that spawned the job, if one did.
     pub parent: Option<std::os::unix::net::UnixStream>,
+    pub insight: crate::insight::Options,
 }
 
 impl Plan {
@@ -71,10 +72,23 @@ impl Plan {
             forward_input: !local_hosts.contains(&0) || std::io::stdin().is_terminal(),
             terminal: std::io::stdout().is_terminal(),
             remote,
+            interest: Default::default(),
         };
         let staged = if run.stage { crate::stage::collect(&mut job)? } else { Vec::new() };
         let (tag_output, verbose, grace) = (run.tag_output, run.verbose, run.grace);
-        Ok(Self { parent: None, job, local_hosts, staged, tag_output, verbose, timeout, grace, began })
+        let insight = crate::insight::Options::new(&run, &mut job)?;
+        Ok(Self {
+            parent: None,
+            job,
+            local_hosts,
+            staged,
+            tag_output,
+            verbose,
+            timeout,
+            grace,
+            began,
+            insight,
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::insight;
 
 pub const VERSION: u32 = 2;
 
@@ -64,6 +65,7 @@ pub struct Job {
     /// The output ends on a terminal, so ranks should see one and flush each line.
     pub terminal: bool,
     pub remote: Remote,
+    pub interest: insight::Interest,
 }
 
 impl Job {
@@ -157,6 +159,7 @@ pub enum Down {
     /// Stop the ranks, and expect silence until `Resume`.
     Suspend,
     Resume,
+    Insight(insight::Order),
     /// A rank failed after finalizing, so report [`Up::Unfinished`] unless the others finalize soon.
     ExpectEnd,
     /// Send `signal` to the ranks, and kill what is left after `grace`.
@@ -225,6 +228,7 @@ pub enum Up {
     /// A failure that cannot keep other ranks from finishing.
     FailedAfterFinalize(Failure),
     Unfinished,
+    Insight(Host, insight::News),
     /// The last message on a link: nothing runs any more on this host or below it.
     Done,
 }

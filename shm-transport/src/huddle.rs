@@ -174,6 +174,11 @@ impl Huddle {
         true
     }
 
+    /// The member at which [`is_full`](Self::is_full) last stopped.
+    pub fn first_absent(&self) -> usize {
+        self.present
+    }
+
     /// Whether a member that has yet to write was on the caller's core in the round before.
     pub fn awaits_own_core(&self) -> bool {
         let segment = &*self.desks.segment;

@@ -23,7 +23,7 @@ fn built(function: &Function) -> String {
         code +=
             &format!("if {param}.is_null() {{ return null_argument({name:?}, {subject}, c\"{param}\"); }}\n");
     }
-    code += &format!("let boundary = Boundary({name:?});\n");
+    code += &format!("let boundary = Boundary::enter({name:?});\n");
     code += &format!("let outcome = {body}({});\nboundary.leave();\n", arguments.join(", "));
     code += &match returns {
         Some(returns) if returns.is_handle() => "outcome as WideHandle".to_owned(),

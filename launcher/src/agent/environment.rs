@@ -12,7 +12,7 @@ use crate::wire::{Job, Program, RemoteShell};
 /// Variables that describe a host or a login, so the agent's own value is the true one.
 const OF_THE_HOST: [&str; 5] = ["HOSTNAME", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY"];
 /// Prefixes of the variables by which a launcher further out would claim the ranks.
-const OF_A_LAUNCHER: [&str; 4] = ["PMI_", "PMIX_", "MPI_LOCAL", "OMPI_COMM_WORLD_"];
+const OF_A_LAUNCHER: [&str; 5] = ["LULL_BOARD", "PMI_", "PMIX_", "MPI_LOCAL", "OMPI_COMM_WORLD_"];
 
 pub struct Environment(pub BTreeMap<OsString, OsString>);
 

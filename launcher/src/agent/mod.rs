@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use tokio::sync::mpsc;
@@ -21,6 +21,7 @@ use tokio::task::spawn_local;
 use tokio::time::Instant;
 
 use crate::failure::{self, Failure};
+use crate::insight::{News, Observer};
 use crate::process::signals::{Blocked, Signals};
 use crate::process::{self, reap};
 use crate::stage::Store;
@@ -70,6 +71,7 @@ struct Agent<'a> {
     up: Uplink,
     tree: Tree,
     ranks: Ranks,
+    observer: Observer,
     store: Store<'a>,
     stage: Stage,
     stopping: bool,
@@ -103,6 +105,7 @@ async fn serve(birth: Birth<'_>) -> Result<()> {
     let up = Uplink(up);
     let mut agent = Agent {
         ranks: Ranks::new(job.clone(), host, up.clone()),
+        observer: Observer::new(&job, host).context("cannot make the ranks' board")?,
         tree: Tree::new(job.clone()),
         store: Store::new(birth.scratch),
         stage: Stage::BeforeStart,
@@ -126,7 +129,13 @@ async fn serve(birth: Birth<'_>) -> Result<()> {
             report = agent.tree.next() => if let Report::Up(message) = report {
                 agent.up.send(message);
             },
-            event = agent.ranks.next() => agent.ranks.handle(event),
+            event = agent.ranks.next() => {
+                if let ranks::Event::Requests((local, _)) = event {
+                    agent.observer.hears_from(local);
+                }
+                agent.ranks.handle(event);
+            }
+            () = process::until(agent.observer.deadline()) => agent.observe(Observer::glance),
             signal = signals.next() => agent.on_signal(signal?, birth.guard),
             () = process::until(agent.kill_at) => agent.sweep(),
             () = process::until(agent.finalize_by) => agent.check_finalized(),
@@ -134,6 +143,7 @@ async fn serve(birth: Birth<'_>) -> Result<()> {
         agent.notice_end();
     }
     agent.store.remove();
+    agent.observe(|observer| Some(observer.end()));
     agent.enter(Phase::Finished);
     agent.up.send(Up::Done);
     drop(agent);
@@ -161,6 +171,10 @@ impl Agent<'_> {
         self.up.send(Up::Entered { host: self.host, phase });
     }
 
+    fn observe(&mut self, action: impl FnOnce(&mut Observer) -> Option<News>) {
+        action(&mut self.observer).into_iter().for_each(|news| self.up.send(Up::Insight(self.host, news)));
+    }
+
     fn fail(&mut self, error: anyhow::Error) {
         let error = error.context(format!("on host {}", self.job.host_name(self.host)));
         self.up.send(Up::Failed(Failure::from_error(error, failure::HOST)));
@@ -185,6 +199,7 @@ impl Agent<'_> {
             Down::Signal(signal) => self.ranks.signal(signal),
             Down::Suspend => self.ranks.signal(libc::SIGSTOP),
             Down::Resume => self.ranks.signal(libc::SIGCONT),
+            Down::Insight(order) => self.observe(|observer| observer.obey(order)),
             Down::ExpectEnd => self.finalize_by = Some(Instant::now() + FINALIZE_PATIENCE),
             Down::Stop { signal, grace } => self.stop(signal, grace),
         }
@@ -194,8 +209,10 @@ impl Agent<'_> {
         self.enter(Phase::Spawning);
         self.stage = Stage::Started;
         let (job, host, scratch) = (self.job.clone(), self.host, self.store.finish());
+        let seats = self.observer.start();
         // Loading a program from a slow file system can take long, and heartbeats must go on meanwhile.
-        let started = tokio::task::spawn_blocking(move || start::ranks(&job, host, scratch.as_deref()));
+        let started =
+            tokio::task::spawn_blocking(move || start::ranks(&job, host, scratch.as_deref(), &seats));
         self.ranks.adopt(started.await??)?;
         self.enter(Phase::Loading);
         Ok(())
@@ -203,6 +220,7 @@ impl Agent<'_> {
 
     fn stop(&mut self, signal: i32, grace: Duration) {
         self.stopping = true;
+        self.observer.before_stop();
         self.ranks.signal(signal);
         // A stopped rank could not act on the signal.
         self.ranks.signal(libc::SIGCONT);

@@ -19,6 +19,10 @@ pub enum Command {
     /// Start a job, on this host or on many
     #[command(override_usage = run::USAGE, after_help = run::EXAMPLES)]
     Run(Box<Run>),
+    /// Show what a running job's ranks are doing, or change how they wait
+    Top(crate::insight::top::Top),
+    /// List each setting with its value and origin
+    Info,
     /// Print the folder that holds mpicc, mpiexec, mpi.h and the C library
     Prefix,
     /// Start a job for MPI_Comm_spawn, which runs this itself

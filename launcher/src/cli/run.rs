@@ -22,7 +22,7 @@ pub const EXAMPLES: &str = "Examples:
 /// Ten years: no job needs more, and adding it to the clock cannot overflow.
 const MAX_SECONDS: f64 = 315_360_000.0;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Run {
     #[command(flatten)]
     pub program: Program,
@@ -57,6 +57,12 @@ pub struct Run {
     /// Time each phase of the launch on each host
     #[arg(short, long, help_heading = "Job")]
     pub verbose: bool,
+    /// End with an account of each rank's time, and of who held up the others
+    #[arg(long, help_heading = "Job")]
+    pub report: bool,
+    /// Write a timeline of calls and messages, for Perfetto
+    #[arg(long, value_name = "FILE", help_heading = "Job")]
+    pub trace: Option<PathBuf>,
 
     /// Hosts and their slots, such as a,b:4
     #[arg(short = 'H', long, value_name = "LIST", conflicts_with = "hostfile", help_heading = "Hosts")]
@@ -100,7 +106,7 @@ pub struct Run {
 }
 
 /// The flags that each program of a job has for itself.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Program {
     /// The number of ranks [default: one for each slot of the hosts]
     #[arg(short = 'n', long = "ranks", alias = "np", value_name = "N", value_parser = rank_count(), allow_negative_numbers = true)]

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use crate::agent;
 use crate::failure::{self, Failure};
+use crate::insight::Monitor;
 use crate::plan::Plan;
 use crate::process::signals::{self, Signals};
 use crate::process::{self, reap, until};
@@ -61,6 +62,7 @@ struct Coordinator {
     console: Console,
     progress: Progress,
     names: Names,
+    monitor: Monitor,
     host_of_rank: Vec<Host>,
     /// Output that each host has sent and not been credited for.
     uncredited: Vec<usize>,
@@ -97,6 +99,7 @@ impl Coordinator {
         tree.send(&Down::Start);
         Self {
             grace: plan.grace,
+            monitor: Monitor::new(job.clone(), plan.insight),
             host_of_rank: job.host_of_each_rank(),
             uncredited: vec![0; job.hosts.len()],
             arrived: 0,
@@ -140,6 +143,7 @@ impl Coordinator {
                     Event::Flushed => break,
                 },
                 () = until(self.progress.deadline()), if !self.stopping => self.progress.tick(&mut self.console),
+                event = self.monitor.next(self.progress.have_all_started()) => self.monitor.handle(event, &self.tree),
                 () = until(self.time_out_at) => self.on_timeout(),
                 () = until(self.suspend_at) => {
                     self.suspend_at = None;
@@ -161,6 +165,13 @@ impl Coordinator {
     fn conclude(&mut self) -> bool {
         self.console.end_lines();
         self.progress.log(&mut self.console, || "the job has ended".into());
+        for outcome in self.monitor.conclude() {
+            match outcome {
+                Ok(message) => self.console.say(&message),
+                Err(failure) if self.failure.is_some() => self.console.say(&failure.message),
+                Err(failure) => self.failure = Some(failure),
+            }
+        }
         self.explain();
         self.console.flush()
     }
@@ -230,6 +241,10 @@ impl Coordinator {
                 self.failure = Some(failure);
                 self.tree.send(&Down::ExpectEnd);
             }
+            Up::Insight(host, news) => match self.monitor.hear(host, news) {
+                Ok(warning) => warning.iter().for_each(|warning| self.console.say(warning)),
+                Err(failure) => self.fail(failure),
+            },
             Up::Unfinished => self.stop_after_failure(),
             Up::Left(_) | Up::FailedAfterFinalize(_) | Up::Done => {}
         }

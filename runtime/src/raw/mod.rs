@@ -14,6 +14,7 @@ mod gate;
 mod group;
 pub mod heap;
 pub mod info;
+pub mod insight;
 mod labels;
 mod links;
 pub mod matching;

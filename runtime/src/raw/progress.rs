@@ -20,8 +20,10 @@ use lull_transport::{Peer, Transport};
 use super::Buffer;
 use super::engine::{Catch, Engine};
 use super::gate::{Gate, Inside};
+use super::insight::{Situation, Watch};
 use super::links::{Bed, Links};
 use super::matching::Envelope;
+use super::settings::Settings;
 use super::task::RunQueue;
 use super::wait::{Counters, Habits, Idleness, Pause, WaitMode};
 
@@ -42,6 +44,7 @@ struct State {
     engine: Core,
     habits: Habits,
     counters: Counters,
+    watch: Watch,
     /// Whether a thread sleeps on the transports.
     has_sleeper: bool,
     /// How many threads sleep on the condition variable.
@@ -53,9 +56,10 @@ struct State {
 impl Progress {
     /// # Safety
     /// As for [`Gate::new`]: until [`enable_threads`](Self::enable_threads), one thread at a time uses it.
-    pub unsafe fn new(engine: Core, bed: Bed, mode: WaitMode) -> Self {
-        let (habits, counters) = Default::default();
-        let state = State { engine, habits, counters, has_sleeper: false, bystanders: 0, announced: 0 };
+    pub unsafe fn new(engine: Core, bed: Bed, settings: &Settings, watch: Watch) -> Self {
+        let (habits, counters, mode) = (Habits::new(settings.spin), Counters::default(), settings.wait);
+        let state =
+            State { engine, habits, counters, watch, has_sleeper: false, bystanders: 0, announced: 0 };
         Self {
             // SAFETY: the caller's promise. No code that could enter again is ever called from inside.
             gate: unsafe { Gate::new(state) },
@@ -83,6 +87,23 @@ impl Progress {
 
     pub fn counters(&self) -> Counters {
         self.gate.enter().counters
+    }
+
+    /// Shows the launcher that this rank has left the job.
+    pub fn show_finished(&self) {
+        let state = &mut *self.gate.enter();
+        state.watch.finish(&self.situation(&state.engine, None, self.news()));
+    }
+
+    #[inline(always)]
+    fn situation<'a>(&'a self, engine: &'a Core, awaited: Option<Peer>, news: u64) -> Situation<'a> {
+        Situation {
+            engine,
+            awaited,
+            is_shared: self.gate.is_shared(),
+            mode: &self.mode,
+            news: (&self.news, news),
+        }
     }
 
     /// How much news there has been.
@@ -156,6 +177,7 @@ impl Progress {
             let state = &mut *inside;
             if state.engine.progress() || self.tasks.has_work() {
                 *stretch = None;
+                state.watch.resumes(self.gate.is_shared());
                 self.leave(inside, true);
                 return self.tasks.run();
             }
@@ -165,8 +187,11 @@ impl Progress {
             let pause = if idleness.spins_blindly(self.mode(), &state.habits) {
                 Pause::Spin
             } else {
-                state.counters.waiting += idleness.observe(Instant::now());
-                idleness.choose(self.mode(), &state.habits, state.engine.volume())
+                let now = Instant::now();
+                state.counters.waiting += idleness.observe(now);
+                let pause = idleness.choose(self.mode(), &state.habits, state.engine.volume());
+                state.watch.waits(&self.situation(&state.engine, awaited, news), now, pause == Pause::Sleep);
+                pause
             };
             self.leave(inside, false);
             match pause {
@@ -176,7 +201,7 @@ impl Progress {
                 Pause::Sleep => self.sleep(news, idleness),
             }
             if self.news() != news {
-                return;
+                return self.gate.enter().watch.resumes(self.gate.is_shared());
             }
         }
     }
@@ -256,7 +281,10 @@ impl Progress {
         let mut should_yield = false;
         if result.is_some() || moved {
             state.habits.test_succeeded();
+            state.watch.test_succeeded();
         } else {
+            let State { watch, engine, .. } = &mut *state;
+            watch.test_failed(&self.situation(engine, awaited, self.news()));
             state.counters.polls += 1;
             should_yield = state.habits.test_failed(self.mode(), Instant::now);
             if state.habits.is_stuck_testing() {
@@ -270,6 +298,7 @@ impl Progress {
             let (ended, mut state) = (Instant::now(), self.gate.enter());
             state.counters.yields += 1;
             state.habits.yielded_between_tests(began, ended);
+            state.watch.yielded_between_tests(began, ended);
         }
         result
     }

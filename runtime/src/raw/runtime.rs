@@ -11,6 +11,7 @@ use lull_transport::{LinkError, Peer};
 
 use super::dynamic::Dynamic;
 use super::engine::{Engine, Limits};
+use super::insight::{self, Watch};
 use super::progress::Progress;
 use super::settings::Settings;
 use super::startup::{self, Job};
@@ -49,6 +50,7 @@ impl Runtime {
         if HAS_BEGUN.swap(true, Relaxed) {
             fail!(Other, "this process has been initialised before, which can be done only once");
         }
+        let began = insight::now();
         let settings = Settings::from_environment()?;
         coll::force_algorithms(&settings.algorithms)?;
         let (job, links) = startup::join(&settings)?;
@@ -56,8 +58,12 @@ impl Runtime {
         let limits = (0..job.hosts.len())
             .map(|peer| if peer == job.rank { Limits::unbounded(settings.eager_limit) } else { shared });
         let bed = links.bed();
+        let watch = job.launcher.as_ref().map_or_else(Watch::default, |launcher| {
+            Watch::seated(launcher.space(), job.rank, began, settings.wait)
+        });
         // SAFETY: the caller's promise.
-        let progress = unsafe { Progress::new(Engine::new(links, limits, on_lost_link), bed, settings.wait) };
+        let progress =
+            unsafe { Progress::new(Engine::new(links, limits, on_lost_link), bed, &settings, watch) };
         let (contexts, world, alone, is_finalized) = Default::default();
         let dynamic = Dynamic::new(&settings, job.is_spread);
         let runtime =
@@ -156,6 +162,7 @@ impl Runtime {
             fail!(Other, "this process has been finalised before");
         }
         self.block_on(coll::barrier(&self.world().farewell()))?;
+        self.progress.show_finished();
         self.part_from_guests();
         self.outlive_spawned_jobs()?;
         if let Some(launcher) = &self.job.launcher {

@@ -1,6 +1,7 @@
-//! The settings that a rank reads from its environment, from one table.
+//! The settings in the environment, from one table.
 
-use std::env::{self, VarError};
+use std::env;
+use std::io::Write;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -27,16 +28,24 @@ pub const TABLE: &[Setting] = &[
         store: |settings, text| text.parse().map(|mode| settings.wait = mode),
     },
     Setting {
+        variable: "LULL_SPIN",
+        default: "",
+        help: "For how many microseconds `adaptive` polls before it sleeps; by default each rank learns that",
+        store: |settings, text| {
+            settings.spin = match text.parse() {
+                _ if text.is_empty() => None,
+                Ok(microseconds @ 0..=10_000_000) => Some(Duration::from_micros(microseconds)),
+                _ => fail!(Arg, "{text:?} is no whole number of microseconds from 0 to 10000000"),
+            };
+            Ok(())
+        },
+    },
+    Setting {
         variable: "LULL_TRANSPORT",
         default: "auto",
         help: "`auto` is shared memory within a host and TCP between hosts; `tcp` is TCP everywhere",
         store: |settings, text| {
-            settings.is_tcp_only = match text.to_ascii_lowercase().as_str() {
-                "auto" => false,
-                "tcp" => true,
-                _ => fail!(Arg, "{text:?} is no transport; use auto or tcp"),
-            };
-            Ok(())
+            word(text, "transport", &["auto", "tcp"]).map(|word| settings.is_tcp_only = word == "tcp")
         },
     },
     Setting {
@@ -84,12 +93,81 @@ pub const TABLE: &[Setting] = &[
             Ok(())
         },
     },
+    Setting {
+        variable: "LULL_DEADLOCK",
+        default: "end",
+        help: "What `lull run` does about a certain deadlock: `end` the job, only `warn`, or `ignore` it",
+        store: |_, text| word(text, "answer to a deadlock", &["end", "warn", "ignore"]).map(drop),
+    },
+    elsewhere(
+        "LULL_RSH",
+        "The command by which `lull run` reaches other hosts; by default ssh, or srun under Slurm",
+    ),
+    elsewhere(
+        "LULL_CACHE",
+        "The folder into which the C library and toolchain are unpacked; by default /var/tmp",
+    ),
+    elsewhere("LULL_CC", "The C compiler that mpicc calls; by default cc"),
+    elsewhere("LULL_CXX", "The C++ compiler that mpicxx calls; by default c++"),
 ];
+
+/// A setting that no rank reads, and that may be any text.
+const fn elsewhere(variable: &'static str, help: &'static str) -> Setting {
+    Setting { variable, default: "", help, store: |_, _| Ok(()) }
+}
+
+/// The setting that was probably meant by a variable which is none.
+pub fn meant_by(variable: &str) -> Option<&'static str> {
+    let name =
+        variable.get(..5).filter(|prefix| prefix.eq_ignore_ascii_case("LULL_")).map(|_| &variable[5..])?;
+    let is_setting = TABLE.iter().any(|setting| setting.variable == variable);
+    let meant = nearest(name, TABLE.iter().map(|setting| &setting.variable[5..])).filter(|_| !is_setting)?;
+    TABLE.iter().map(|setting| setting.variable).find(|variable| variable[5..] == *meant)
+}
+
+/// The warning for such a variable.
+pub fn misspelling(variable: &str) -> Option<String> {
+    meant_by(variable).map(|meant| format!("{variable} is no setting, and is ignored; did you mean {meant}?"))
+}
+
+/// The word that `text` is a slip for: a few keys away from it, or longer or shorter at the end.
+pub(crate) fn nearest<'a>(text: &str, words: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let text = Some(text).filter(|text| text.len() < 100)?.to_ascii_lowercase();
+    let near = words.into_iter().filter_map(|word| {
+        let lower = word.to_ascii_lowercase();
+        let distance = strsim::osa_distance(&text, &lower);
+        let overlaps =
+            text.len().min(word.len()) >= 3 && (text.starts_with(&lower) || lower.starts_with(&text));
+        (overlaps || distance <= (word.len() + 1) / 3).then_some((distance, word))
+    });
+    near.min().map(|(_, word)| word)
+}
+
+/// The one of `words` that `text` is, in whatever case.
+fn word(text: &str, kind: &str, words: &[&'static str]) -> Result<&'static str> {
+    words
+        .iter()
+        .copied()
+        .find(|word| word.eq_ignore_ascii_case(text))
+        .ok_or_else(|| refuse_word(text, kind, words))
+}
+
+/// The error for a `text` that is none of `words`.
+pub(crate) fn refuse_word(text: &str, kind: &str, words: &[&str]) -> Error {
+    let (last, others) = words.split_last().expect("there is a choice");
+    let guess = nearest(text, words.iter().copied()).map(|word| format!(" (did you mean {word}?)"));
+    let choices = others.join(", ");
+    Error::new(
+        ErrorKind::Arg,
+        format!("{text:?} is no {kind}; use {choices} or {last}{}", guess.unwrap_or_default()),
+    )
+}
 
 /// The values of all settings.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub wait: WaitMode,
+    pub spin: Option<Duration>,
     pub is_tcp_only: bool,
     pub network: lull_tcp_transport::Options,
     pub connect_timeout: Duration,
@@ -102,9 +180,13 @@ impl Settings {
     pub fn from_environment() -> Result<Self> {
         let mut settings = Self::default();
         for setting in TABLE {
-            match env::var(setting.variable) {
-                Err(VarError::NotUnicode(_)) => fail!(Arg, "{} is not valid text", setting.variable),
-                text => setting.apply(&mut settings, &text.unwrap_or_default())?,
+            setting
+                .apply(&mut settings, &env::var_os(setting.variable).unwrap_or_default().to_string_lossy())?;
+        }
+        // lull's own launcher has warned already, and one rank is enough.
+        if env::var_os("LULL_LAUNCHER").is_none() && env::var_os("PMI_RANK").is_none_or(|rank| rank == "0") {
+            for warning in env::vars_os().filter_map(|(name, _)| misspelling(name.to_str()?)) {
+                let _nowhere_to_report = std::io::stderr().write_all(format!("lull: {warning}\n").as_bytes());
             }
         }
         Ok(settings)

@@ -105,10 +105,13 @@ impl Status {
     }
 }
 
-/// Runs the body of a call, and names the call in its error.
+/// Runs the body of a call, and names the call in its error and to the launcher.
 #[inline(always)]
 pub fn named<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    body().map_err(|error| error.during(operation))
+    raw::insight::enter(operation);
+    let result = body();
+    raw::insight::leave();
+    result.map_err(|error| error.during(operation))
 }
 
 impl Comm {

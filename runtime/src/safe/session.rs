@@ -78,7 +78,7 @@ fn at_exit(status: c_int) {
         Runtime::abort(status, &cause.unwrap_or_else(|| format!("exited with status {status}")));
     }
     if (IS_OWNER.get() || IS_RELEASED.load(Acquire))
-        && let Err(error) = runtime.finalize()
+        && let Err(error) = super::comm::named("finalize", || runtime.finalize())
     {
         Runtime::abort(1, &format!("could not finalize: {}", error.cause()));
     }

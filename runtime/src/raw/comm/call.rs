@@ -114,7 +114,7 @@ impl<C: Borrow<Comm>> Call<C> {
 
     /// The source is a peer, not a rank, so that it means the same in every subgroup.
     #[inline]
-    fn envelope(&self, source: Peer) -> Envelope {
+    pub(super) fn envelope(&self, source: Peer) -> Envelope {
         Envelope { context: self.comm().context(self.channel), source: source as u32, tag: self.tag }
     }
 }

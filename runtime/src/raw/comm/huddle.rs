@@ -11,14 +11,15 @@ use lull_shm_transport::{Huddle, SHEET, Seat, Text};
 use super::{Call, Comm};
 use crate::Result;
 use crate::raw::coll::{self, Blocks, Place, Port, Reduction};
+use crate::raw::engine::huddle_share;
 use crate::raw::{Buffer, Label, Predefined, Reducer};
 
 /// Beyond this, log p rounds of messages are cheaper.
 const MOST_MEMBERS: usize = 32;
 
-/// Where a communicator's ranks meet. They decide at the first call that could use it.
+/// Where a communicator's ranks meet, and what a round adds to this rank's ledger. They decide at the first call that could use it.
 #[derive(Default)]
-pub(super) struct Venue(Mutex<Option<Option<Huddle>>>);
+pub(super) struct Venue(Mutex<Option<Option<(Huddle, u64)>>>);
 
 impl Call<&Comm> {
     /// Does a blocking barrier or, with a `job`, an allreduce, if the ranks can meet in shared memory. Otherwise,
@@ -35,9 +36,10 @@ impl Call<&Comm> {
         };
         let mut venue = self.comm().0.venue.0.lock().unwrap_or_else(PoisonError::into_inner);
         if venue.is_none() {
-            *venue = Some(self.convene()?);
+            let share = huddle_share(self.comm().0.context, self.rank(), self.size());
+            *venue = Some(self.convene()?.map(|huddle| (huddle, share)));
         }
-        let Some(Some(huddle)) = &mut *venue else { return Ok(false) };
+        let Some(Some((huddle, share))) = &mut *venue else { return Ok(false) };
         let heading = size as u64 | u64::from(label.signature) << 32;
         huddle.begin(heading, |text| {
             if let Some(job) = job {
@@ -45,7 +47,10 @@ impl Call<&Comm> {
                 unsafe { Buffer::bytes(job.arrays().0, size).pack(0, &mut text.0[..size]) };
             }
         });
-        self.comm().runtime().progress.meet(huddle);
+        self.comm()
+            .runtime()
+            .progress
+            .meet(huddle, *share, |member| (self.comm().group().peer(member), self.envelope(0)));
         if !huddle.agrees_on(heading) {
             return Ok(false);
         }

@@ -6,6 +6,7 @@ mod collective;
 mod create;
 mod from_groups;
 mod huddle;
+pub(super) mod naming;
 mod p2p;
 pub mod partitioned;
 mod topology;

@@ -189,7 +189,10 @@ impl Comm {
     /// Waits for a message that the pattern accepts, and leaves it to be received.
     pub fn probe(&self, pattern: Pattern) -> Result<Status> {
         let (peer, envelope) = self.filter(pattern)?;
-        Ok(self.runtime().progress.wait(peer, |engine| engine.probe(envelope)))
+        Ok(self
+            .runtime()
+            .progress
+            .wait(peer, |engine| engine.seek(envelope, |engine| engine.probe(envelope))))
     }
 
     /// Like [`probe`](Self::probe), but does not wait.
@@ -201,7 +204,10 @@ impl Comm {
     /// Waits for a message that the pattern accepts, and takes it for [`Runtime::receive_claimed`].
     pub fn claim(&self, pattern: Pattern) -> Result<Message> {
         let (peer, envelope) = self.filter(pattern)?;
-        Ok(self.runtime().progress.wait(peer, |engine| engine.claim(envelope)))
+        Ok(self
+            .runtime()
+            .progress
+            .wait(peer, |engine| engine.seek(envelope, |engine| engine.claim(envelope))))
     }
 
     /// Like [`claim`](Self::claim), but does not wait.

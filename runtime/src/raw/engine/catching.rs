@@ -9,6 +9,7 @@ use super::frame::Frame;
 use super::receiving::status_of;
 use super::{Engine, Id, Protocol, Status};
 use crate::raw::Buffer;
+use crate::raw::insight::trace::{self, Record};
 use crate::raw::matching::Envelope;
 
 /// How a receive stands after its first polls.
@@ -83,7 +84,8 @@ impl Sink for Catcher<'_> {
         {
             // SAFETY: the buffer is valid and large enough.
             unsafe { self.into.unpack(0, first) };
-            self.protocol.next_number(peer);
+            self.protocol.ledger.arrivals += 1;
+            trace::message(Record::RECEIVED, peer, self.protocol.next_number(peer), size);
             self.protocol.return_credit(peer, size);
             self.protocol.has_received = true;
             self.result = Some(Catch::Caught(status_of(envelope, Frame::signature(header), size)));

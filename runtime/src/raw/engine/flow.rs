@@ -64,6 +64,11 @@ impl Flow {
         !std::mem::replace(&mut self.has_complained, true)
     }
 
+    /// Whether a blocking send waits for credit.
+    pub fn is_starving(&self) -> bool {
+        self.has_complained
+    }
+
     pub fn gain(&mut self, credit: usize) {
         self.credit += credit;
         self.has_complained = false;

@@ -13,7 +13,7 @@ const LIMITS: Limits = Limits { eager: 64 << 10, window: 1 << 20 };
 impl<T: Transport> Engine<T> {
     /// Adds a peer of another job to the end of the table.
     pub fn add_guest(&mut self) {
-        self.protocol.partners.push(Partner::new(LIMITS));
+        self.protocol.partners.push(Partner::new((self.protocol.partners.len(), LIMITS)));
     }
 
     /// Tells a guest, after all that is queued for it, that this process is leaving.

@@ -14,6 +14,7 @@ mod labels;
 mod operations;
 mod receiving;
 mod sending;
+mod statement;
 #[cfg(test)]
 mod tests;
 
@@ -30,6 +31,7 @@ pub use labels::{Label, Manner};
 pub use operations::{Id, Outcome, Status};
 pub use receiving::Message;
 pub use sending::{SendMode, Ticket};
+pub(super) use statement::huddle_share;
 
 use super::Buffer;
 use super::matching::{Posted, Unexpected};
@@ -40,6 +42,7 @@ use labels::Names;
 use operations::{Operations, Stage};
 use receiving::Incoming;
 use sending::Outgoing;
+use statement::Ledger;
 
 /// One rank's protocol state, and the transport under it.
 pub struct Engine<T> {
@@ -62,11 +65,12 @@ struct Protocol {
     starved: Vec<Peer>,
     /// Whether a receive finished during this poll.
     has_received: bool,
-    /// The bytes of all messages that were ever sent, or matched by a posted receive.
+    /// The bytes of all messages that were ever matched by a posted receive.
     volume: u64,
     names: Names,
     /// By receive. An entry means nothing unless that operation is holding.
     holds: FxHashMap<Id, Hold>,
+    ledger: Ledger,
 }
 
 /// The conversation with one peer.
@@ -80,10 +84,12 @@ struct Partner {
     received: u32,
     /// The signature whose name the peer was last known to have.
     introduced: u32,
+    /// What a frame to the peer adds to the ledger.
+    weight: u64,
 }
 
 impl Partner {
-    fn new(limits: Limits) -> Self {
+    fn new((peer, limits): (Peer, Limits)) -> Self {
         Self {
             flow: Flow::new(limits),
             queue: VecDeque::new(),
@@ -91,6 +97,7 @@ impl Partner {
             sent: 0,
             received: 0,
             introduced: 0,
+            weight: statement::weight(peer),
         }
     }
 }
@@ -98,7 +105,8 @@ impl Partner {
 impl<T: Transport> Engine<T> {
     /// An engine with one peer for each of `limits`. A lost link cannot be mended, so its handler does not return.
     pub fn new(transport: T, limits: impl Iterator<Item = Limits>, on_lost_link: fn(LinkError) -> !) -> Self {
-        let protocol = Protocol { partners: limits.map(Partner::new).collect(), ..Protocol::default() };
+        let protocol =
+            Protocol { partners: limits.enumerate().map(Partner::new).collect(), ..Protocol::default() };
         Self { transport, protocol, on_lost_link }
     }
 
@@ -181,7 +189,7 @@ impl<T: Transport> Engine<T> {
 
     /// Roughly how many bytes have ever been sent and received.
     pub fn volume(&self) -> u64 {
-        self.protocol.volume
+        self.protocol.volume + self.protocol.ledger.bytes_sent
     }
 
     /// Lets the operation go on, and forgets it when it is done.

@@ -6,6 +6,7 @@ use std::task::Waker;
 use lull_transport::Peer;
 
 use crate::raw::Buffer;
+use crate::raw::matching::Envelope;
 use crate::{Error, Result};
 
 /// An operation's place in the table.
@@ -88,6 +89,8 @@ pub struct Operation {
     pub is_holding: bool,
     /// The memory behind `buffer`, once a send has had to let go of its caller's.
     pub copy: Option<Box<[u8]>>,
+    /// A send's envelope, for saying what a rank waits for.
+    pub sent_as: Envelope,
 }
 
 #[derive(Default)]
@@ -102,6 +105,11 @@ pub struct Operations {
 }
 
 impl Operations {
+    /// Every entry, in use or not.
+    pub fn entries(&self) -> &[Operation] {
+        &self.table
+    }
+
     #[inline(always)]
     pub fn start(&mut self, stage: Stage, buffer: Buffer, peer: Option<Peer>) -> Id {
         let id = self.free.pop().unwrap_or_else(|| self.grow());
@@ -123,6 +131,7 @@ impl Operations {
             is_abandoned: false,
             is_holding: false,
             copy: None,
+            sent_as: Envelope { context: 0, source: 0, tag: 0 },
         });
         Id::try_from(self.table.len() - 1).expect("fewer than 2³² requests are in progress")
     }

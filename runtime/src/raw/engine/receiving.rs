@@ -7,6 +7,7 @@ use super::frame::Frame;
 use super::operations::Stage;
 use super::{Catch, Engine, Id, Protocol, Status};
 use crate::raw::Buffer;
+use crate::raw::insight::trace::{self, Record};
 use crate::raw::matching::Envelope;
 use crate::{Error, ErrorKind};
 
@@ -53,6 +54,15 @@ impl Message {
     /// Whether the same peer sent this one first.
     pub(super) fn precedes(&self, other: &Self) -> bool {
         self.peer == other.peer && self.number.wrapping_sub(other.number).cast_signed() < 0
+    }
+
+    /// Its sender and its envelope.
+    pub(super) fn origin(&self) -> (Peer, Envelope) {
+        (self.peer as Peer, self.envelope)
+    }
+
+    fn trace_match(&self) {
+        trace::message(Record::RECEIVED, self.peer as Peer, self.number, self.size);
     }
 }
 
@@ -112,6 +122,7 @@ impl<T: Transport> Engine<T> {
             Some(data) if message.send.is_none() && data.len() <= into.size() => {
                 // SAFETY: the buffer is valid and large enough.
                 unsafe { into.unpack(0, data) };
+                message.trace_match();
                 self.protocol.return_credit(message.peer as Peer, message.size);
                 self.flush();
                 Catch::Caught(message.status())
@@ -163,6 +174,7 @@ impl Protocol {
     ) {
         let (number, signature) = (self.next_number(peer), Frame::signature(header));
         if let Some(receive) = self.posted.take(envelope) {
+            trace::message(Record::RECEIVED, peer, number, size);
             self.pair(receive, peer, envelope, signature, number, size);
             self.return_credit(peer, size);
             self.fill(peer, receive, 0, size, send, first);
@@ -178,7 +190,7 @@ impl Protocol {
             self.unexpected.push(message.envelope, message);
         } else {
             let peer = message.peer as Peer;
-            self.partners[peer].incoming = Incoming::Message(Box::new(message));
+            self.await_rest(peer, Incoming::Message(Box::new(message)));
         }
     }
 
@@ -201,7 +213,7 @@ impl Protocol {
                 let (number, size) = (self.next_number(peer), u64::from_le_bytes(size) as usize);
                 self.arrive(Message::new(peer, envelope, Frame::signature(header), number, size, Some(send)));
             }
-            Err(size) => self.partners[peer].incoming = Incoming::Offer { header, envelope, send, size },
+            Err(size) => self.await_rest(peer, Incoming::Offer { header, envelope, send, size }),
         }
     }
 
@@ -214,6 +226,7 @@ impl Protocol {
 
     pub(super) fn deliver(&mut self, message: Message, receive: Id) {
         let peer = message.peer as Peer;
+        message.trace_match();
         let bytes =
             self.pair(receive, peer, message.envelope, message.signature, message.number, message.size);
         match (&message.data, message.send) {
@@ -274,7 +287,7 @@ impl Protocol {
     #[inline(always)]
     fn advance(&mut self, peer: Peer, receive: Id, offset: usize, size: usize, send: Option<Id>) {
         if offset < size {
-            self.partners[peer].incoming = Incoming::Receive { receive, offset, size, send };
+            self.await_rest(peer, Incoming::Receive { receive, offset, size, send });
             return;
         }
         if let Some(send) = send {
@@ -290,6 +303,7 @@ impl Protocol {
 
     #[inline(never)]
     pub(super) fn begin_any(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
+        self.ledger.arrivals += 1;
         match Frame::decode(header) {
             Frame::Eager(envelope) => self.begin_eager(peer, header, envelope, None, size, first),
             Frame::EagerSync(envelope, send) => {
@@ -329,7 +343,13 @@ impl Protocol {
         self.queue_notice(peer, Frame::Retracted { asker, granted: message.is_some() });
     }
 
+    fn await_rest(&mut self, peer: Peer, incoming: Incoming) {
+        self.ledger.unfinished += 1;
+        self.partners[peer].incoming = incoming;
+    }
+
     fn take_incoming(&mut self, peer: Peer) -> Incoming {
+        self.ledger.unfinished -= 1;
         std::mem::replace(&mut self.partners[peer].incoming, Incoming::Nothing)
     }
 }
@@ -347,7 +367,10 @@ impl Sink for Protocol {
     #[inline(always)]
     fn begin(&mut self, peer: Peer, header: Header, size: usize, first: &[u8]) {
         match Frame::eager_envelope(header) {
-            Some(envelope) => self.begin_eager(peer, header, envelope, None, size, first),
+            Some(envelope) => {
+                self.ledger.arrivals += 1;
+                self.begin_eager(peer, header, envelope, None, size, first);
+            }
             None => self.begin_any(peer, header, size, first),
         }
     }
@@ -363,7 +386,7 @@ impl Sink for Protocol {
                 if data.len() == message.size {
                     self.arrive(*message);
                 } else {
-                    self.partners[peer].incoming = Incoming::Message(message);
+                    self.await_rest(peer, Incoming::Message(message));
                 }
             }
             Incoming::Offer { header, envelope, send, mut size } => {

@@ -6,6 +6,7 @@ use super::frame::Frame;
 use super::operations::Stage;
 use super::{Engine, Id, Manner, Protocol};
 use crate::raw::Buffer;
+use crate::raw::insight::trace::{self, Record};
 use crate::raw::matching::Envelope;
 
 /// A queue that has emptied gives back its memory if it has room for more frames than this.
@@ -87,9 +88,11 @@ impl<T: Transport> Engine<T> {
     ) -> (Option<Id>, Ticket) {
         let Manner(mode, label) = manner.into();
         self.introduce(to, label);
-        self.protocol.volume += data.size() as u64;
+        self.protocol.ledger.messages_sent += 1;
+        self.protocol.ledger.bytes_sent += data.size() as u64;
         let partner = &mut self.protocol.partners[to];
         let ticket = Ticket { peer: to as u32, number: partner.sent };
+        trace::message(Record::SENT, to, partner.sent, data.size());
         partner.sent = partner.sent.wrapping_add(1);
         let is_eager = partner.flow.spend(data.size());
         let mut cursor = Cursor::default();
@@ -101,6 +104,7 @@ impl<T: Transport> Engine<T> {
                 &mut cursor,
             );
             if sent.unwrap_or_else(|error| (self.on_lost_link)(error)) {
+                self.protocol.ledger.address(partner.weight);
                 return (None, ticket);
             }
         }
@@ -119,6 +123,7 @@ impl<T: Transport> Engine<T> {
         eager: Option<Cursor>,
     ) -> Id {
         let send = self.protocol.operations.start(Stage::Sending, data.clone(), Some(to));
+        self.protocol.operations[send].sent_as = envelope;
         let bytes = data.size();
         let (frame, cargo) = match (eager, mode) {
             (None, _) => (Frame::Offer(envelope, send), Cargo::Size(bytes)),
@@ -194,6 +199,7 @@ impl<T: Transport> Engine<T> {
 
 impl Protocol {
     fn queue(&mut self, peer: Peer, frame: Outgoing) {
+        self.ledger.address(self.partners[peer].weight);
         let queue = &mut self.partners[peer].queue;
         if queue.is_empty() {
             self.backed_up.push(peer);

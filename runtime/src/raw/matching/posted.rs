@@ -26,6 +26,16 @@ impl<T> Posted<T> {
         self.queue.len() == 0
     }
 
+    /// How many receives wait.
+    pub fn count(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// The receives and their patterns, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (&T, Envelope)> {
+        self.queue.iter().map(|(place, &pattern)| (&self.queue.get(place).1, pattern))
+    }
+
     /// Adds a receive, and gives its place for [`remove`](Self::remove).
     #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, receive: T) -> usize {

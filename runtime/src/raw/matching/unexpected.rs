@@ -30,6 +30,16 @@ impl<T> Unexpected<T> {
         }
     }
 
+    /// How many messages wait.
+    pub fn count(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// The oldest message of all.
+    pub fn oldest(&self) -> Option<&T> {
+        self.queue.iter().next().map(|(place, _)| self.queue.get(place))
+    }
+
     /// The oldest message that the pattern accepts.
     pub fn peek(&mut self, pattern: Envelope) -> Option<&T> {
         self.find(pattern).map(|place| self.queue.get(place))

@@ -11,6 +11,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::State;
 use crate::raw::Runtime;
+use crate::raw::insight::{Helper, Shift};
 
 /// How long it leaves the engine to a thread that has just used it.
 const STANDING_BACK: Duration = Duration::from_millis(1);
@@ -55,7 +56,7 @@ impl Runtime {
     }
 
     fn be_attendant(&self) {
-        let progress = &self.progress;
+        let (progress, _helper) = (&self.progress, Helper::enlist());
         let mut left_at = None;
         loop {
             drop(NEW_DUTY.wait_while(roster(), |roster| roster.duties == 0));
@@ -65,7 +66,7 @@ impl Runtime {
                 if self.is_finalized() {
                     return;
                 }
-                let moved = state.engine.progress();
+                let (_shift, moved) = (Shift::begin(), state.engine.progress());
                 let has_worked = moved || progress.tasks.has_work();
                 progress.leave(state, moved);
                 progress.tasks.run();

@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use lull_shm_transport::Huddle;
+use lull_transport::Peer;
 
-use super::Progress;
+use super::{Progress, State};
+use crate::raw::matching::Envelope;
 
 /// The last member to arrive on a shared core polls this long for those on other cores. Yielding would only run
 /// members that wait for the same thing.
@@ -12,12 +14,15 @@ const LAST_ON_CORE: Duration = Duration::from_micros(25);
 
 impl Progress {
     /// Waits, in the rank's wait mode, until all members have begun the round that this one has.
+    ///
+    /// `share` is what the round adds to the ledger. `name` gives a member's peer, and the call's envelope.
     #[inline(always)]
-    pub fn meet(&self, huddle: &mut Huddle) {
+    pub fn meet(&self, huddle: &mut Huddle, share: u64, name: impl Fn(usize) -> (Option<Peer>, Envelope)) {
         // Even a rank that always comes last must serve its other operations.
         self.advance();
         let (polls, shares_core) = {
-            let habits = &self.gate.enter().habits;
+            let State { habits, engine, .. } = &mut *self.gate.enter();
+            engine.count_round(share);
             (habits.first_polls(self.mode()), habits.shares_core(self.mode()))
         };
         for _ in 0..polls {
@@ -26,21 +31,36 @@ impl Progress {
             }
             std::hint::spin_loop();
         }
-        self.await_members(huddle, shares_core);
+        self.await_members(huddle, shares_core, share, &name);
     }
 
     #[inline(never)]
-    fn await_members(&self, huddle: &mut Huddle, shares_core: bool) {
+    fn await_members(
+        &self,
+        huddle: &mut Huddle,
+        shares_core: bool,
+        share: u64,
+        name: &dyn Fn(usize) -> (Option<Peer>, Envelope),
+    ) {
         if shares_core && !huddle.awaits_own_core() {
             let began = Instant::now();
             while !huddle.is_full() && began.elapsed() < LAST_ON_CORE {
                 std::hint::spin_loop();
             }
         }
-        self.with(|engine| engine.transport.shm().watch(huddle));
+        let (absent, call) = name(huddle.first_absent());
+        self.with(|engine| {
+            engine.begin_meeting(share, absent, call);
+            engine.transport.shm().watch(huddle);
+        });
         if huddle.is_full() {
             huddle.wake_members();
         }
-        self.wait(None, |engine| huddle.is_full().then(|| engine.transport.shm().unwatch(huddle)));
+        self.wait(None, |engine| {
+            huddle.is_full().then(|| {
+                engine.end_meeting(share);
+                engine.transport.shm().unwatch(huddle);
+            })
+        });
     }
 }

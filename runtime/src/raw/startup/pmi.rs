@@ -42,6 +42,11 @@ impl Launcher {
         Ok(launcher)
     }
 
+    /// The name of the job's key-value space.
+    pub fn space(&self) -> &str {
+        &self.space
+    }
+
     /// Sends a request that has no reply, even while another thread waits for one.
     pub fn tell(&self, request: &Request) -> io::Result<()> {
         (&self.socket).write_all(format!("{request}\n").as_bytes())

@@ -14,7 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub(crate) use policy::{Habits, Idleness, Pause};
 
-use crate::{Error, ErrorKind};
+use crate::Error;
 
 /// How a rank waits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,10 +57,8 @@ impl FromStr for WaitMode {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         Self::ALL.iter().copied().find(|mode| mode.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Arg,
-                format!("{name:?} is no wait mode; use adaptive, poll, yield or block"),
-            )
+            let names: Vec<_> = Self::ALL.iter().map(|mode| mode.name()).collect();
+            super::settings::refuse_word(name, "wait mode", &names)
         })
     }
 }

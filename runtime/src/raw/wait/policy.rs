@@ -55,6 +55,8 @@ pub enum Pause {
 #[derive(Clone, Copy)]
 pub struct Habits {
     patience: Duration,
+    /// The user's choice, which takes the place of all patience that is learnt or earned.
+    budget: Option<Duration>,
     /// How many bytes it had moved when it last slept.
     volume_at_sleep: u64,
     /// Above zero while other threads want this core.
@@ -71,11 +73,12 @@ pub struct Habits {
     is_looping: bool,
 }
 
-impl Default for Habits {
-    fn default() -> Self {
+impl Habits {
+    pub fn new(budget: Option<Duration>) -> Self {
         let patience = MOST_PATIENCE / 2;
         Self {
             patience,
+            budget,
             volume_at_sleep: 0,
             sharing: 0,
             switches: Switches::new(),
@@ -87,9 +90,7 @@ impl Default for Habits {
             is_looping: false,
         }
     }
-}
 
-impl Habits {
     /// Whether a wait starts by polling.
     #[inline(always)]
     fn spins(&self, mode: WaitMode) -> bool {
@@ -103,8 +104,8 @@ impl Habits {
     }
 
     fn patience(&self, volume: u64) -> Duration {
-        self.patience
-            + Duration::from_nanos((volume - self.volume_at_sleep) / BYTES_A_NANOSECOND).min(MOST_EARNED)
+        let earned = Duration::from_nanos((volume - self.volume_at_sleep) / BYTES_A_NANOSECOND);
+        self.budget.unwrap_or(self.patience + earned.min(MOST_EARNED))
     }
 
     /// Learns from a yield that began and ended at these times.

@@ -1,0 +1,34 @@
+//! `lull info`: each setting, its value, and where that comes from.
+
+use std::env;
+use std::io::Write;
+
+use anyhow::Result;
+use lull_mpi::raw::settings::{TABLE, misspelling};
+
+use crate::{failure, text};
+
+pub fn run() -> Result<u8> {
+    let mut out = std::io::stdout().lock();
+    writeln!(out, "lull {}\n", env!("CARGO_PKG_VERSION"))?;
+    let mut errors = Vec::new();
+    let rows = TABLE.iter().map(|setting| {
+        let value = env::var_os(setting.variable).unwrap_or_default().to_string_lossy().trim().to_owned();
+        errors.extend(setting.check(&value).err());
+        let (value, origin) =
+            if value.is_empty() { (setting.default, "default") } else { (&*value, "environment") };
+        let value = if value.is_empty() { "-".into() } else { text::printable(value) };
+        vec![setting.variable.into(), value, origin.into(), setting.help.replace('`', "")]
+    });
+    let header = "setting,value,origin,meaning";
+    for line in text::table(header, &header.split(',').collect::<Vec<_>>(), rows) {
+        writeln!(out, "{line}")?;
+    }
+    for name in env::vars_os().map(|(name, _)| text::printable(&name.to_string_lossy())) {
+        let is_unknown = name.starts_with("LULL_") && TABLE.iter().all(|setting| setting.variable != name);
+        let warning = misspelling(&name).or_else(|| is_unknown.then(|| format!("{name} is no setting")));
+        warning.iter().try_for_each(|warning| writeln!(std::io::stderr(), "lull: {warning}"))?;
+    }
+    errors.iter().try_for_each(|error| writeln!(std::io::stderr(), "lull: {}", error.cause()))?;
+    Ok(if errors.is_empty() { 0 } else { failure::USAGE })
+}

@@ -1,0 +1,276 @@
+//! The coordinator's part: ordering rounds of looks, one at a time, and passing on what they show.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use lull_mpi::raw::insight::now;
+use lull_mpi::raw::insight::outside::{Detector, Finding};
+use lull_mpi::raw::settings::misspelling;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+use tokio::time::Instant;
+
+use super::clock::{Offset, WARM_UP};
+use super::control::{self, Request, Snapshot, Visit};
+use super::report::{self, History};
+use super::trace::Trace;
+use super::{Interest, News, Order, Sight, Usage, View};
+use crate::cli::run::Run;
+use crate::failure::{self, Failure};
+use crate::process::until;
+use crate::text;
+use crate::tree::Tree;
+use crate::wire::{Down, Host, Job};
+
+/// How often trace records are fetched.
+const DRAIN: Duration = Duration::from_millis(10);
+/// For how long after a look by `lull top` ranks go on timing their waits.
+const AFTERGLOW: Duration = Duration::from_secs(5);
+
+/// What the user has asked for.
+pub struct Options {
+    trace: Option<Trace>,
+    ends_deadlocks: bool,
+    began: u64,
+    /// Gets what each host has used.
+    pub usage: Option<std::sync::mpsc::Sender<Usage>>,
+}
+
+impl Options {
+    /// Also tells the job what its agents need to know, and warns of misspelt settings.
+    pub fn new(run: &Run, job: &mut Job) -> Result<Self> {
+        let variables = job.environment.iter().chain(&job.programs[0].environment);
+        let names: BTreeSet<_> = variables.clone().filter_map(|(name, _)| name.to_str()).collect();
+        for warning in names.into_iter().filter_map(misspelling) {
+            let _nowhere_to_report = writeln!(std::io::stderr(), "lull: {}", text::printable(&warning));
+        }
+        let choice =
+            variables.rev().find(|(name, _)| name == "LULL_DEADLOCK").map_or(OsStr::new(""), |it| &it.1);
+        let is = |word| choice.to_string_lossy().trim().eq_ignore_ascii_case(word);
+        let ends_deadlocks = !is("warn");
+        job.interest = Interest { times: run.report, trace: run.trace.is_some(), stalls: !is("ignore") };
+        let trace = run.trace.as_ref().map(|path| Trace::create(path, job)).transpose().context("--trace")?;
+        Ok(Self { trace, ends_deadlocks, began: now(), usage: None })
+    }
+}
+
+pub enum Event {
+    Due,
+    Visit(Visit),
+}
+
+pub struct Monitor {
+    job: Arc<Job>,
+    options: Options,
+    hosts: Vec<HostState>,
+    /// How many hosts are stalled.
+    stalled: usize,
+    /// The latest of each rank. It is empty until the first is seen.
+    views: Vec<View>,
+    round: Option<Round>,
+    rounds: u32,
+    /// When the last round ended, and the last one with views.
+    looked: Instant,
+    viewed: Instant,
+    detector: Detector,
+    history: Option<History>,
+    visits: mpsc::UnboundedReceiver<Visit>,
+    /// Those who wait for the next round.
+    visitors: Vec<oneshot::Sender<Snapshot>>,
+    timed_until: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct HostState {
+    offset: Offset,
+    /// By its own clock.
+    started: u64,
+    lost: u64,
+    is_stalled: bool,
+    is_asked: bool,
+    has_ended: bool,
+}
+
+struct Round {
+    asked: u64,
+    has_views: bool,
+    unanswered: usize,
+    visitors: Vec<oneshot::Sender<Snapshot>>,
+}
+
+impl Monitor {
+    pub fn new(job: Arc<Job>, options: Options) -> Self {
+        let (sender, visits) = mpsc::unbounded_channel();
+        // A job runs just as well if `lull top` cannot reach it.
+        spawn_local(control::serve(sender));
+        Self {
+            hosts: vec![HostState::default(); job.hosts.len()],
+            stalled: 0,
+            views: Vec::new(),
+            round: None,
+            rounds: 0,
+            looked: Instant::now(),
+            viewed: Instant::now(),
+            detector: Detector::default(),
+            history: job.interest.times.then(|| History::new(&job)),
+            visits,
+            visitors: Vec::new(),
+            timed_until: None,
+            options,
+            job,
+        }
+    }
+
+    fn views_due(&self) -> Option<Instant> {
+        let pauses = [
+            (!self.visitors.is_empty()).then_some(Duration::ZERO),
+            (self.stalled == self.hosts.len()).then(|| self.detector.pause()),
+        ];
+        let sample = self.history.as_ref().map(History::due);
+        pauses.into_iter().flatten().map(|pause| self.viewed + pause).chain(sample).min()
+    }
+
+    fn round_due(&self) -> Option<Instant> {
+        let needs_clocks = self.job.interest.trace || self.job.interest.times;
+        let warm_up = (needs_clocks && self.rounds < WARM_UP).then_some(self.looked);
+        let drain = self.job.interest.trace.then(|| self.looked + DRAIN);
+        let is_free = self.round.is_none() && self.hosts.iter().any(|host| !host.has_ended);
+        [warm_up, drain, self.views_due()].into_iter().flatten().min().filter(|_| is_free)
+    }
+
+    /// The next thing to [`handle`](Self::handle). Dropping the future loses nothing. Looks wait until the agents
+    /// `are_up`.
+    pub async fn next(&mut self, are_up: bool) -> Event {
+        let due = self.round_due().into_iter().chain(self.timed_until).min().filter(|_| are_up);
+        tokio::select! {
+            Some(visit) = self.visits.recv() => Event::Visit(visit),
+            () = until(due) => Event::Due,
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, tree: &Tree) {
+        let (order, moment) = (|order| tree.send(&Down::Insight(order)), Instant::now());
+        match event {
+            Event::Visit((Request::Describe, reply)) => drop(reply.send(self.snapshot(Vec::new()))),
+            Event::Visit((request, reply)) => {
+                if let Request::Wait(mode) = request {
+                    order(Order::Wait(mode));
+                }
+                if !self.job.interest.times && self.timed_until.replace(moment + AFTERGLOW).is_none() {
+                    order(Order::Time(true));
+                }
+                self.visitors.retain(|visitor| !visitor.is_closed());
+                self.visitors.push(reply);
+            }
+            Event::Due if self.timed_until.take_if(|until| *until <= moment).is_some() => {
+                order(Order::Time(false))
+            }
+            Event::Due => {
+                let views = self.views_due().is_some_and(|due| due <= moment);
+                self.hosts.iter_mut().for_each(|host| host.is_asked = !host.has_ended);
+                let unanswered = self.hosts.iter().filter(|host| host.is_asked).count();
+                let visitors = std::mem::take(&mut self.visitors);
+                self.round = Some(Round { asked: now(), has_views: views, unanswered, visitors });
+                order(Order::Look { views, records: self.job.interest.trace && self.rounds >= WARM_UP });
+            }
+        }
+    }
+
+    /// Gives a warning to print, or the failure with which to end the job.
+    pub fn hear(&mut self, host: Host, news: News) -> Result<Option<String>, Failure> {
+        let state = &mut self.hosts[host as usize];
+        let sight = match news {
+            News::Stalled(is_stalled) => {
+                self.stalled = self.stalled + usize::from(is_stalled) - usize::from(state.is_stalled);
+                state.is_stalled = is_stalled;
+                return Ok(None);
+            }
+            News::Seen(sight) => {
+                let asked = self.round.as_ref().map_or(self.options.began, |round| round.asked);
+                state.offset.learn(asked, sight.clock, now());
+                sight
+            }
+            News::Ended(sight, usage) => {
+                // For a job that is over before its first round, this is all that is known of the clock.
+                state.offset.learn(self.options.began, sight.clock, now());
+                state.has_ended = true;
+                self.options.usage.iter().for_each(|sender| _ = sender.send(usage));
+                sight
+            }
+        };
+        let was_asked = std::mem::take(&mut state.is_asked);
+        self.absorb(host, sight);
+        let is_last = |round: &mut Round| {
+            round.unanswered -= usize::from(was_asked);
+            round.unanswered == 0
+        };
+        self.round.take_if(is_last).map_or(Ok(None), |round| self.end_round(round))
+    }
+
+    fn absorb(&mut self, host: Host, sight: Sight) {
+        let state = &mut self.hosts[host as usize];
+        (state.started, state.lost) = (sight.started, sight.lost);
+        for (rank, records) in sight.records {
+            let since_start = |reading| state.offset.since(self.options.began, reading);
+            self.options.trace.iter_mut().for_each(|trace| trace.add(rank, &records, since_start));
+        }
+        for view in sight.views {
+            if self.views.is_empty() {
+                self.views = (0..self.job.size()).map(|rank| View { rank, ..View::default() }).collect();
+            }
+            let rank = view.rank as usize;
+            self.views[rank] = view;
+        }
+    }
+
+    fn end_round(&mut self, round: Round) -> Result<Option<String>, Failure> {
+        (self.looked, self.rounds) = (Instant::now(), self.rounds.saturating_add(1));
+        if !round.has_views {
+            return Ok(None);
+        }
+        self.viewed = self.looked;
+        round.visitors.into_iter().for_each(|visitor| drop(visitor.send(self.snapshot(self.views.clone()))));
+        if let Some(history) = self.history.as_mut().filter(|history| history.due() <= self.looked) {
+            history.record(&self.views);
+        }
+        if self.stalled < self.hosts.len() || self.hosts.iter().any(|host| host.has_ended) {
+            return Ok(None);
+        }
+        let hosts = self.job.host_of_each_rank();
+        match self.detector.judge(&self.views, &|rank| Some(self.job.host_name(hosts[rank as usize]).into()))
+        {
+            Some(Finding::Certain(text)) if self.options.ends_deadlocks => {
+                Err(Failure::new(failure::RANK, text))
+            }
+            Some(Finding::Certain(text) | Finding::Possible(text)) => Ok(Some(text)),
+            None => Ok(None),
+        }
+    }
+
+    fn snapshot(&self, views: Vec<View>) -> Snapshot {
+        let hosts =
+            self.job.host_of_each_rank().into_iter().map(|host| self.job.host_name(host).into()).collect();
+        let age = Duration::from_nanos(now() - self.options.began);
+        Snapshot { command: text::command(&self.job.programs[0].command), age, hosts, views }
+    }
+
+    /// What is left to say once the job has ended, or what failed.
+    pub fn conclude(&mut self) -> Vec<Result<String, Failure>> {
+        let report = self.history.take().map(|history| {
+            let launches = self
+                .hosts
+                .iter()
+                .map(|host| (host.started, host.offset.since(self.options.began, host.started)));
+            Ok(report::write(&self.job, history, &self.views, &launches.collect::<Vec<_>>()))
+        });
+        let trace = self.options.trace.take().map(|trace| {
+            let lost = self.hosts.iter().map(|host| host.lost).sum();
+            trace.finish(lost).map_err(|error| Failure::from_error(error, failure::HOST))
+        });
+        report.into_iter().chain(trace).collect()
+    }
+}

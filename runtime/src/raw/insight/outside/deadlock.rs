@@ -1,0 +1,159 @@
+//! Telling a deadlock from a long wait.
+//!
+//! It is certain if two looks in a row find every rank in the same wait, and
+//! - each says that only a frame can end that wait, and their balances show that none is in flight;
+//! - none has a debugger, or a second thread that is no [`Helper`](crate::raw::insight::Helper); and
+//! - each is asleep in the kernel or has polled in between, so none has yet to notice a thread's last deed.
+
+use std::time::{Duration, Instant};
+
+use super::View;
+use super::explanation::{HostOf, explain};
+use crate::raw::insight::board::activity;
+
+/// How long a job stands still before the first warning. Each further one waits twice as long.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What to tell the user.
+pub enum Finding {
+    /// The job can never go on.
+    Certain(String),
+    /// It looks so, but something might still act.
+    Possible(String),
+}
+
+/// Compares each look at a stalled job with the one before.
+#[derive(Default)]
+pub struct Detector {
+    standstill: Option<Standstill>,
+    warnings: u32,
+}
+
+struct Standstill {
+    began: Instant,
+    /// The views of the look before.
+    views: Vec<View>,
+    is_told: bool,
+    is_settled: bool,
+}
+
+impl Detector {
+    /// How long to wait for the next look at a stalled job.
+    pub fn pause(&self) -> Duration {
+        let lasted = self.standstill.as_ref().map_or(Duration::ZERO, |it| it.began.elapsed());
+        (lasted / 4).clamp(Duration::from_millis(100), Duration::from_secs(10))
+    }
+
+    /// Judges the next look at all ranks.
+    pub fn judge(&mut self, views: &[View], host: HostOf<'_>) -> Option<Finding> {
+        let balance = views.iter().fold(0u64, |sum, view| sum.wrapping_add(view.statement.balance));
+        if balance != 0 || !views.iter().all(|view| view.is_waiting() && view.statement.is_passive != 0) {
+            self.standstill = None;
+            return None;
+        }
+        let has_stood = |it: &Standstill| it.views.iter().zip(views).all(|(old, new)| stands_still(old, new));
+        let Some(standstill) = self.standstill.as_mut().filter(|it| has_stood(it)) else {
+            let (began, views) = (Instant::now(), views.into());
+            self.standstill = Some(Standstill { began, views, is_told: false, is_settled: false });
+            return None;
+        };
+        let earlier = std::mem::replace(&mut standstill.views, views.into());
+        if standstill.is_settled || !earlier.iter().zip(views).all(|(old, new)| is_alert(old, new)) {
+            return None;
+        }
+        let Some(doubt) = earlier.iter().chain(views).find_map(doubt) else {
+            standstill.is_settled = true;
+            let explanation = explain(views, host);
+            return Some(Finding::Certain(format!(
+                "deadlock: every rank waits, and no message is on its way{explanation}"
+            )));
+        };
+        let lasted = standstill.began.elapsed();
+        if standstill.is_told || lasted < FIRST_PATIENCE * 2u32.saturating_pow(self.warnings) {
+            return None;
+        }
+        (standstill.is_told, self.warnings) = (true, self.warnings + 1);
+        Some(Finding::Possible(format!(
+            "possible deadlock: every rank has waited for {} s, and no message is on its way; the job is left \
+             running, because {doubt}{}",
+            lasted.as_secs(),
+            explain(views, host)
+        )))
+    }
+}
+
+fn stands_still(old: &View, new: &View) -> bool {
+    old.statement.serial == new.statement.serial
+        && (old.account.other_threads == new.account.other_threads || !new.has_free_threads())
+        && !new.process.is_stopped()
+        && (new.activity != activity::TESTING || new.pulse != old.pulse)
+}
+
+/// Whether the rank would have noticed anything that happened before the `old` view.
+fn is_alert(old: &View, new: &View) -> bool {
+    // A rank that the kernel does not show is in doubt anyway.
+    let sleeps = new.activity == activity::ASLEEP && (new.process.is_sleeping() || new.process.threads == 0);
+    sleeps || new.pulse.wrapping_sub(old.pulse) > 2
+}
+
+/// Why the rank might go on even so.
+fn doubt(view: &View) -> Option<String> {
+    let reason = match view.process {
+        _ if view.activity == activity::TESTING => "tests in a loop, which it may leave by itself",
+        process if process.threads == 0 => "cannot be seen in /proc",
+        _ if view.has_free_threads() => "has other threads, which could act",
+        process if process.debugger != 0 => "runs under a debugger",
+        _ => return None,
+    };
+    Some(format!("rank {} {reason}", view.rank))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sleeper(rank: u32) -> View {
+        let mut view = View { rank, activity: activity::ASLEEP, ..View::default() };
+        (view.statement.is_passive, view.process.threads, view.process.state) = (1, 1, 'S'.into());
+        view
+    }
+
+    /// Whether two looks are conclusive, if `change` is made to rank 1 in those that `when` marks.
+    fn is_certain(when: [bool; 2], change: fn(&mut View)) -> bool {
+        let mut detector = Detector::default();
+        let findings = when.map(|is_changed| {
+            let mut views = [sleeper(0), sleeper(1)];
+            is_changed.then(|| change(&mut views[1]));
+            detector.judge(&views, &|_| None)
+        });
+        matches!(findings, [None, Some(Finding::Certain(_))])
+    }
+
+    #[test]
+    fn any_way_out_in_either_look_saves_the_job() {
+        assert!(is_certain([true; 2], |_| ()));
+        assert!(is_certain([true; 2], |view| (view.process.threads, view.helpers) = (2, 1)));
+        let ways_out: [fn(&mut View); 7] = [
+            |view| view.statement.balance = 1,
+            |view| view.statement.is_passive = 0,
+            |view| view.activity = activity::RUNNING,
+            |view| view.activity = activity::TESTING,
+            |view| view.process.threads = 2,
+            |view| view.process.threads = 0,
+            |view| view.process.debugger = 7,
+        ];
+        for (index, change) in ways_out.into_iter().enumerate() {
+            for when in [[true, false], [false, true], [true, true]] {
+                assert!(!is_certain(when, change), "way {index} in {when:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_rank_that_has_not_had_its_turn_saves_the_job() {
+        assert!(!is_certain([false, true], |view| view.statement.serial = 1));
+        assert!(!is_certain([true; 2], |view| view.process.state = 'R'.into()));
+        assert!(!is_certain([true; 2], |view| view.process.state = 'T'.into()));
+        assert!(!is_certain([true; 2], |view| view.activity = activity::POLLING));
+    }
+}

@@ -1,0 +1,30 @@
+//! Watching for deadlocks in a job whose ranks are all on this host.
+
+use std::io;
+
+use super::{Detector, Finding, Lookout, Seats};
+
+/// All that a starter other than `lull run` needs.
+pub struct Sentry {
+    lookout: Lookout,
+    detector: Detector,
+}
+
+impl Sentry {
+    /// `job` is the name of the PMI key-value space.
+    pub fn new(job: &str, ranks: usize) -> io::Result<Self> {
+        Ok(Self { lookout: Lookout::new(job, 0..ranks as u32, 0)?, detector: Detector::default() })
+    }
+
+    /// What the ranks must be given.
+    pub fn seats(&self) -> &Seats {
+        self.lookout.seats()
+    }
+
+    /// Takes a look. A deadlock is found by the third, and looks should be some 100 ms apart.
+    pub fn check(&mut self) -> Option<Finding> {
+        self.lookout.is_stalled().then_some(())?;
+        let views: Vec<_> = (0..self.lookout.ranks()).map(|local| self.lookout.refresh(local)).collect();
+        self.detector.judge(&views, &|_| None)
+    }
+}

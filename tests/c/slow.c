@@ -1,0 +1,55 @@
+/* Two ranks that work in step on a core each, with one thing wrong: `slow NAME SECONDS`. */
+#define _GNU_SOURCE
+#include <sched.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "check.h"
+
+static cpu_set_t allowed;
+
+static void move_to(int index) {
+    cpu_set_t one;
+    int core = -1;
+    while (index >= 0) index -= CPU_ISSET(++core % CPU_SETSIZE, &allowed) != 0;
+    CPU_ZERO(&one);
+    CPU_SET(core % CPU_SETSIZE, &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
+static double cpu_seconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static void work(double seconds) {
+    for (double began = cpu_seconds(); cpu_seconds() - began < seconds;) {}
+}
+
+int main(int count, char **words) {
+#define IS(name) (strcmp(words[1], name) == 0)
+    double seconds = atof(words[2]), done = 0;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    if (IS("competitor")) { /* No rank, but a process that wants rank 1's core. */
+        move_to(1);
+        work(seconds);
+        return 0;
+    }
+    MPI_Init(NULL, NULL);
+    int rank = world_rank();
+    for (double began = MPI_Wtime(); done < 1;) {
+        move_to(IS("sharing") && done < 1. / 3 ? 0 : rank);
+        work(IS("unbalanced") && rank == 1 ? 0.006 : 0.002);
+        if (IS("napping") && rank == 1) usleep(4000);
+        done = (MPI_Wtime() - began) / seconds;
+        MPI_Allreduce(MPI_IN_PLACE, &done, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    }
+    if (rank == 0) MPI_Send(words[1], 5, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
+    else MPI_Recv(words[1], 5, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (IS("aborting") && rank == 1) {
+        usleep(50000);
+        abort();
+    }
+    return MPI_Finalize();
+}
