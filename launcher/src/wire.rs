@@ -204,6 +204,8 @@ pub enum Up {
     Entered {
         host: Host,
         phase: Phase,
+        /// The time on that host's clock, once it has an agent. Links delay messages and bunch them.
+        clock: Option<Duration>,
     },
     /// An empty piece ends the stream.
     Output {
@@ -215,7 +217,6 @@ pub enum Up {
     InputTaken,
     /// All of the host's ranks are in the barrier.
     Barrier {
-        host: Host,
         puts: KeyValues,
     },
     Left(Departure),

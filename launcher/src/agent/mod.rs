@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
+use nix::time::ClockId;
 use nix::unistd::Pid;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
@@ -46,6 +47,11 @@ impl Uplink {
     fn send(&self, message: Up) {
         // A broken link is noticed where it is read.
         let _ = self.0.send(message);
+    }
+
+    fn enter(&self, host: Host, phase: Phase) {
+        let clock = ClockId::CLOCK_MONOTONIC.now().ok().map(Duration::from);
+        self.send(Up::Entered { host, phase, clock });
     }
 
     fn fail(&self, status: u8, message: String) {
@@ -168,7 +174,7 @@ async fn receive_orders(mut input: Reader, patience: Option<Duration>, orders: m
 
 impl Agent<'_> {
     fn enter(&self, phase: Phase) {
-        self.up.send(Up::Entered { host: self.host, phase });
+        self.up.enter(self.host, phase);
     }
 
     fn observe(&mut self, action: impl FnOnce(&mut Observer) -> Option<News>) {

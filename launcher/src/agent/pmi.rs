@@ -149,9 +149,12 @@ impl Server {
         self.waiting += 1;
         self.check_departure();
         if self.waiting == self.clients.len() {
-            self.up.send(Up::Barrier { host: self.host, puts: std::mem::take(&mut self.puts) });
+            if self.released == 0 {
+                self.up.enter(self.host, Phase::Running);
+            }
+            self.up.send(Up::Barrier { puts: std::mem::take(&mut self.puts) });
         } else if self.waiting == 1 && self.released == 0 {
-            self.up.send(Up::Entered { host: self.host, phase: Phase::Initialising });
+            self.up.enter(self.host, Phase::Initialising);
         }
     }
 

@@ -22,7 +22,7 @@ use crate::process::signals::{self, Signals};
 use crate::process::{self, reap, until};
 use crate::stage::{self, Store};
 use crate::tree::{Connection, Report, Tree};
-use crate::wire::{Down, Host, Job, KeyValues, PIECE, Phase, Up};
+use crate::wire::{Down, Host, Job, KeyValues, PIECE, Up};
 use console::{Console, Event};
 use names::Names;
 use progress::Progress;
@@ -204,8 +204,8 @@ impl Coordinator {
 
     fn on_message(&mut self, message: Up) {
         match message {
-            Up::Entered { host, phase } => {
-                self.progress.enter(host, phase, &mut self.console);
+            Up::Entered { host, phase, clock } => {
+                self.progress.enter(host, phase, clock, &mut self.console);
                 // Until now ssh may have needed the terminal to ask for a password.
                 if self.job.forward_input && self.progress.have_all_started() {
                     self.console.forward_input();
@@ -221,8 +221,7 @@ impl Coordinator {
                 }
             }
             Up::InputTaken => self.console.input_taken(),
-            Up::Barrier { host, puts } => {
-                self.progress.enter(host, Phase::Running, &mut self.console);
+            Up::Barrier { puts } => {
                 self.puts.extend(puts);
                 self.arrived = (self.arrived + 1) % self.job.hosts.len();
                 if self.arrived == 0 {

@@ -21,7 +21,7 @@ pub struct Progress {
     verbose: bool,
     began: Instant,
     /// Each host's phase, and when it began.
-    hosts: Vec<(Phase, Instant)>,
+    hosts: Vec<(Phase, Moment)>,
     /// How many hosts have not started their ranks, and how many are not through MPI's first barrier.
     unstarted: usize,
     uninitialised: usize,
@@ -30,6 +30,21 @@ pub struct Progress {
     last_advance: Instant,
     stall_after: Duration,
     redraw_at: Option<Instant>,
+}
+
+/// When news came, and when it left by the clock of its host.
+#[derive(Clone, Copy)]
+struct Moment {
+    heard: Instant,
+    clock: Option<Duration>,
+}
+
+impl Moment {
+    fn since(self, earlier: Self) -> Duration {
+        self.clock
+            .zip(earlier.clock)
+            .map_or(self.heard - earlier.heard, |(now, then)| now.saturating_sub(then))
+    }
 }
 
 fn activity(phase: Phase) -> &'static str {
@@ -49,7 +64,7 @@ impl Progress {
     pub fn new(job: Arc<Job>, verbose: bool, began: Instant) -> Self {
         let (count, now) = (job.hosts.len(), Instant::now());
         Self {
-            hosts: vec![(Phase::Queued, now); count],
+            hosts: vec![(Phase::Queued, Moment { heard: now, clock: None }); count],
             unstarted: count,
             uninitialised: count,
             awaited: false,
@@ -68,19 +83,19 @@ impl Progress {
         }
     }
 
-    pub fn enter(&mut self, host: Host, phase: Phase, console: &mut Console) {
+    pub fn enter(&mut self, host: Host, phase: Phase, clock: Option<Duration>, console: &mut Console) {
         let (old, since) = self.hosts[host as usize];
         if phase <= old {
             return;
         }
-        let now = Instant::now();
+        let now = Moment { heard: Instant::now(), clock };
         self.hosts[host as usize] = (phase, now);
         self.unstarted -= usize::from(old < Phase::Loading && phase >= Phase::Loading);
         self.uninitialised -= usize::from(old < Phase::Running && phase >= Phase::Running);
         self.awaited |= matches!(phase, Phase::Initialising | Phase::Running);
-        (self.last_advance, self.stall_after) = (now, STALL);
+        (self.last_advance, self.stall_after) = (now.heard, STALL);
         if old != Phase::Queued {
-            let (name, took) = (self.job.host_name(host), milliseconds(now - since));
+            let (name, took) = (self.job.host_name(host), milliseconds(now.since(since)));
             self.log(console, || format!("host {name}: {} took {took:.1} ms", activity(old)));
         }
         if !self.is_launching() {

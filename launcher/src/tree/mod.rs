@@ -80,7 +80,7 @@ impl Tree {
     pub fn adopt(&mut self, connection: Connection, host: Host, below: &[Host]) {
         let ((sender, queue), (exited, exit)) = (mpsc::unbounded_channel(), oneshot::channel());
         let (job, abandon, reports) = (self.job.clone(), Rc::new(Notify::new()), self.reports.clone());
-        reports.send(Report::Up(Up::Entered { host, phase: Phase::Connecting }));
+        reports.send(Report::Up(Up::Entered { host, phase: Phase::Connecting, clock: None }));
         let _ = sender.send(Down::Setup { job: job.clone(), host, below: below.to_vec() });
         self.routes.extend(below.iter().chain([&host]).map(|&host| (host, self.queues.len())));
         self.queues.push(sender);

@@ -117,6 +117,19 @@ fn a_stalled_start_names_host_and_phase_and_then_fails() {
 }
 
 #[test]
+fn phases_are_timed_on_their_host() {
+    let folder = tempdir().unwrap();
+    // All that the agent says arrives at once, after its rank has run.
+    let rsh = r#""$FAKE_RSH" "$@" | { read -r _; read -r hello; printf '\n%s\n' "$hello"; until [ -e ran ]; do sleep 0.05; done; exec cat; }"#;
+    let job = Job::shell(1, "sleep 0.3; touch ran").flags(["-v", "--hosts", "a", "--rsh"]);
+    let job = job.flag(script(folder.path(), "rsh", rsh)).env("FAKE_RSH", fake_rsh());
+    let outcome = job.current_dir(&folder).run().success();
+    let took = |line: &str| line.split_once(" took ")?.1.strip_suffix(" ms")?.parse::<f64>().ok();
+    let on_host = outcome.stderr.lines().filter(|line| !line.contains("connecting"));
+    assert!(on_host.filter_map(took).sum::<f64>() >= 299.0, "{outcome}");
+}
+
+#[test]
 fn a_slow_launch_shows_its_progress_on_a_terminal() {
     let folder = tempdir().unwrap();
     script(
