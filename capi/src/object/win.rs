@@ -67,6 +67,15 @@ impl Win {
 }
 
 impl In<Win> {
+    /// Like [`window`](Self::window), without the cause of a failure.
+    #[inline(always)]
+    pub fn live(self) -> Option<&'static Window> {
+        WINDOWS
+            .get(self.raw())
+            .map(|win| &win.window)
+            .filter(|window| !window.comm().runtime().is_finalized())
+    }
+
     #[inline(always)]
     pub fn window(self) -> Result<&'static Window> {
         Ok(&self.get()?.window)

@@ -60,16 +60,21 @@ impl Buf {
     /// The address, if it can hold `count` items of `datatype`.
     #[inline(always)]
     pub fn checked(self, count: usize, datatype: &Datatype) -> Result<*mut u8> {
-        // Null is also MPI_BOTTOM, which goes with a datatype of absolute addresses. MPI_IN_PLACE is next to it.
-        let may_be_special = self.0.addr().wrapping_add(1) <= 2;
+        // Null is also MPI_BOTTOM, which goes with a datatype of absolute addresses.
         if datatype.size_of(count)? > 0
-            && may_be_special
+            && self.may_be_special()
             && (self.is_in_place() || self.0.is_null() && datatype.true_lb() == 0)
         {
             let value = if self.0.is_null() { "NULL" } else { "MPI_IN_PLACE" };
             return Err(refuse(ErrorKind::Buffer, self.1, value, "the address of the data"));
         }
         Ok(self.address())
+    }
+
+    /// Whether it is null or next to null, as `MPI_IN_PLACE` is in both ABIs.
+    #[inline(always)]
+    pub fn may_be_special(self) -> bool {
+        self.0.addr().wrapping_add(1) <= 2
     }
 
     #[inline(always)]

@@ -41,7 +41,29 @@ impl Access {
         self.request.map_or(Ok(()), |request| request.start(self.win, started.unwrap_or(window.finished())))
     }
 
+    /// Does the commonest put or get, which is one copy: the same plain items at both ends, and a mapped target.
+    /// Anything else, mistakes included, is left to the general way.
     #[inline(always)]
+    fn copy_directly(&self, (own, own_count, own_type): Items, is_put: bool) -> Option<()> {
+        let (rank, displacement, count, datatype) = self.target;
+        let is_alike = own_count.raw() == count.raw() && own_type.raw() == datatype.raw();
+        let item = predefined_datatype(datatype.raw() as MPI_Datatype)
+            .filter(|item| is_alike && !item.has_padding() && !own.may_be_special())?;
+        let size = (count.raw() as usize).checked_mul(item.size())?;
+        let mapped = self.win.live()?.direct(rank.raw() as usize, displacement.raw() as usize, size)?;
+        let (from, to) = if is_put { (own.address(), mapped) } else { (mapped, own.address()) };
+        // SAFETY: the program vouches for its buffer, and the other bytes lie in the window. A word needs no call.
+        unsafe {
+            match size {
+                8 => to.copy_from(from, 8),
+                4 => to.copy_from(from, 4),
+                _ => to.copy_from(from, size),
+            }
+        }
+        Some(())
+    }
+
+    #[inline(never)]
     fn put(self, origin: Items) -> Result<()> {
         // SAFETY: the program keeps the buffer valid until the access is complete.
         self.run(
@@ -50,7 +72,7 @@ impl Access {
         )
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn get(self, origin: Items) -> Result<()> {
         // SAFETY: as for `put`.
         self.run(
@@ -82,6 +104,7 @@ impl Access {
     }
 }
 
+#[inline(always)]
 pub fn MPI_Put(
     origin_addr: Buf,
     origin_count: In<Count>,
@@ -93,7 +116,9 @@ pub fn MPI_Put(
     win: In<Win>,
 ) -> Result<()> {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    Access { win, target, request: None }.put((origin_addr, origin_count, origin_datatype))
+    let (access, origin) =
+        (Access { win, target, request: None }, (origin_addr, origin_count, origin_datatype));
+    access.copy_directly(origin, true).map_or_else(|| access.put(origin), Ok)
 }
 
 pub fn MPI_Rput(
@@ -111,6 +136,7 @@ pub fn MPI_Rput(
     Access { win, target, request: Some(request) }.put((origin_addr, origin_count, origin_datatype))
 }
 
+#[inline(always)]
 pub fn MPI_Get(
     origin_addr: BufMut,
     origin_count: In<Count>,
@@ -122,7 +148,9 @@ pub fn MPI_Get(
     win: In<Win>,
 ) -> Result<()> {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    Access { win, target, request: None }.get((*origin_addr, origin_count, origin_datatype))
+    let (access, origin) =
+        (Access { win, target, request: None }, (*origin_addr, origin_count, origin_datatype));
+    access.copy_directly(origin, false).map_or_else(|| access.get(origin), Ok)
 }
 
 pub fn MPI_Rget(

@@ -103,6 +103,16 @@ impl Window {
         }
     }
 
+    /// Where the caller has `size` bytes of a rank's memory mapped, if it has, and an epoch lets it access them.
+    #[inline(always)]
+    pub fn direct(&self, rank: usize, displacement: usize, size: usize) -> Option<*mut u8> {
+        let target =
+            self.targets.get(rank).filter(|target| target.control.is_some() && self.may_access(target))?;
+        let offset = displacement.checked_mul(target.region.unit)?;
+        (offset.checked_add(size)? <= target.region.size)
+            .then(|| with_exposed_provenance_mut(target.region.address + offset))
+    }
+
     /// A request that is done, for an access that gave none.
     #[inline]
     pub fn finished(&self) -> Request {
@@ -125,7 +135,7 @@ impl Window {
         // SAFETY: the caller's promise, and the place lies in the window.
         unsafe {
             if at.target.control.is_some() {
-                copy(data, &at.buffer(place, size));
+                at.buffer(place, size).copy_from(data);
             } else if size > 0 {
                 return Ok(self.issue(
                     at.command(Command::new(Verb::Put), size),
@@ -155,7 +165,7 @@ impl Window {
         // SAFETY: the caller's promise, and the place lies in the window.
         unsafe {
             if at.target.control.is_some() {
-                copy(&at.buffer(place, at.size), into);
+                into.copy_from(&at.buffer(place, at.size));
             } else if at.size > 0 {
                 let command = at.command(Command::new(Verb::Get), at.size);
                 return Ok(self.issue(command, place, &Buffer::EMPTY, Some(into), completion));
@@ -238,18 +248,5 @@ impl Window {
             }
         }
         None
-    }
-}
-
-/// [`Buffer::copy_from`], but one word moves without a call.
-#[inline(always)]
-unsafe fn copy(from: &Buffer, to: &Buffer) {
-    // SAFETY: the caller's promise, which is that of `copy_from`.
-    unsafe {
-        match (from.contiguous(), to.contiguous(), from.size()) {
-            (Some(from), Some(to), 8) => std::ptr::copy(from, to, 8),
-            (Some(from), Some(to), 4) => std::ptr::copy(from, to, 4),
-            _ => to.copy_from(from),
-        }
     }
 }

@@ -56,6 +56,11 @@ impl Window {
     }
 
     #[inline(always)]
+    pub(super) fn may_access(&self, target: &Target) -> bool {
+        self.epoch.load(Relaxed) >= Epoch::Fenced as u8 || target.hold.load(Relaxed) != Hold::Nothing as u8
+    }
+
+    #[inline(always)]
     pub(super) fn check_access(&self, target: &Target, rank: usize, completion: Completion) -> Result<()> {
         #[cold]
         fn refuse(rank: usize) -> Result<()> {
@@ -63,7 +68,7 @@ impl Window {
         }
         match completion {
             Completion::Request => self.check_locked(target, rank),
-            _ if self.epoch.load(Relaxed) >= Epoch::Fenced as u8 || target.hold.load(Relaxed) != 0 => Ok(()),
+            _ if self.may_access(target) => Ok(()),
             Completion::Epoch => refuse(rank),
         }
     }

@@ -1,0 +1,88 @@
+/* On 2 or more ranks: each flavour of window while its owner sleeps, and the mistakes that must not touch memory. */
+#include <unistd.h>
+
+#include "check.h"
+
+#define WORLD MPI_COMM_WORLD
+enum { LENGTH = 1 << 16, SIZE = LENGTH * sizeof(int) };
+enum flavour { ALLOCATED, OVER_ALLOC_MEM, OVER_MALLOC, DYNAMIC, FLAVOURS };
+
+/* Gives the displacement of the start of rank 0's memory. */
+static MPI_Aint make(enum flavour flavour, int **memory, MPI_Win *win) {
+    MPI_Aint start = 0;
+    if (flavour == OVER_ALLOC_MEM) MPI_Alloc_mem(SIZE, MPI_INFO_NULL, memory);
+    else if (flavour != ALLOCATED) *memory = malloc(SIZE);
+    if (flavour == ALLOCATED) {
+        MPI_Win_allocate(SIZE, 1, MPI_INFO_NULL, WORLD, memory, win);
+    } else if (flavour == DYNAMIC) {
+        MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, win);
+        MPI_Win_attach(*win, *memory, SIZE);
+        MPI_Get_address(*memory, &start);
+    } else {
+        MPI_Win_create(*memory, SIZE, 1, MPI_INFO_NULL, WORLD, win);
+    }
+    memset(*memory, 0, SIZE);
+    MPI_Win_set_errhandler(*win, MPI_ERRORS_RETURN);
+    MPI_Bcast(&start, 1, MPI_AINT, 0, WORLD);
+    MPI_Barrier(WORLD);
+    return start;
+}
+
+/* Rank 0 makes no call until every other rank has had its turn at the lock and counted itself in word 0. */
+static void while_the_owner_sleeps(MPI_Win win, MPI_Aint start, volatile int *memory, int others) {
+    static int data[LENGTH / 2], back[LENGTH];
+    const int one = 1;
+    int turn;
+    MPI_Datatype odd;
+    if (world_rank() == 0) {
+        while (memory[0] < others) usleep(1000);
+        return;
+    }
+    for (int i = 0; i < LENGTH / 2; i++) data[i] = i;
+    MPI_Type_vector(LENGTH / 2, 1, 2, MPI_INT, &odd);
+    MPI_Type_commit(&odd);
+    CHECK(!MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win));
+    CHECK(!MPI_Accumulate(data, LENGTH / 2, MPI_INT, 0, start + sizeof(int), 1, odd, MPI_SUM, win));
+    CHECK(!MPI_Win_flush(0, win) && !MPI_Get(back, LENGTH, MPI_INT, 0, start, LENGTH, MPI_INT, win));
+    CHECK(!MPI_Win_flush(0, win) && !MPI_Fetch_and_op(&one, &turn, MPI_INT, 0, start, MPI_SUM, win));
+    CHECK(!MPI_Win_unlock(0, win));
+    for (int i = 1; i < LENGTH; i++) CHECK(back[i] == i % 2 * (i / 2) * (turn + 1));
+    MPI_Type_free(&odd);
+}
+
+static void mistakes(enum flavour flavour, MPI_Win win, MPI_Aint start) {
+    int two[2] = {-1, -1};
+    const MPI_Aint last = start + SIZE - sizeof(int);
+    REFUSED(MPI_Put(two, 1, MPI_INT, 0, start, 1, MPI_INT, win), MPI_ERR_RMA_SYNC, "no epoch gives access to rank 0");
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+    REFUSED(MPI_Put(two, 2, MPI_INT, 0, start, 1, MPI_INT, win), MPI_ERR_TRUNCATE, "the origin has 8 bytes");
+    REFUSED(MPI_Put(two, -1, MPI_BYTE, 0, start, -1, MPI_BYTE, win), MPI_ERR_COUNT, "is -1");
+    REFUSED(MPI_Get(NULL, 1, MPI_INT, 0, start, 1, MPI_INT, win), MPI_ERR_BUFFER, "origin_addr is NULL");
+    REFUSED(MPI_Put(two, 1, MPI_INT, 999, start, 1, MPI_INT, win), MPI_ERR_RANK, "target_rank is 999");
+    if (flavour == DYNAMIC) {
+        CHECK(!MPI_Put(two, 2, MPI_INT, 0, last, 2, MPI_INT, win));
+        REFUSED(MPI_Win_flush(0, win), MPI_ERR_RMA_RANGE, "has not attached that memory");
+    } else {
+        REFUSED(MPI_Put(two, 2, MPI_INT, 0, last, 2, MPI_INT, win), MPI_ERR_RMA_RANGE, "lie outside");
+        REFUSED(MPI_Put(two, 1, MPI_INT, 0, -4, 1, MPI_INT, win), MPI_ERR_DISP, "the displacement is -4");
+    }
+    REFUSED(MPI_Win_free(&win), MPI_ERR_RMA_SYNC, "rank 0 is still locked");
+    CHECK(!MPI_Get(two, 1, MPI_INT, 0, last, 1, MPI_INT, win) && !MPI_Win_unlock(0, win) && two[0] > 0);
+}
+
+int main(void) {
+    int size, *memory;
+    MPI_Win win;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_size(WORLD, &size);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    REFUSED(MPI_Win_allocate(world_rank() == 1 ? 1L << 45 : 8, 1, MPI_INFO_NULL, WORLD, &memory, &win), MPI_ERR_NO_MEM, "window");
+    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++) {
+        MPI_Aint start = make(flavour, &memory, &win);
+        while_the_owner_sleeps(win, start, memory, size - 1);
+        MPI_Barrier(WORLD);
+        mistakes(flavour, win, start);
+        CHECK(!MPI_Win_free(&win));
+    }
+    return MPI_Finalize();
+}
