@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::cli::run::{self, Assignment, Binding, Run};
+use crate::hosts::universe::Universe;
 use crate::hosts::{self, Entry, MAX_RANKS, slurm};
 use crate::wire::{Host, Job, Program, Remote, RemoteShell, StageFolder, StageItem, Variables};
 
@@ -32,7 +33,7 @@ impl Plan {
         let own_name = nix::unistd::gethostname()?.to_string_lossy().into_owned();
         let folder = std::env::current_dir().context("cannot find the present folder")?;
         let (remote, timeout) = (remote(&run)?, timeout(&run)?);
-        let shared = shared_variables(&run, &remote)?;
+        let mut shared = shared_variables(&run, &remote)?;
         let entries = host_entries(&run, &own_name)?;
         let slots = entries.iter().fold(0u32, |sum, entry| sum.saturating_add(entry.slots.unwrap_or(1)));
 
@@ -41,7 +42,14 @@ impl Plan {
         let requests = || std::iter::once(&run.program).chain(&further);
         let size = requests().fold(0u32, |sum, it| sum.saturating_add(it.ranks.unwrap_or(default_ranks)));
         ensure!(size <= MAX_RANKS, "a job can have at most {MAX_RANKS} ranks");
-        let placement = hosts::placement::place(&entries, size, run.map_by)?;
+        let placement = match &run.placed[..] {
+            [] => hosts::placement::place(&entries, size, run.map_by)?,
+            names => hosts::placement::as_named(&entries, names),
+        };
+        // What is staged is on the hosts of this job alone.
+        if run.placed.is_empty() && entries.len() > 1 && !run.stage {
+            shared.push(Universe::after(&entries, &placement, &own_name).variable());
+        }
         let used = placement.iter().max().map_or(0, |&last| last as usize + 1);
         let names: Vec<String> = entries.into_iter().take(used).map(|entry| entry.name).collect();
 
@@ -63,7 +71,7 @@ impl Plan {
             programs,
             hosts: names,
             mapping: lull_pmi::mapping::format(&placement),
-            universe_size: slots.clamp(size, MAX_RANKS),
+            universe_size: run.universe_size.unwrap_or(slots).clamp(size, MAX_RANKS),
             environment: std::env::vars_os().collect(),
             folder,
             bind_to_cores: run.bind_to == Binding::Core,
@@ -110,6 +118,7 @@ fn timeout(run: &Run) -> Result<Option<Duration>> {
 
 fn host_entries(run: &Run, own_name: &str) -> Result<Vec<Entry>> {
     let mut entries = hosts::merge(match (&run.hosts, &run.hostfile) {
+        _ if !run.placed.is_empty() => run.placed.iter().map(|name| Entry::new(name, None)).collect(),
         (Some(list), _) => hosts::list::parse_list(list)?,
         (None, Some(path)) => hosts::list::read_file(path)?,
         (None, None) if slurm::in_allocation() => slurm::hosts()?,
@@ -173,6 +182,7 @@ fn shared_variables(run: &Run, remote: &Remote) -> Result<Variables> {
         let command = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
         variables.push(("LULL_RSH".into(), OsString::from_vec(command)));
     }
+    variables.extend(run.agent.clone().map(|path| ("LULL_AGENT".into(), path.into())));
     // Every rank would refuse a bad value, so say it once.
     for setting in lull_mpi::raw::settings::TABLE {
         let flag =

@@ -12,6 +12,8 @@ use lull_pmi::spawn::{Notice, Order, PARENT_PORT, Program};
 
 use crate::cli::{self, Command, run};
 use crate::failure::{self, Failure};
+use crate::hosts::universe::Universe;
+use crate::hosts::{self, Entry, MAX_RANKS, placement};
 use crate::plan::Plan;
 use crate::{coordinator, executable};
 
@@ -37,14 +39,22 @@ fn plan(parent: &UnixStream) -> Result<Plan> {
     let mut lines = BufReader::new(parent).lines();
     let mut next = || anyhow::Ok(lines.next().context("the spawning rank has gone")??.parse::<Order>()?);
     let mut programs = Vec::new();
-    while let Order::Run(program) = next()? {
-        programs.push(program);
-    }
-    let mut plan = Plan::new(flags(&programs)?)?;
+    let (first_slot, universe_size) = loop {
+        match next()? {
+            Order::Run(program) => programs.push(program),
+            Order::Plan { first_slot, universe_size } => break (first_slot, universe_size),
+            _ => bail!("the spawning rank spoke out of turn"),
+        }
+    };
+    let (mut flags, mut universe) = (flags(&programs)?, Universe::inherited()?);
+    universe.iter_mut().for_each(|universe| universe.skip(first_slot));
+    (flags.placed, flags.universe_size) = (place(&programs, universe.as_mut())?, Some(universe_size));
+    let mut plan = Plan::new(flags)?;
     tell(parent, &Notice::Planned { is_spread: plan.local_hosts.len() < plan.job.hosts.len() })?;
     let Order::Start { port } = next()? else { bail!("the spawning rank named no port") };
     for program in &mut plan.job.programs {
         program.environment.push((PARENT_PORT.into(), (&port).into()));
+        program.environment.extend(universe.as_ref().map(Universe::variable));
     }
     plan.parent = Some(parent.try_clone()?);
     Ok(plan)
@@ -59,18 +69,38 @@ fn flags(programs: &[Program]) -> Result<run::Run> {
     let Command::Run(mut flags) = cli::parse(["lull", "run", "program"].map(OsString::from).into())? else {
         unreachable!("the words are those of `lull run`")
     };
-    let wanted = || programs.iter().filter(|program| program.ranks > 0);
-    ensure!(wanted().next().is_some(), "maxprocs is 0, but at least one process must be asked for");
+    let size: u64 = programs.iter().map(|program| u64::from(program.ranks)).sum();
+    ensure!(size > 0, "maxprocs is 0, but at least one process must be asked for");
+    ensure!(size <= MAX_RANKS.into(), "maxprocs is {size}, but a job can have at most {MAX_RANKS} ranks");
     // A program without ranks stays in the list, where it keeps its number for MPI_APPNUM.
     flags.further = programs.iter().map(program).collect::<Result<_>>()?;
     flags.program = flags.further.remove(0);
-    flags.hostfile = programs.iter().find_map(|program| hint(program, "hostfile")).map(PathBuf::from);
-    let hosts = wanted().map(|program| match hint(program, "host").map(OsStr::to_string_lossy) {
-        Some(list) if list.contains([',', ':']) => list.into_owned(),
-        one => format!("{}:{}", one.as_deref().unwrap_or("localhost"), program.ranks),
-    });
-    flags.hosts = flags.hostfile.is_none().then(|| hosts.collect::<Vec<_>>().join(","));
     Ok(*flags)
+}
+
+/// Each rank's host. Programs in a row that name the same hosts share their slots.
+fn place(programs: &[Program], mut universe: Option<&mut Universe>) -> Result<Vec<String>> {
+    fn wish(program: &Program) -> (Option<&OsStr>, Option<&OsStr>) {
+        (hint(program, "host"), hint(program, "hostfile"))
+    }
+    let mut placed = Vec::new();
+    for alike in programs.chunk_by(|one, other| wish(one) == wish(other)) {
+        let ranks = alike.iter().map(|program| program.ranks).sum();
+        let entries = hosts::merge(match (wish(&alike[0]), &mut universe) {
+            ((Some(list), _), _) => {
+                hosts::list::parse_list(&list.to_string_lossy()).context("the info key `host`")?
+            }
+            ((None, Some(file)), _) => hosts::list::read_file(file.as_ref())?,
+            ((None, None), None) => vec![Entry::new("localhost", None)],
+            ((None, None), Some(universe)) => {
+                placed.extend(universe.deal(ranks as usize));
+                continue;
+            }
+        });
+        let placement = placement::place(&entries, ranks, placement::Order::Block)?;
+        placed.extend(placement.into_iter().map(|host| entries[host as usize].name.clone()));
+    }
+    Ok(placed)
 }
 
 fn program(program: &Program) -> Result<run::Program> {

@@ -31,7 +31,8 @@ pub enum Order {
     /// Adds a program to the job.
     Run(Program),
     /// That was the last program. Answered by [`Notice::Planned`] or [`Notice::Ended`].
-    Plan,
+    /// Ranks that name no host take the slots of the parents' hosts from `first_slot` on.
+    Plan { first_slot: usize, universe_size: u32 },
     /// Starts the job, whose ranks are to connect to this port.
     Start { port: String },
     /// The answer to [`Notice::Name`].
@@ -60,7 +61,9 @@ impl fmt::Display for Order {
                     write!(f, " key={} value={}", escape(key.as_bytes()), escape(value.as_bytes()))
                 })
             }
-            Self::Plan => f.write_str("cmd=plan"),
+            Self::Plan { first_slot, universe_size } => {
+                write!(f, "cmd=plan slot={first_slot} universe={universe_size}")
+            }
             Self::Start { port } => write!(f, "cmd=start port={port}"),
             Self::Answer(reply) => reply.fmt(f),
         }
@@ -79,7 +82,9 @@ impl FromStr for Order {
                 command: all("word").collect(),
                 hints: all("key").zip(all("value")).collect(),
             }),
-            "plan" => Self::Plan,
+            "plan" => {
+                Self::Plan { first_slot: fields.number("slot")?, universe_size: fields.number("universe")? }
+            }
             "start" => Self::Start { port: fields.owned("port")? },
             _ => Self::Answer(line.parse()?),
         })

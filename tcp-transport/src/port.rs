@@ -74,10 +74,10 @@ impl Port {
         &self.name
     }
 
-    /// Whether the port of this name can be reached from other hosts.
-    pub fn is_outward(name: &str) -> bool {
+    /// Whether this is the name of a port that listens on loopback only.
+    pub fn is_inward(name: &str) -> bool {
         let addresses = parse(name).and_then(|(_, card)| card::addresses(card));
-        addresses.is_ok_and(|addresses| addresses.iter().any(|address| !address.ip().is_loopback()))
+        addresses.is_ok_and(|addresses| addresses.iter().all(|address| address.ip().is_loopback()))
     }
 
     /// Waits for a caller that proves the secret, and gives its non-blocking socket. Gives none once closed.

@@ -28,6 +28,14 @@ static void values(void) {
     MPI_Status status;
     MPI_Sendrecv(&rank, 1, MPI_INT, 1 - rank, *bound, &got, 1, MPI_INT, 1 - rank, MPI_ANY_TAG, WORLD, &status);
     CHECK(got == 1 - rank && status.MPI_TAG == *bound);
+
+    MPI_Datatype every_second;
+    int room[3];
+    MPI_Type_vector(2, 1, 2, MPI_INT, &every_second);
+    MPI_Type_commit(&every_second);
+    REFUSED(MPI_Sendrecv("abc", 3, MPI_CHAR, rank, 0, room, 1, every_second, rank, 0, WORLD, &status), MPI_ERR_TYPE,
+            "3 bytes, which end inside an element");
+    CHECK(!MPI_Sendrecv(&rank, 1, MPI_INT, rank, 0, room, 1, every_second, rank, 0, WORLD, &status) && room[0] == rank);
 }
 
 static void handles(void) {

@@ -68,6 +68,17 @@ static void spawn_together(MPI_Comm all) {
     merge_and_part(&children, 0, exercise);
 }
 
+static void report_places(MPI_Comm children) {
+    char place[MPI_MAX_PORT_NAME];
+    int count;
+    MPI_Comm_remote_size(children, &count);
+    for (int child = 0; child < count; child++) {
+        MPI_Recv(place, sizeof place, MPI_CHAR, child, 0, children, MPI_STATUS_IGNORE);
+        printf("%s%c", place, child + 1 < count ? ' ' : '\n');
+    }
+    MPI_Comm_disconnect(&children);
+}
+
 static int open_descriptors(void) {
     int count = 0;
     DIR *folder = opendir("/proc/self/fd");
@@ -96,15 +107,35 @@ int main(int argc, char **argv) {
         MPI_Lookup_name("the parents", MPI_INFO_NULL, port);
         CHECK(!strcmp(port, "at home"));
         merge_and_part(&parent, 1, spawn_together);
-        printf("child on %s\n", getenv("FAKE_HOST") ? getenv("FAKE_HOST") : "the parent's host");
+        printf("child on %s\n", getenv("FAKE_HOST") ? getenv("FAKE_HOST") : "this host");
     } else if (!strcmp(part, "grandchild")) {
         merge_and_part(&parent, 1, exercise);
+    } else if (!strcmp(part, "placer")) {
+        /* Two processes wherever there is room, one more, and then one on each host that is named. */
+        char *arguments[] = {"placed", AWKWARD, "", ":", "-n", NULL}, **lists[8], *commands[8];
+        int ones[8];
+        MPI_Info hosts[8];
+        for (int i = 0; i < argc - 2; i++) {
+            commands[i] = self, lists[i] = arguments, ones[i] = 1;
+            MPI_Info_create(&hosts[i]);
+            MPI_Info_set(hosts[i], "host", argv[2 + i]);
+        }
+        for (int count = 2; count > 0; count--) report_places(spawn(world, count, "placed", info));
+        MPI_Comm_spawn_multiple(argc - 2, commands, lists, ones, hosts, 0, world, &other, MPI_ERRCODES_IGNORE);
+        report_places(other);
+    } else if (!strcmp(part, "placed")) {
+        int *universe, found;
+        MPI_Comm_get_attr(world, MPI_UNIVERSE_SIZE, &universe, &found);
+        snprintf(port, sizeof port, "%s/%d", getenv("FAKE_HOST") ? getenv("FAKE_HOST") : "here", found ? *universe : 0);
+        MPI_Send(port, sizeof port, MPI_CHAR, 0, 0, parent);
+        MPI_Comm_disconnect(&parent);
     } else if (!strcmp(part, "refused")) {
         MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN);
         REFUSED(MPI_Comm_spawn("absent", NULL, 2, info, 0, world, &other, codes), MPI_ERR_SPAWN, "absent: program not found");
         CHECK(other == MPI_COMM_NULL && (world_rank() || codes[1] == MPI_ERR_SPAWN));
         REFUSED(MPI_Comm_spawn("true", NULL, 2, info, 0, world, &other, codes), MPI_ERR_SPAWN, "without calling MPI_Init");
         REFUSED(MPI_Comm_spawn(self, NULL, 0, info, 0, world, &other, codes), MPI_ERR_SPAWN, "maxprocs is 0");
+        REFUSED(MPI_Comm_spawn(self, NULL, 1 << 30, info, 0, world, &other, MPI_ERRCODES_IGNORE), MPI_ERR_SPAWN, "at most");
         REFUSED(MPI_Comm_connect("nonsense", info, 0, world, &other), MPI_ERR_PORT, "not the name");
         MPI_Open_port(info, port);
         MPI_Info_set(info, "timeout", "0.1");
@@ -122,11 +153,14 @@ int main(int argc, char **argv) {
         if (world_rank() == 1) raise(SIGKILL);
         MPI_Barrier(parent);
     } else if (!strcmp(part, "dying")) {
-        MPI_Barrier(spawn(world, 1, "orphan", info));
+        other = spawn(world, 1, "orphan", info);
+        if (world_rank()) pause();
+        MPI_Recv(codes, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
+        printf("%d\n", codes[0]), fflush(stdout);
         raise(SIGKILL);
     } else if (!strcmp(part, "orphan")) {
-        printf("%d\n", getpid()), fflush(stdout);
-        MPI_Barrier(parent);
+        /* Output that is on its way when the parent dies may be lost, so the parent prints it. */
+        MPI_Send(&(int){getpid()}, 1, MPI_INT, 0, 0, parent);
         pause();
     } else if (!strcmp(part, "server")) {
         MPI_Open_port(info, port);

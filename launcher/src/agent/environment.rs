@@ -29,6 +29,7 @@ impl Environment {
             }
         }
         variables.remove(OsStr::new(lull_pmi::spawn::PARENT_PORT));
+        variables.remove(OsStr::new(crate::hosts::universe::VARIABLE));
         variables.extend(program.environment.iter().cloned());
         variables.retain(|name, _| {
             name == "PMI_DEBUG"

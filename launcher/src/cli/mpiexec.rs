@@ -32,6 +32,7 @@ fn meaning(flag: &str) -> Option<Meaning> {
         "wd" => Same("wdir"),
         "l" | "prepend-rank" => Same("tag-output"),
         "v" => Same("verbose"),
+        "usize" => Same("universe-size"),
         "launcher-exec" | "bootstrap-exec" => Same("rsh"),
         "rr" | "bynode" => Words("--map-by=round-robin"),
         "pernode" => Words("--ppn=1"),

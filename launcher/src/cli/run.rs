@@ -29,6 +29,9 @@ pub struct Run {
     /// The programs after each `:`.
     #[arg(skip)]
     pub further: Vec<Program>,
+    /// Each rank's host, if the job is a spawned one.
+    #[arg(skip)]
+    pub placed: Vec<String>,
 
     /// Set a variable for every program of the job; NAME alone passes on its present value
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment(), help_heading = "Job")]
@@ -54,6 +57,9 @@ pub struct Run {
     /// Time between passing on a signal or time-out and killing the ranks
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "3", help_heading = "Job")]
     pub grace: Duration,
+    /// MPI_UNIVERSE_SIZE, which tells a program how many processes to spawn [default: the hosts' slots]
+    #[arg(long, value_name = "N", value_parser = rank_count(), env = "MPIEXEC_UNIVERSE_SIZE", hide_env_values = true, help_heading = "Job")]
+    pub universe_size: Option<u32>,
     /// Time each phase of the launch on each host
     #[arg(short, long, help_heading = "Job")]
     pub verbose: bool,
@@ -80,7 +86,7 @@ pub struct Run {
     #[arg(long, value_name = "COMMAND", env = "LULL_RSH", hide_env_values = true, help_heading = "Hosts")]
     pub rsh: Option<OsString>,
     /// The path of lull on the other hosts [default: the same as here]
-    #[arg(long, value_name = "PATH", help_heading = "Hosts")]
+    #[arg(long, value_name = "PATH", env = "LULL_AGENT", hide_env_values = true, help_heading = "Hosts")]
     pub agent: Option<PathBuf>,
     /// Send the program, its libraries and lull itself to each host's local storage
     #[arg(long, help_heading = "Hosts")]

@@ -3,6 +3,7 @@
 pub mod list;
 pub mod placement;
 pub mod slurm;
+pub mod universe;
 
 use std::collections::HashMap;
 

@@ -1,5 +1,7 @@
 //! Dealing ranks out to hosts.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 
 use super::Entry;
@@ -42,6 +44,12 @@ pub fn place(hosts: &[Entry], size: u32, order: Order) -> Result<Vec<Host>> {
         }
     }
     Ok(placed)
+}
+
+/// The index in `hosts` for each of `names`, which were [merged](super::merge) into them.
+pub fn as_named(hosts: &[Entry], names: &[String]) -> Vec<Host> {
+    let index: HashMap<_, _> = hosts.iter().map(|host| host.name.to_ascii_lowercase()).zip(0..).collect();
+    names.iter().map(|name| index[&name.to_ascii_lowercase()]).collect()
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::task::Waker;
 use std::time::Instant;
 
-pub use attendant::Attendance;
+pub use attendant::{Attendance, without_signals};
 use lull_transport::{Peer, Transport};
 
 use super::Buffer;

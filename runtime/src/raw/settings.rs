@@ -61,6 +61,19 @@ pub const TABLE: &[Setting] = &[
         store: |settings, text| optional(text).map(|range| settings.network.ports = range),
     },
     Setting {
+        variable: "LULL_PORT_REACH",
+        default: "host",
+        help: "From where `MPI_Open_port` of a job on one host can be called: that `host`, or the `network`",
+        store: |settings, text| {
+            settings.has_outward_ports = match text.to_ascii_lowercase().as_str() {
+                "host" => false,
+                "network" => true,
+                _ => fail!(Arg, "{text:?} is no reach; use host or network"),
+            };
+            Ok(())
+        },
+    },
+    Setting {
         variable: "LULL_LINK_TIMEOUT",
         default: "30",
         help: "For how many seconds a peer's host may acknowledge nothing before its link counts as cut",
@@ -170,6 +183,7 @@ pub(crate) struct Settings {
     pub spin: Option<Duration>,
     pub is_tcp_only: bool,
     pub network: lull_tcp_transport::Options,
+    pub has_outward_ports: bool,
     pub connect_timeout: Duration,
     pub eager_limit: usize,
     pub backlog: usize,

@@ -4,5 +4,6 @@
 mod faults;
 mod lab;
 mod nfs;
+mod processes;
 mod schedulers;
 mod ssh;

@@ -47,11 +47,12 @@ fn three_generations_form_one_communicator() {
     for job in [
         playing("parent", 3, &folder),
         playing("parent", 2, &folder).flags(["--transport", "tcp", "--wait", "block"]),
-        playing("parent", 3, &folder).on_fake_hosts("localhost:2,b").flags(["--iface", "lo"]),
         Job::command(&*PROCESSES).arg("parent").current_dir(&folder),
     ] {
-        assert_eq!(job.run().success().sorted_lines(), ["child on the parent's host"; 2]);
+        assert_eq!(job.run().success().sorted_lines(), ["child on this host"; 2]);
     }
+    let spread = playing("parent", 3, &folder).on_fake_hosts("localhost:2,b:2,c").flags(["--iface", "lo"]);
+    assert_eq!(spread.run().success().sorted_lines(), ["child on b", "child on c"]);
 }
 
 #[test]
@@ -59,6 +60,16 @@ fn children_run_on_the_hosts_that_are_asked_for() {
     let folder = tempdir().unwrap();
     let job = playing("parent", 1, &folder).arg("b,c").on_fake_hosts("localhost").flags(["--iface", "lo"]);
     assert_eq!(job.run().success().sorted_lines(), ["child on b", "child on c"]);
+}
+
+#[test]
+fn children_take_the_free_slots_or_the_host_of_their_program() {
+    let folder = tempdir().unwrap();
+    let placer = || playing("placer", 1, &folder).args(["x", "y", "x"]).flags(["--iface", "lo"]);
+    let outcome = placer().on_fake_hosts("localhost:2,b,c").run().success();
+    assert_eq!(outcome.stdout, "here/4 b/4\nc/4\nx/4 y/4 x/4\n");
+    let outcome = placer().on_fake_hosts("localhost").flags(["--universe-size", "9"]).run().success();
+    assert_eq!(outcome.stdout, "here/9 here/9\nhere/9\nx/9 y/9 x/9\n");
 }
 
 #[test]
@@ -78,10 +89,12 @@ fn a_child_that_dies_ends_its_parents() {
 }
 
 #[test]
-fn children_end_with_a_parent_that_has_no_launcher() {
-    let outcome = Job::command("sh").args(["-c", r#""$0" dying; exit"#]).arg(&*PROCESSES).run();
-    let orphan = Pid::from_raw(outcome.stdout.trim().parse().unwrap());
-    assert!(eventually(Duration::from_secs(30), || !is_alive(orphan)));
+fn children_end_with_their_parent_whether_or_not_it_has_a_launcher() {
+    let alone = Job::command("sh").args(["-c", r#""$0" dying; exit"#]).arg(&*PROCESSES);
+    for job in [alone, Job::new(2, &*PROCESSES).arg("dying")] {
+        let orphan = Pid::from_raw(job.run().stdout.trim().parse().unwrap());
+        assert!(eventually(Duration::from_secs(30), || !is_alive(orphan)));
+    }
 }
 
 /// A job that accepts two clients, its rank 0, and the name of its port.

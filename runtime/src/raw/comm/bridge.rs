@@ -44,11 +44,17 @@ impl Talks<'_> {
     /// Introduces every member of each group to those of the other, and gives the other's.
     async fn introduce(&self, count: usize) -> Result<Vec<Peer>> {
         let runtime = self.group.comm().runtime();
-        let (contact, listening) = runtime.contact();
-        let ours = self.group.gather_all(contact).await?;
-        let theirs = self.trade(ours.clone(), count).await?;
-        listening?;
-        Contact::check_reach(ours.iter().chain(&theirs))?;
+        let theirs = loop {
+            let (contact, listening) = runtime.contact();
+            let ours = self.group.gather_all(contact).await?;
+            let theirs = self.trade(ours.clone(), count).await?;
+            listening?;
+            Contact::check_listening(ours.iter().chain(&theirs))?;
+            if !Contact::are_out_of_reach(ours.iter().chain(&theirs)) {
+                break theirs;
+            }
+            runtime.spread();
+        };
         let peers = theirs.iter().map(|contact| runtime.introduce(contact)).collect();
         // Nobody may call before everybody knows the caller.
         coll::barrier(&self.group).await?;
@@ -101,13 +107,12 @@ impl Comm {
             |error| (KINDS.iter().position(|&kind| kind == error.kind()), error.cause().as_bytes().to_vec()),
             |_| Default::default(),
         );
-        let mut news = [cause.len(), kind.unwrap_or(0), runtime.spread(false).into()];
+        let mut news = [cause.len(), kind.unwrap_or(0)];
         runtime.block_on(async {
             let call = self.call();
             call.broadcast(&mut news, root).await?;
             cause.resize(news[0], 0);
             call.broadcast(&mut cause, root).await?;
-            runtime.spread(news[2] != 0);
             let bridge = bridge?;
             if !cause.is_empty() {
                 let cause = format!("the root, rank {root}, reports: {}", String::from_utf8_lossy(&cause));

@@ -50,7 +50,7 @@ impl Buffer {
         let plan = Plan::sequence(
             strides.map(|it| Plan::solid(it.len).repeated(it.count, it.step).shifted(it.offset)),
         );
-        Self::laid_out(base, 1, &Arc::new(Layout { size: plan.size(), extent: 0, plan }))
+        Self::laid_out(base, 1, &Arc::new(Layout { size: plan.size(), extent: 0, plan, grain: 1 }))
     }
 
     fn laid_out(base: *mut u8, count: usize, layout: &Arc<Layout>) -> Self {
@@ -69,6 +69,13 @@ impl Buffer {
     #[inline]
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// Whether a message of `size` bytes fits and, as far as a scattered buffer can tell, ends where an element does.
+    #[inline(always)]
+    pub fn accepts(&self, size: usize) -> bool {
+        size == self.size
+            || (size < self.size && self.layout.as_ref().is_none_or(|it| size.is_multiple_of(it.grain)))
     }
 
     /// Where the bytes start, if they are all in one run. May be null if there are none.

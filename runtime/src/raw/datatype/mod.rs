@@ -66,6 +66,8 @@ struct Layout {
     plan: Plan,
     size: usize,
     extent: isize,
+    /// Divides the size of every basic element.
+    grain: usize,
 }
 
 impl Datatype {
@@ -92,7 +94,7 @@ impl Datatype {
         let map = recipe.type_map()?;
         let signature = Signature::of(&recipe, map.size());
         let (lb, data) = (map.lb(), map.data());
-        let layout = Arc::new(map.into_layout());
+        let layout = Arc::new(map.into_layout(signature.grain()));
         Ok(Self(Repr::Derived(Arc::new(Derived { recipe, is_large, depth, lb, data, signature, layout }))))
     }
 
@@ -191,7 +193,7 @@ impl Datatype {
     fn layout(&self) -> &Arc<Layout> {
         static NAMED: [OnceLock<Arc<Layout>>; 128] = [const { OnceLock::new() }; 128];
         self.either(
-            |which| NAMED[which as usize].get_or_init(|| Arc::new(TypeMap::predefined(which).into_layout())),
+            |which| NAMED[which as usize].get_or_init(|| Arc::new(TypeMap::predefined(which).into_layout(1))),
             |it| &it.layout,
         )
     }

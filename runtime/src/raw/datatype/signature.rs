@@ -23,6 +23,11 @@ impl Signature {
             alignment: parts().map(|(item, _)| item.alignment()).max().unwrap_or(1),
         }
     }
+
+    /// The size of each basic element, if they are all of one type, and otherwise 1.
+    pub fn grain(&self) -> usize {
+        self.element.filter(|basic| basic.pair().is_none()).map_or(1, |basic| basic.size().max(1))
+    }
 }
 
 impl Datatype {

@@ -95,8 +95,8 @@ impl TypeMap {
         self.data.map_or(0..0, |(low, high)| low..high)
     }
 
-    pub fn into_layout(self) -> Layout {
-        Layout { size: self.size, extent: self.extent(), plan: self.plan }
+    pub fn into_layout(self, grain: usize) -> Layout {
+        Layout { size: self.size, extent: self.extent(), plan: self.plan, grain }
     }
 
     /// `count` copies, each an extent after the last.

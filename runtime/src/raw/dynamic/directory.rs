@@ -48,26 +48,16 @@ impl Contact {
         format!("rank {} of another job, on {}", self.rank, unpadded(&self.host_name))
     }
 
-    /// Fails unless every one of these processes can call every other.
-    pub fn check_reach<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Result<()> {
-        if let Some(deaf) = all.clone().find(|contact| contact.card[0] == 0) {
-            fail!(
-                Other,
-                "rank {} on {} could not listen for other jobs",
-                deaf.rank,
-                unpadded(&deaf.host_name)
-            );
-        }
-        if let Some(inward) = all.clone().find(|contact| contact.is_outward == 0)
-            && let Some(far) = all.into_iter().find(|contact| contact.host_name != inward.host_name)
-        {
-            let [inward, far] = [inward, far].map(|contact| unpadded(&contact.host_name));
-            fail!(
-                Port,
-                "a job that runs on {inward} alone listens only on loopback, so {far} cannot reach it"
-            );
-        }
-        Ok(())
+    /// Fails unless every one of these processes listens.
+    pub fn check_listening<'a>(mut all: impl Iterator<Item = &'a Self>) -> Result<()> {
+        let Some(deaf) = all.find(|contact| contact.card[0] == 0) else { return Ok(()) };
+        fail!(Other, "rank {} on {} could not listen for other jobs", deaf.rank, unpadded(&deaf.host_name))
+    }
+
+    /// Whether some of these processes listen on loopback only, though others may be on another host.
+    pub fn are_out_of_reach<'a>(mut all: impl Iterator<Item = &'a Self> + Clone) -> bool {
+        let inward = all.clone().find(|contact| contact.is_outward == 0);
+        inward.is_some_and(|inward| all.any(|it| it.is_outward != 0 || it.host_name != inward.host_name))
     }
 }
 

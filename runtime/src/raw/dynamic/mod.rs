@@ -8,8 +8,8 @@ mod names;
 mod ports;
 mod spawn;
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
@@ -20,6 +20,7 @@ pub use lull_pmi::spawn::Program;
 use lull_tcp_transport::{Options, Port, Standing};
 pub use spawn::Spawn;
 
+use super::progress::without_signals;
 use super::settings::Settings;
 use super::{Comm, Runtime};
 
@@ -33,7 +34,11 @@ pub(super) struct Dynamic {
     connect_timeout: Duration,
     /// Whether the application has processes on several hosts. Until then nothing listens beyond loopback.
     is_spread: AtomicBool,
+    /// Whether ports listen beyond loopback all the same.
+    has_outward_ports: bool,
     is_in_use: AtomicBool,
+    /// How many processes this rank has asked to spawn.
+    spawned: AtomicUsize,
     directory: Mutex<directory::Directory>,
     ports: Mutex<Vec<Arc<Port>>>,
     /// Published here if there is no launcher.
@@ -54,6 +59,7 @@ impl Dynamic {
             network: settings.network.clone(),
             connect_timeout: settings.connect_timeout,
             is_spread: is_spread.into(),
+            has_outward_ports: settings.has_outward_ports,
             ..Self::default()
         }
     }
@@ -71,15 +77,23 @@ impl Runtime {
         self.dynamic.is_in_use.load(Relaxed)
     }
 
+    /// Notes that the application has processes on several hosts, so that this one's next contact reaches them.
+    pub(super) fn spread(&self) {
+        self.dynamic.is_spread.store(true, Relaxed);
+    }
+
     /// Does something that blocks on another thread, so that this one keeps serving messages.
     fn beside<T: Send>(&self, action: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         let is_done = AtomicBool::new(false);
         thread::scope(|scope| {
-            let helper = thread::Builder::new().name("lull-meeting".into()).spawn_scoped(scope, || {
+            let act = || {
                 let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(action));
                 is_done.store(true, Release);
                 self.notify();
                 outcome
+            };
+            let helper = without_signals(|| {
+                thread::Builder::new().name("lull-meeting".into()).spawn_scoped(scope, act)
             })?;
             self.wait_until(|_| is_done.load(Acquire).then_some(()));
             helper.join().flatten().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -54,8 +54,9 @@ fn port_error(action: &str, cause: &io::Error) -> Error {
 impl Runtime {
     /// Opens a port and gives its name. Whoever knows the name may connect.
     pub fn open_port(&self) -> Result<String> {
-        let port =
-            Port::open(&self.dynamic.listening()).map_err(|cause| port_error("open a port", &cause))?;
+        let mut options = self.dynamic.listening();
+        options.loopback_only &= !self.dynamic.has_outward_ports;
+        let port = Port::open(&options).map_err(|cause| port_error("open a port", &cause))?;
         let name = port.name().to_owned();
         lock(&self.dynamic.ports).push(Arc::new(port));
         Ok(name)
@@ -78,15 +79,22 @@ impl Runtime {
     pub fn join(&'static self, socket: BorrowedFd<'_>) -> Result<Comm> {
         let broken = |cause| port_error("greet the other process", &cause);
         let version = u64::from_le_bytes(*b"lull\0\0\0\0") | u64::from(WIRE_VERSION) << 32;
-        let (contact, listening) = self.contact();
-        let ours = Greeting { context: self.fresh_context(), contact };
-        let theirs = self.beside(|| match swap(socket, version)? == version {
-            true => swap(socket, ours),
-            false => Err(io::Error::other("it does not speak this version of lull")),
-        });
-        listening?;
-        let theirs = theirs.map_err(broken)?;
-        Contact::check_reach([&ours.contact, &theirs.contact].into_iter())?;
+        if self.beside(|| swap(socket, version)).map_err(broken)? != version {
+            return Err(broken(io::Error::other("it does not speak this version of lull")));
+        }
+        let (ours, theirs) = loop {
+            let (contact, listening) = self.contact();
+            let ours = Greeting { context: self.fresh_context(), contact };
+            let theirs = self.beside(|| swap(socket, ours));
+            listening?;
+            let theirs = theirs.map_err(broken)?;
+            let both = [&ours.contact, &theirs.contact].into_iter();
+            Contact::check_listening(both.clone())?;
+            if !Contact::are_out_of_reach(both) {
+                break (ours, theirs);
+            }
+            self.spread();
+        };
         let peer = self.introduce(&theirs.contact);
         if peer == self.peer() {
             fail!(Port, "a process cannot connect to itself");
@@ -119,6 +127,12 @@ impl Runtime {
         let link_timeout = self.dynamic.listening().link_timeout;
         let patience = patience.unwrap_or(self.dynamic.connect_timeout);
         let socket = self.beside(|| Port::call(port.trim(), link_timeout, patience));
-        self.join(socket.map_err(|cause| port_error("reach the port", &cause))?.as_fd())
+        let explained = |cause: io::Error| match Port::is_inward(port.trim()) {
+            true if cause.kind() != io::ErrorKind::TimedOut => io::Error::other(format!(
+                "{cause}; if the server is on another host, run it with LULL_PORT_REACH=network"
+            )),
+            _ => cause,
+        };
+        self.join(socket.map_err(|cause| port_error("reach the port", &explained(cause)))?.as_fd())
     }
 }

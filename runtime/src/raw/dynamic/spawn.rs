@@ -19,6 +19,7 @@ use lull_pmi::spawn::{Notice, Order, PARENT_PORT, Program};
 use lull_tcp_transport::Port;
 
 use super::lock;
+use crate::raw::progress::without_signals;
 use crate::raw::{Comm, Runtime};
 use crate::{Error, ErrorKind, Result};
 
@@ -71,8 +72,11 @@ impl Runtime {
     /// The bridge for [`Comm::meet`] of the root that spawns.
     pub fn start_job(&'static self, Spawn { programs, launcher }: Spawn) -> Result<Comm> {
         let (mut child, mut line) = start_launcher(launcher)?;
+        let ranks = programs.iter().map(|program| program.ranks as usize).sum();
+        // Ranks that each spawn one process must not all choose the same slot.
+        let first_slot = self.peer() + self.dynamic.spawned.fetch_add(ranks, Relaxed);
         programs.into_iter().for_each(|program| line.order(&Order::Run(program)));
-        line.order(&Order::Plan);
+        line.order(&Order::Plan { first_slot, universe_size: self.universe_size().unwrap_or(1) as u32 });
         let port = match line.notice() {
             Notice::Planned { is_spread } => {
                 self.dynamic.is_spread.fetch_or(is_spread, Relaxed);
@@ -92,7 +96,7 @@ impl Runtime {
         line.order(&Order::Start { port: port.name().into() });
         let stage = Arc::new(Mutex::new(Stage::Starting));
         let (its_stage, its_port) = (stage.clone(), Arc::downgrade(&port));
-        let minder = thread::Builder::new().name("lull-spawned".into()).spawn(move || {
+        let mind = move || {
             let (status, cause) = self.mind(line);
             let _reaped_by_the_program = child.wait();
             let earlier = std::mem::replace(&mut *lock(&its_stage), Stage::Ended(cause.clone()));
@@ -100,7 +104,8 @@ impl Runtime {
                 Runtime::abort(status.into(), &format!("spawned a job that failed: {cause}"));
             }
             its_port.upgrade().inspect(|port| port.close());
-        })?;
+        };
+        let minder = without_signals(|| thread::Builder::new().name("lull-spawned".into()).spawn(mind))?;
         let mut minders = lock(&self.dynamic.minders);
         minders.retain(|minder| !minder.is_finished());
         minders.push(minder);
@@ -137,7 +142,6 @@ impl Runtime {
     /// Connects to the processes that spawned this job, if any did.
     pub(in crate::raw) fn meet_parents(&'static self) -> Result<()> {
         let Some(port) = env::var(PARENT_PORT).ok().filter(|_| self.has_launcher()) else { return Ok(()) };
-        self.dynamic.is_spread.fetch_or(Port::is_outward(&port), Relaxed);
         *lock(&self.dynamic.parent) =
             Some(self.world().meet(0, || self.call_port(&port, Some(Duration::MAX)))?);
         Ok(())
@@ -146,10 +150,5 @@ impl Runtime {
     /// The inter-communicator to the processes that spawned this job. Only the first call gets it.
     pub fn take_parent(&self) -> Option<Comm> {
         lock(&self.dynamic.parent).take()
-    }
-
-    /// Whether the application is known to have processes on several hosts.
-    pub(in crate::raw) fn spread(&self, is_spread: bool) -> bool {
-        self.dynamic.is_spread.fetch_or(is_spread, Relaxed) || is_spread
     }
 }

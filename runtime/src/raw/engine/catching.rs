@@ -80,7 +80,7 @@ impl Sink for Catcher<'_> {
             && self.result.is_none()
             && self.pattern.accepts(&envelope)
             && size == first.len()
-            && size <= self.into.size()
+            && self.into.accepts(size)
         {
             // SAFETY: the buffer is valid and large enough.
             unsafe { self.into.unpack(0, first) };

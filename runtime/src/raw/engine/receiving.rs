@@ -119,7 +119,7 @@ impl<T: Transport> Engine<T> {
     #[inline(never)]
     pub(super) unsafe fn catch_message(&mut self, message: Message, into: &Buffer) -> Catch {
         match &message.data {
-            Some(data) if message.send.is_none() && data.len() <= into.size() => {
+            Some(data) if message.send.is_none() && into.accepts(data.len()) => {
                 // SAFETY: the buffer is valid and large enough.
                 unsafe { into.unpack(0, data) };
                 message.trace_match();
@@ -259,8 +259,8 @@ impl Protocol {
         operation.stage = Stage::Receiving;
         operation.peer = Some(peer);
         operation.outcome.status = status_of(envelope, signature, size.min(room));
-        if size > room {
-            operation.outcome.error = Some(truncation(peer, envelope, size, room));
+        if !operation.buffer.accepts(size) {
+            operation.outcome.error = Some(misfit(peer, envelope, size, room));
         }
         size.min(room)
     }
@@ -355,12 +355,15 @@ impl Protocol {
 }
 
 #[cold]
-fn truncation(peer: Peer, envelope: Envelope, size: usize, room: usize) -> Error {
-    let tag = envelope.tag;
-    let cause = format!(
-        "the message from world rank {peer} with tag {tag} has {size} bytes, but the buffer has room for {room}"
-    );
-    Error::new(ErrorKind::Truncate, cause)
+fn misfit(peer: Peer, envelope: Envelope, size: usize, room: usize) -> Error {
+    let message = format!("the message from world rank {peer} with tag {} has {size} bytes", envelope.tag);
+    if size > room {
+        return Error::new(ErrorKind::Truncate, format!("{message}, but the buffer has room for {room}"));
+    }
+    Error::new(
+        ErrorKind::Type,
+        format!("{message}, which end inside an element; send and receive the same types"),
+    )
 }
 
 impl Sink for Protocol {

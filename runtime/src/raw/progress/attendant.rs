@@ -28,6 +28,14 @@ fn roster() -> MutexGuard<'static, Roster> {
     ROSTER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A thread that `start` starts inherits a full mask, and so never takes a signal that is meant for the program.
+pub fn without_signals<T>(start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let started = start();
+    mask.thread_set_mask()?;
+    started
+}
+
 /// While one exists, requests and tasks advance whether or not the program is in a call.
 pub struct Attendance(());
 
@@ -43,11 +51,9 @@ impl Runtime {
         self.enable_threads();
         let mut roster = roster();
         if !roster.has_thread {
-            // The thread inherits the mask, and so never takes a signal that is meant for the program.
-            let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-            let spawned = thread::Builder::new().name("lull-attendant".into()).spawn(|| self.be_attendant());
-            mask.thread_set_mask()?;
-            spawned?;
+            without_signals(|| {
+                thread::Builder::new().name("lull-attendant".into()).spawn(|| self.be_attendant())
+            })?;
             roster.has_thread = true;
         }
         roster.duties += 1;
