@@ -2,8 +2,8 @@
 
 use super::*;
 
-pub const MPI_VERSION: Either = Either(4, 5);
-pub const MPI_SUBVERSION: Either = Either(1, 0);
+pub const MPI_VERSION: c_int = 5;
+pub const MPI_SUBVERSION: c_int = 0;
 
 // Predefined datatypes
 pub const MPI_DATATYPE_NULL: Either<MPI_Datatype> = Either(0x0c00_0000, 0x200);
