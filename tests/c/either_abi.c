@@ -11,16 +11,16 @@ static void identity(void) {
     MPI_Info info;
     MPI_Abi_get_version(&major, &minor);
     MPI_Abi_get_info(&info);
-#ifdef MPI_ABI_VERSION
     char size[8];
     int room = sizeof size, found;
-    CHECK(major == MPI_ABI_VERSION && minor == MPI_ABI_SUBVERSION);
     MPI_Info_get_string(info, "mpi_count_size", &room, size, &found);
     CHECK(found && atoi(size) == sizeof(MPI_Count));
+#ifdef MPI_ABI_VERSION
+    CHECK(major == MPI_ABI_VERSION && minor == MPI_ABI_SUBVERSION);
     MPI_Get_version(&major, &minor);
     CHECK(major == MPI_VERSION && minor == MPI_SUBVERSION);
 #else
-    CHECK(major == -1 && minor == -1 && info == MPI_INFO_NULL);
+    CHECK(major == -1 && minor == -1);
 #endif
 }
 

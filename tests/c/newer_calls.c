@@ -78,6 +78,33 @@ static void removing_errors(void) {
     REFUSED(MPI_Error_class(code, &class), MPI_ERR_ARG, "errorcode");
 }
 
+static void describing_fortran(void) {
+    MPI_Info info;
+    int length, found;
+    MPI_Abi_get_fortran_info(&info);
+    CHECK(info == MPI_INFO_NULL);
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_real_size", "8");
+    REFUSED(MPI_Abi_set_fortran_info(info), MPI_ERR_ABI, "mpi_real_size is 8, but must be 4");
+    MPI_Info_set(info, "mpi_real_size", "4");
+    CHECK(!MPI_Abi_set_fortran_info(info));
+    REFUSED(MPI_Abi_set_fortran_info(info), MPI_ERR_ABI, "before");
+    MPI_Abi_get_fortran_info(&info);
+    CHECK(!MPI_Info_get_valuelen(info, "mpi_real_size", &length, &found) && found);
+    REFUSED(MPI_Abi_set_fortran_booleans(4, &(int){-1}, &(int){0}), MPI_ERR_ABI, "true must be 1");
+    CHECK(!MPI_Abi_set_fortran_booleans(4, &(int){1}, &(int){0}));
+}
+
+static void cancelling_a_send_to_oneself(void) {
+    MPI_Request request;
+    MPI_Status status;
+    int is_done, is_cancelled;
+    MPI_Issend(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
+    MPI_Cancel(&request);
+    MPI_Test(&request, &is_done, &status);
+    CHECK(is_done && !MPI_Test_cancelled(&status, &is_cancelled) && is_cancelled);
+}
+
 int main(void) {
     int major, minor;
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -90,5 +117,7 @@ int main(void) {
     buffers(world_rank());
     looking_at_requests(world_rank());
     removing_errors();
+    describing_fortran();
+    cancelling_a_send_to_oneself();
     return MPI_Finalize();
 }

@@ -1,14 +1,20 @@
 //! Questions about binary interfaces.
 //!
-//! The Fortran types are those of gfortran's defaults, and are fixed when lull is built.
+//! lull has no Fortran bindings of its own, so it learns of the Fortran compiler from the bindings above it. Its
+//! Fortran datatypes have the sizes of gfortran's defaults, so it refuses a compiler that differs.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::prelude::*;
 
-const OPTIONAL_FORTRAN_TYPES: [(&str, &[usize]); 4] = [
-    ("logical", LOGICAL_SIZES),
-    ("integer", &[1, 2, 4, 8, 16]),
-    ("real", &[2, 4, 8, 16]),
-    ("complex", &[4, 8, 16, 32]),
+static FORTRAN: OnceLock<Info> = OnceLock::new();
+const FORTRAN_SIZES: [(&str, &str); 4] = [
+    ("mpi_logical_size", "4"),
+    ("mpi_integer_size", "4"),
+    ("mpi_real_size", "4"),
+    ("mpi_double_precision_size", "8"),
 ];
 const LOGICAL_SIZES: &[usize] = &[1, 2, 4, 8, 16];
 
@@ -18,9 +24,6 @@ pub fn MPI_Abi_get_version(abi_major: Out<Int>, abi_minor: Out<Int>) -> Result<(
 }
 
 pub fn MPI_Abi_get_info(info: Out<Info>) -> Result<()> {
-    if !is_standard() {
-        return info.set_raw(MPI_INFO_NULL);
-    }
     let mut facts = Info::new();
     for (name, size) in [
         ("aint", size_of::<MPI_Aint>()),
@@ -33,15 +36,40 @@ pub fn MPI_Abi_get_info(info: Out<Info>) -> Result<()> {
 }
 
 pub fn MPI_Abi_get_fortran_info(info: Out<Info>) -> Result<()> {
-    let mut facts = Info::new();
-    for (name, size) in [("logical", "4"), ("integer", "4"), ("real", "4"), ("double_precision", "8")] {
-        facts.set(format!("mpi_{name}_size"), size)?;
+    match FORTRAN.get() {
+        Some(facts) => info.set(facts.clone()),
+        None => info.set_raw(MPI_INFO_NULL),
     }
-    for (name, sizes) in OPTIONAL_FORTRAN_TYPES {
-        sizes.iter().try_for_each(|size| facts.set(format!("mpi_{name}{size}_supported"), "true"))?;
+}
+
+fn abi_error(cause: String) -> Failure {
+    let error = Error::new(ErrorKind::Other, cause);
+    let message = error.to_string();
+    Failure::from(error).with_code(crate::failure::code::record(MPI_ERR_ABI.get(), message))
+}
+
+pub fn MPI_Abi_set_fortran_info(info: In<Info>) -> Result<(), Failure> {
+    let facts = info.hints()?;
+    for (key, size) in FORTRAN_SIZES {
+        if let Some(given) = facts.text(key).filter(|given| given.trim() != size) {
+            return Err(abi_error(format!("{key} is {given}, but must be {size}; compile with the default kinds")));
+        }
     }
-    facts.set("mpi_double_complex_supported", "true")?;
-    info.set(facts)
+    FORTRAN.set(facts).map_err(|_| abi_error("the Fortran types have been described before".into()))
+}
+
+/// The bytes of a logical of this size that is true, and of one that is false.
+fn logicals(logical_size: In<Natural>) -> Result<[Vec<u8>; 2]> {
+    let size = logical_size.get()?;
+    if !LOGICAL_SIZES.contains(&size) {
+        return Err(refuse(ErrorKind::Arg, logical_size.name(), size, "1, 2, 4, 8 or 16"));
+    }
+    let part = if cfg!(target_endian = "big") { 16 - size..16 } else { 0..size };
+    Ok([MPIR_fortran_true, MPIR_fortran_false].map(|value| i128::from(value).to_ne_bytes()[part.clone()].into()))
+}
+
+fn logical_at(place: BufMut, size: usize) -> Result<Buffer> {
+    Ok(Buffer::bytes(place.checked(size, &lull_mpi::raw::BYTE)?, size))
 }
 
 pub fn MPI_Abi_get_fortran_booleans(
@@ -50,34 +78,29 @@ pub fn MPI_Abi_get_fortran_booleans(
     logical_false: BufMut,
     is_set: Out<Flag>,
 ) -> Result<()> {
-    let size = logical_size.get()?;
-    if !LOGICAL_SIZES.contains(&size) {
-        return Err(refuse(ErrorKind::Arg, logical_size.name(), size, "1, 2, 4, 8 or 16"));
-    }
-    for (place, value) in [(logical_true, MPIR_fortran_true), (logical_false, MPIR_fortran_false)] {
-        let bytes = i128::from(value).to_ne_bytes();
-        let bytes = if cfg!(target_endian = "big") { &bytes[16 - size..] } else { &bytes[..size] };
+    for (place, bytes) in [logical_true, logical_false].into_iter().zip(logicals(logical_size)?) {
         // SAFETY: the program gives room for a logical of that size.
-        unsafe { Buffer::bytes(place.checked(size, &lull_mpi::raw::BYTE)?, size).unpack(0, bytes) };
+        unsafe { logical_at(place, bytes.len())?.unpack(0, &bytes) };
     }
     is_set.set(true)
 }
 
-fn known_already(cure: &str) -> Result<(), Failure> {
-    let error =
-        Error::new(ErrorKind::Other, format!("lull's Fortran types are fixed; {cure} describes them"));
-    let message = error.to_string();
-    Err(Failure::from(error).with_code(crate::failure::code::record(MPI_ERR_ABI.get(), message)))
-}
-
-pub fn MPI_Abi_set_fortran_info(_info: In<Info>) -> Result<(), Failure> {
-    known_already("MPI_Abi_get_fortran_info")
-}
-
 pub fn MPI_Abi_set_fortran_booleans(
-    _logical_size: c_int,
-    _logical_true: BufMut,
-    _logical_false: BufMut,
+    logical_size: In<Natural>,
+    logical_true: BufMut,
+    logical_false: BufMut,
 ) -> Result<(), Failure> {
-    known_already("MPI_Abi_get_fortran_booleans")
+    static IS_SET: AtomicBool = AtomicBool::new(false);
+    for (place, ours) in [logical_true, logical_false].into_iter().zip(logicals(logical_size)?) {
+        let mut theirs = vec![0; ours.len()];
+        // SAFETY: the program gives a logical of that size.
+        unsafe { logical_at(place, ours.len())?.pack(0, &mut theirs) };
+        if theirs != ours {
+            return Err(abi_error("true must be 1 and false 0, as with gfortran".into()));
+        }
+    }
+    match IS_SET.swap(true, Relaxed) {
+        true => Err(abi_error("the Fortran logicals have been described before".into())),
+        false => Ok(()),
+    }
 }

@@ -12,7 +12,8 @@ static WINDOWS: Table<Win> = Table::new(Class::Win);
 /// A window, and what C keeps with one.
 pub struct Win {
     pub window: Window,
-    pub errhandler: Mutex<Errhandler>,
+    /// `None` if none was set and, as in MPICH, errors go where those without an object do.
+    pub errhandler: Mutex<Option<Errhandler>>,
     pub labels: Labels,
     /// The integers that the predefined attributes point to.
     size: MPI_Aint,
@@ -46,7 +47,7 @@ impl Emit for Win {
         .get();
         let (size, unit) =
             (window.own().size as MPI_Aint, window.own().unit.try_into().unwrap_or(MPI_UNDEFINED));
-        let errhandler = Mutex::new(Errhandler::Fatal);
+        let errhandler = Mutex::new(is_standard().then_some(Errhandler::Fatal));
         WINDOWS.insert(Self { window, errhandler, labels: Labels::new(), size, unit, flavour }).map(i64::from)
     }
 }
@@ -96,11 +97,14 @@ impl Out<Win> {
         object.labels.attributes.clear(win.raw())?;
         let Win { window, errhandler, .. } = WINDOWS.remove(win.raw()).expect("it was just found");
         self.set_raw(MPI_WIN_NULL)?;
-        window.free().map_err(|error| Failure::from(error).through(lock(&errhandler).clone()))
+        window.free().map_err(|error| match lock(&errhandler).clone() {
+            Some(handler) => Failure::from(error).through(handler),
+            None => error.into(),
+        })
     }
 }
 
 /// The handler that serves a live window's errors.
 pub fn handler_of_win(handle: MPI_Win) -> Option<Errhandler> {
-    WINDOWS.get(handle.into()).map(|win| lock(&win.errhandler).clone())
+    WINDOWS.get(handle.into()).and_then(|win| lock(&win.errhandler).clone())
 }

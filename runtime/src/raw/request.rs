@@ -160,8 +160,12 @@ impl Request {
     pub fn cancel(&mut self) {
         let runtime = self.runtime;
         if let Some(ticket) = self.ticket.take() {
-            let answer =
-                Self::new(runtime, Some(runtime.progress.with(|engine| engine.retract(ticket))), None);
+            let asker = runtime.progress.with(|engine| engine.retract(ticket));
+            if runtime.progress.with(|engine| engine.peer_of(asker)) == Some(runtime.peer()) {
+                // This answer needs no other rank, so the very next test can have it.
+                await_operation(runtime, asker);
+            }
+            let answer = Self::new(runtime, Some(asker), None);
             let send = Self::new(runtime, self.id.take(), None);
             *self = runtime.spawn(async move {
                 send.await;
