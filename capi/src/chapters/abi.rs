@@ -52,7 +52,9 @@ pub fn MPI_Abi_set_fortran_info(info: In<Info>) -> Result<(), Failure> {
     let facts = info.hints()?;
     for (key, size) in FORTRAN_SIZES {
         if let Some(given) = facts.text(key).filter(|given| given.trim() != size) {
-            return Err(abi_error(format!("{key} is {given}, but must be {size}; compile with the default kinds")));
+            return Err(abi_error(format!(
+                "{key} is {given}, but must be {size}; compile with the default kinds"
+            )));
         }
     }
     FORTRAN.set(facts).map_err(|_| abi_error("the Fortran types have been described before".into()))
@@ -65,7 +67,8 @@ fn logicals(logical_size: In<Natural>) -> Result<[Vec<u8>; 2]> {
         return Err(refuse(ErrorKind::Arg, logical_size.name(), size, "1, 2, 4, 8 or 16"));
     }
     let part = if cfg!(target_endian = "big") { 16 - size..16 } else { 0..size };
-    Ok([MPIR_fortran_true, MPIR_fortran_false].map(|value| i128::from(value).to_ne_bytes()[part.clone()].into()))
+    Ok([MPIR_fortran_true, MPIR_fortran_false]
+        .map(|value| i128::from(value).to_ne_bytes()[part.clone()].into()))
 }
 
 fn logical_at(place: BufMut, size: usize) -> Result<Buffer> {

@@ -170,7 +170,7 @@ impl RequestObject {
 
 #[inline(always)]
 fn report_nothing(status: StatusOut) -> Result<(), Failure> {
-    status.set(StatusFields::empty());
+    status.clear();
     Ok(())
 }
 

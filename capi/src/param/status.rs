@@ -63,6 +63,14 @@ impl StatusOut {
         outcome.error.map_or(Ok(()), Err)
     }
 
+    /// Stores the standard's empty status, whose error is a success.
+    #[inline(always)]
+    pub fn clear(self) {
+        self.set(StatusFields::empty());
+        self.set_error(MPI_SUCCESS);
+    }
+
+    #[inline]
     pub fn set_error(self, code: c_int) {
         if self.is_wanted() {
             // SAFETY: the promise made to `new`.

@@ -83,7 +83,7 @@ impl Requests {
         index.set_or_undefined(found)?;
         flag.map_or(Ok(()), |flag| flag.set(found.is_some() || !has_active))?;
         if !has_active {
-            status.set(StatusFields::empty());
+            status.clear();
         }
         found.map_or(Ok(()), |found| self.report(found, status))
     }

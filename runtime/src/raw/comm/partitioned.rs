@@ -294,7 +294,10 @@ impl Receiver {
 
     /// The sender's partitions that have bytes in the receiver's partition `index`.
     fn overlap(&self, index: usize, Header { partitions, size, .. }: Header) -> Range<usize> {
-        let (start, end, size) = (index * self.into.size, (index + 1) * self.into.size, size.max(1));
+        // Empty partitions still signal, so then each end counts as divided evenly.
+        let (own, size) =
+            if self.into.size == 0 { (partitions, self.into.number) } else { (self.into.size, size.max(1)) };
+        let (start, end) = (index * own, (index + 1) * own);
         (start / size).min(partitions)..end.div_ceil(size).min(partitions)
     }
 }

@@ -187,7 +187,9 @@ impl Window {
         place: &Place<'_>,
         completion: Completion,
     ) -> Result<Option<Request>> {
-        let (at, update) = (self.locate(place, completion)?, Update::of(op, place.datatype)?);
+        let at = self.locate(place, completion)?;
+        // Programs give empty data any type, such as bytes with a sum.
+        let update = if at.size == 0 { Update::Keep } else { Update::of(op, place.datatype)? };
         check_fit(operand.size(), at.size, "origin", "target")?;
         old.map_or(Ok(()), |old| check_fit(at.size, old.size(), "target", "result"))?;
         // SAFETY: the caller's promise.
