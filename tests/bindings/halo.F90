@@ -21,9 +21,9 @@ program halo
   double precision :: change, peak(2)
   double precision, allocatable :: sums(:)
   integer :: dims(2) = 0, place(2), north, south, west, east, rank, ranks, step, i, j, received, ierr
-  logical :: periodic(2) = [.true., .false.]
+  logical :: periodic(2) = [.true., .false.], weighted
   character(len=MPI_MAX_OBJECT_NAME) :: name
-  HANDLE(MPI_Comm) :: grid
+  HANDLE(MPI_Comm) :: grid, graph
   HANDLE(MPI_Datatype) :: row
   HANDLE(MPI_Request) :: requests(4)
 #ifdef F08
@@ -77,7 +77,11 @@ program halo
   call MPI_Allreduce(MPI_IN_PLACE, peak, 1, MPI_2DOUBLE_PRECISION, MPI_MAXLOC, grid, ierr)
   call MPI_Get_count(status, MPI_DOUBLE_PRECISION, received, ierr)
   call MPI_Comm_get_name(grid, name, i, ierr)
+  call MPI_Dist_graph_create_adjacent(grid, 1, [north], MPI_UNWEIGHTED, 1, [south], MPI_UNWEIGHTED, &
+                                      MPI_INFO_NULL, .false., graph, ierr)
+  call MPI_Dist_graph_neighbors_count(graph, j, step, weighted, ierr)
   if (rank == 0) then
+    print '(a, 2i3, l2)', 'graph', j, step, weighted
     print '(a, 2i3, 2l2, a, i3)', name(1:i), dims, periodic, ' received', received
     print '(a, es24.16)', ('sum', sums(i), i = 1, ranks)
     print '(a, es24.16, a, i3)', 'peak', peak(1), ' on rank', nint(peak(2))

@@ -20,17 +20,21 @@ pub fn is_standard() -> bool {
 #[inline(always)]
 pub fn settle_abi() {
     static SETTLED: Once = Once::new();
-    SETTLED.call_once(look_at_libraries);
+    SETTLED.call_once(|| {
+        IS_STANDARD.store(has_standard_library(), Relaxed);
+        // SAFETY: other threads' first calls wait for this one.
+        unsafe { super::variables::publish_markers() };
+    });
 }
 
-fn look_at_libraries() {
+fn has_standard_library() -> bool {
     unsafe extern "C" fn is_it(library: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid entry, whose name is a string.
         let path = unsafe { CStr::from_ptr((*library).dlpi_name) }.to_bytes();
         path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libmpi_abi.")).into()
     }
     // SAFETY: the callback uses no data.
-    IS_STANDARD.store(unsafe { libc::dl_iterate_phdr(Some(is_it), std::ptr::null_mut()) } != 0, Relaxed);
+    unsafe { libc::dl_iterate_phdr(Some(is_it), std::ptr::null_mut()) != 0 }
 }
 
 /// A constant's value in MPICH's ABI, and in the standard one.

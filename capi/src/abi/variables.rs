@@ -25,6 +25,19 @@ pub static MPI_WEIGHTS_EMPTY: Marker<11> = Marker(&PLACES[1]);
 #[unsafe(no_mangle)]
 pub static MPI_T_PVAR_ALL_HANDLES: Marker<1> = Marker(&PLACES[2]);
 
+// The `mpi_f08` module of MPICH 4 reads these, and has copies of its own that may take their place.
+#[unsafe(no_mangle)]
+static mut MPIR_C_MPI_UNWEIGHTED: *const c_int = std::ptr::null();
+#[unsafe(no_mangle)]
+static mut MPIR_C_MPI_WEIGHTS_EMPTY: *const c_int = std::ptr::null();
+
+/// # Safety
+/// No other thread has returned from its first call yet.
+pub(super) unsafe fn publish_markers() {
+    // SAFETY: the caller's promise.
+    unsafe { (MPIR_C_MPI_UNWEIGHTED, MPIR_C_MPI_WEIGHTS_EMPTY) = (MPI_UNWEIGHTED.0, MPI_WEIGHTS_EMPTY.0) };
+}
+
 // A Fortran binding sets these when it starts.
 #[unsafe(no_mangle)]
 pub static mut MPI_F_STATUS_IGNORE: *mut MPI_Fint = std::ptr::null_mut();
