@@ -125,7 +125,7 @@ impl Progress {
     pub fn tick(&mut self, console: &mut Console) {
         let now = Instant::now();
         if now >= self.last_advance + self.stall_after {
-            self.stall_after *= 2;
+            self.stall_after = 2 * (now - self.last_advance);
             console.say(&format!(
                 "after {} s, still waiting for {}",
                 self.began.elapsed().as_secs(),

@@ -22,8 +22,10 @@ fn a_staged_launch_costs_few_rpcs() {
     for (name, path) in [("lull", lull()), ("hello", example("hello"))] {
         Job::command("strip").arg(path).arg("-o").arg(folder.path().join(name)).run().success();
     }
-    let lab =
-        Job::command(root().join("tests/nfs-lab")).current_dir(&folder).deadline(Duration::from_secs(900));
+    let lab = Job::command(root().join("tests/nfs-lab"))
+        .env("NFS_LAB_CPUS", "1")
+        .current_dir(&folder)
+        .deadline(Duration::from_secs(900));
     let lab = lab.flags(["--clients", "8", "--opts", "noac", "--timeout", "600"]);
     let outcome = lab.args(["--", "sh", "-ec", LAUNCHES]).run().success();
     println!("{}", outcome.stdout);

@@ -49,15 +49,15 @@ pub fn renamed(site: &Site) -> Result<()> {
     site.alone(|| ["folder", "aside"].iter().for_each(|name| fs::remove_dir(site.true_path(name)).unwrap()))
 }
 
-/// Fifty files at once, in a folder that other jobs keep changing.
-pub fn many(site: &Site) -> Result<()> {
+/// Many files at once, in a folder that other jobs keep changing.
+pub fn many(site: &Site, files: usize) -> Result<()> {
     let open = |number: usize| {
         let path = site.path(&number.to_string());
         assert!(site.rank == 0 || !path.exists());
         site.world.barrier()?;
         File::options().write(true).create_new(true).open(site.world, path)
     };
-    for (number, file) in (0..50).map(open).collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
+    for (number, file) in (0..files).map(open).collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
         file.write(site.rank as u64 * 10, &[site.rank as u8 + 1; 10])?;
         file.close()?;
         site.expect(&number.to_string(), &site.blocks(10))?;
