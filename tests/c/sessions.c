@@ -30,6 +30,12 @@ static void use_and_close(MPI_Session *session, MPI_Comm comm) {
 int main(int argc, char **argv) {
     int flag;
     MPI_Session session;
+    if (argc > 1 && !strcmp(argv[1], "late")) {
+        MPI_Init(NULL, NULL);
+        MPI_Finalize();
+        REFUSED(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session), MPI_ERR_OTHER, "open a session before it");
+        return 0;
+    }
     MPI_Comm comm = everyone(&session);
     MPI_Comm_rank(comm, &flag);
     use_and_close(&session, comm);

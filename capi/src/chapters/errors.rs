@@ -24,13 +24,13 @@ pub fn MPI_Comm_create_errhandler(
 
 #[doc(alias = "MPI_Errhandler_set")]
 pub fn MPI_Comm_set_errhandler(comm: In<Comm>, errhandler: In<Errhandler>) -> Result<()> {
-    *lock(&comm.object()?.errhandler) = Some(errhandler.of(Class::Comm)?);
+    *lock(comm.errhandler()?) = Some(errhandler.of(Class::Comm)?);
     Ok(())
 }
 
 #[doc(alias = "MPI_Errhandler_get")]
 pub fn MPI_Comm_get_errhandler(comm: In<Comm>, errhandler: Out<Errhandler>) -> Result<()> {
-    errhandler.set(lock(&comm.object()?.errhandler).clone().unwrap_or(Errhandler::Fatal))
+    errhandler.set(lock(comm.errhandler()?).clone().unwrap_or(Errhandler::Fatal))
 }
 
 pub fn MPI_Comm_call_errhandler(comm: In<Comm>, errorcode: In<Int>) -> Result<()> {

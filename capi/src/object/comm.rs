@@ -130,6 +130,12 @@ impl In<Comm> {
         Ok(CommObject::find(self.raw() as MPI_Comm).expect("it was just read"))
     }
 
+    /// The error handler, which bindings set as soon as `MPI_Comm_idup` has given them the handle.
+    pub fn errhandler(self) -> Result<&'static Mutex<Option<Errhandler>>> {
+        let made = COMMS.get(self.raw()).filter(|_| runtime().is_ok());
+        Ok(&made.map_or_else(|| self.object(), Ok)?.errhandler)
+    }
+
     #[inline(always)]
     pub fn subject(self) -> Subject {
         Subject::Comm(self.raw() as MPI_Comm)

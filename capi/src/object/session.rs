@@ -22,6 +22,9 @@ pub struct Session {
 pub fn open_runtime(with_threads: bool) -> Result<&'static Runtime> {
     let mut users = lock(&USERS);
     let is_first = Runtime::get().is_none();
+    if Runtime::get().is_some_and(Runtime::is_finalized) {
+        fail!(Other, "MPI_Finalize has left the job; to use MPI after it, open a session before it");
+    }
     // SAFETY: without threads the program promises to make one call at a time.
     let runtime = if is_first { unsafe { Runtime::init() } } else { runtime() }?;
     if with_threads {

@@ -33,6 +33,7 @@ fn sessions_follow_each_other_and_a_failed_rank_waits_for_nobody() {
     let program = compiled("sessions");
     Job::new(3, &program).run().success();
     Job::new(3, &program).flags(["--transport", "tcp"]).run().success();
+    Job::new(2, &program).arg("late").run().success();
     Job::new(3, &program).arg("7").run().failure(7, &["rank 0", "status 7"]);
 }
 
