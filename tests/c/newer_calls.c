@@ -105,6 +105,30 @@ static void cancelling_a_send_to_oneself(void) {
     CHECK(is_done && !MPI_Test_cancelled(&status, &is_cancelled) && is_cancelled);
 }
 
+/* MPI forbids this order, but other MPIs allow it and mpi4py relies on it. */
+static void overtaking_a_collective(int rank) {
+    MPI_Request request;
+    int sum, root = rank, part = 3 + rank;
+    if (rank == 0) MPI_Iallreduce(&part, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Bcast(&root, 1, MPI_INT, 1, WORLD);
+    if (rank == 1) MPI_Iallreduce(&part, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sum == 7 && root == 1);
+}
+
+static void empty_partitions(int rank) {
+    MPI_Request requests[2];
+    int has_arrived;
+    MPI_Psend_init(NULL, 2, 0, MPI_INT, rank, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(NULL, 2, 0, MPI_INT, rank, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    MPI_Pready(0, requests[0]);
+    do MPI_Parrived(requests[1], 0, &has_arrived); while (!has_arrived);
+    CHECK(!MPI_Parrived(requests[1], 1, &has_arrived) && !has_arrived);
+    MPI_Pready(1, requests[0]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 int main(void) {
     int major, minor;
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -117,6 +141,8 @@ int main(void) {
     buffers(world_rank());
     looking_at_requests(world_rank());
     removing_errors();
+    overtaking_a_collective(world_rank());
+    empty_partitions(world_rank());
     describing_fortran();
     cancelling_a_send_to_oneself();
     return MPI_Finalize();

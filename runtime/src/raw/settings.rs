@@ -116,6 +116,7 @@ pub const TABLE: &[Setting] = &[
         "LULL_RSH",
         "The command by which `lull run` reaches other hosts; by default ssh, or srun under Slurm",
     ),
+    elsewhere("LULL_AGENT", "The path of lull on other hosts; by default the same as on this one"),
     elsewhere(
         "LULL_CACHE",
         "The folder into which the C library and toolchain are unpacked; by default /var/tmp",

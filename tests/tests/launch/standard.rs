@@ -38,6 +38,11 @@ fn sessions_follow_each_other_and_a_failed_rank_waits_for_nobody() {
 }
 
 #[test]
+fn the_calls_of_mpi_4_1_and_5_work() {
+    Job::new(2, compiled("newer_calls")).run().success();
+}
+
+#[test]
 fn a_tool_changes_the_wait_mode_and_reads_counters() {
     Job::new(2, compiled("tools")).env("LULL_EAGER_LIMIT", "3K").run().success();
 }

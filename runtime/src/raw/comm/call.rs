@@ -16,6 +16,9 @@ use crate::raw::request::Guarded;
 use crate::raw::{Buffer, Request, Runtime, Status};
 use crate::{Result, fail};
 
+/// The tag of a communicator's first non-blocking collective call.
+pub(super) const BACKGROUND: u32 = 1 << 31;
+
 /// One collective call's share of a communicator, which it owns or borrows. A persistent call keeps its share and
 /// uses it at each start.
 #[derive(Clone)]
@@ -34,8 +37,16 @@ impl Comm {
     pub fn call(&self) -> Call<&Self> {
         // Not one atomic step, since the order of calls is the caller's to keep.
         let tag = self.0.calls.load(Relaxed);
-        self.0.calls.store((tag + 1) % Envelope::ANY, Relaxed);
+        self.0.calls.store((tag + 1) % BACKGROUND, Relaxed);
         self.call_on(Channel::Local, tag)
+    }
+
+    /// Begins the next non-blocking collective call. These are counted apart because other MPIs do so, and programs
+    /// come to rely on it although MPI forbids them to order the two kinds differently.
+    pub(super) fn call_in_background(&self) -> Call {
+        let count = self.0.background_calls.load(Relaxed);
+        self.0.background_calls.store((count + 1) % (Envelope::ANY - BACKGROUND), Relaxed);
+        self.call_on(Channel::Local, BACKGROUND + count).owned()
     }
 
     /// Begins the next collective call, on all the processes of both groups.

@@ -45,7 +45,7 @@ impl Comm {
     /// As for [`Self::run`], until the request is done.
     pub unsafe fn start(&self, collective: Collective) -> Request {
         // SAFETY: the caller's promise.
-        unsafe { spawn(self.call().owned(), collective) }
+        unsafe { spawn(self.call_in_background(), collective) }
     }
 
     /// Takes a place in the order of collectives, and gives a function that starts this one in that place. So

@@ -36,6 +36,7 @@ struct Shared {
     ties: Box<[Tie]>,
     /// How many collective calls there have been. Their order is the same on all ranks, so it serves as the tag.
     calls: AtomicU32,
+    background_calls: AtomicU32,
     venue: huddle::Venue,
     /// Set, if ever, before the communicator is given out.
     topology: OnceLock<Arc<Topology>>,
@@ -134,6 +135,7 @@ impl Comm {
             inter,
             ties,
             calls: AtomicU32::new(0),
+            background_calls: AtomicU32::new(0),
             venue: huddle::Venue::default(),
             topology: OnceLock::new(),
         }))

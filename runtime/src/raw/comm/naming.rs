@@ -1,5 +1,6 @@
 //! Putting a context and a tag into words, for a process that has nothing else of the communicator.
 
+use super::call::BACKGROUND;
 use super::{ALONE, CHANNEL_BITS, Channel, WORLD};
 use crate::raw::matching::Envelope;
 use crate::raw::{MAX_RANKS, Runtime};
@@ -38,7 +39,8 @@ pub fn describe_stream(context: u64, tag: u32) -> String {
     if is_farewell(context) {
         "the barrier that ends the job".into()
     } else if is_collective(context) {
-        format!("collective call {} on {comm}", u64::from(tag) + 1)
+        let kind = if tag < BACKGROUND { "" } else { "non-blocking " };
+        format!("{kind}collective call {} on {comm}", tag % BACKGROUND + 1)
     } else if tag == Envelope::ANY {
         format!("any tag, {comm}")
     } else {
