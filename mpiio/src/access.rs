@@ -1,13 +1,13 @@
 //! Reading and writing.
 
-use std::mem::ManuallyDrop;
-use std::thread;
-
 use lull_mpi::raw::coll::Place;
-use lull_mpi::raw::{Buffer, Request, named, readable, scalar_type, writable};
-use lull_mpi::{Data, Element, Result};
+use lull_mpi::raw::datatype::{Field, Recipe};
+use lull_mpi::raw::wire::Wire;
+use lull_mpi::raw::{Buffer, Datatype, named};
+use lull_mpi::{Data, DataMut, Element, Result};
 
 use crate::File;
+use crate::pending::{Pending, land};
 use crate::raw::{self, Direction, Memory, Operation, Scope};
 
 /// Where in the view a read or write starts. A plain `u64` is an offset.
@@ -37,55 +37,58 @@ struct Door<'file> {
     scope: Scope,
 }
 
-/// A read or write that goes on in the background, and owns its buffer meanwhile.
-///
-/// Dropping it waits, and leaves the report of a failed write to [`File::sync`] and [`File::close`].
-#[must_use]
-pub struct Pending<'file, T> {
-    file: &'file File,
-    direction: Direction,
-    /// `None` once it has been waited for.
-    request: Option<Request>,
-    /// Leaked if it may still be in use.
-    data: ManuallyDrop<Vec<T>>,
-}
-
 impl<'file> Door<'file> {
-    fn operation<T: Element>(self, direction: Direction, at: At, bytes: &Buffer) -> Operation {
+    /// The elements' bytes lie side by side, as they do in a message.
+    fn operation<T: Element>(self, direction: Direction, at: At, bytes: &Buffer) -> Result<Operation> {
         let at = match at {
             At::Offset(offset) => raw::At::Offset(offset.try_into().unwrap_or(i64::MAX)),
             At::Own => raw::At::Individual,
             At::Shared => raw::At::Shared,
         };
-        let (base, scalar) = (Place(bytes.contiguous().expect("slices are contiguous")), scalar_type::<T>());
-        let memory = Memory { base, count: bytes.size() / scalar.size(), datatype: scalar.into() };
-        Operation { direction, at, scope: self.scope, memory }
+        let (base, datatype) = (Place(bytes.contiguous().expect("it is a run")), packed::<T::Leaf>()?);
+        let memory = Memory { base, count: bytes.size().checked_div(datatype.size()).unwrap_or(0), datatype };
+        Ok(Operation { direction, at, scope: self.scope, memory })
     }
 
-    fn read<D: Data + ?Sized>(self, at: At, into: &mut D) -> Result<usize> {
-        let operation = self.operation::<D::Element>(Direction::Read, at, &writable(into));
-        // SAFETY: the data is borrowed until the call returns, and any bytes are valid for it.
-        named("read", || unsafe { self.file.raw().run(operation) }.map(elements::<D::Element>))
+    fn read<D: DataMut + ?Sized>(self, at: At, into: &mut D) -> Result<usize> {
+        named("read", || {
+            let into = into.span_mut().incoming_run()?;
+            let operation = self.operation::<D::Element>(Direction::Read, at, &into.buffer)?;
+            // SAFETY: the data is borrowed until the call returns.
+            unsafe { land(into, self.file.raw().run(operation)?) }
+        })
     }
 
     fn write<D: Data + ?Sized>(self, at: At, data: &D) -> Result<()> {
-        let operation = self.operation::<D::Element>(Direction::Write, at, &readable(data));
         // SAFETY: the data is borrowed until the call returns.
-        named("write", || unsafe { self.file.raw().run(operation) }.map(drop))
+        named("write", || unsafe {
+            let data = data.span().outgoing_run()?;
+            self.file.raw().run(self.operation::<D::Element>(Direction::Write, at, &data.buffer)?).map(drop)
+        })
     }
 
-    fn start<T: Element>(self, direction: Direction, at: At, mut data: Vec<T>) -> Result<Pending<'file, T>> {
-        let operation = self.operation::<T>(direction, at, &writable(&mut data));
+    fn start<T: Element>(self, direction: Direction, at: At, data: Vec<T>) -> Result<Pending<'file, T>> {
         let name = if direction == Direction::Read { "start_read" } else { "start_write" };
-        // SAFETY: `Pending` neither touches nor frees the elements before the request is done, and a call that fails
-        // here never uses them.
-        let request = named(name, || unsafe { self.file.raw().start(operation) })?;
-        Ok(Pending { file: self.file, direction, request: Some(request), data: ManuallyDrop::new(data) })
+        named(name, || {
+            Pending::start(self.file, direction, data, |bytes| self.operation::<T>(direction, at, bytes))
+        })
     }
 }
 
-fn elements<T>(bytes: usize) -> usize {
-    bytes.checked_div(size_of::<T>()).unwrap_or(0)
+/// The numbers of an element, with no gaps. A portable view converts each of them.
+fn packed<T: Wire>() -> Result<Datatype> {
+    let (mut numbers, mut end) = (Vec::new(), 0);
+    T::list_wire_numbers(&mut numbers);
+    if let [number] = numbers[..] {
+        return Ok(number.into());
+    }
+    let fields = numbers.chunk_by(|a, b| a == b).map(|run| {
+        let offset = end;
+        end += (run.len() * run[0].size()).cast_signed();
+        Field { count: run.len(), offset, item: run[0].into() }
+    });
+    let item = Datatype::derive(Recipe::Struct { fields: fields.collect() })?;
+    Datatype::derive(Recipe::Resized { lb: 0, extent: end, item })
 }
 
 impl File {
@@ -99,21 +102,21 @@ impl File {
     }
 
     /// Fills `into` unless the file ends first, and says how many whole elements it read.
-    pub fn read<D: Data + ?Sized>(&self, at: impl Into<At>, into: &mut D) -> Result<usize> {
+    pub fn read<D: DataMut + ?Sized>(&self, at: impl Into<At>, into: &mut D) -> Result<usize> {
         self.independent().read(at.into(), into)
     }
 
-    /// Writes all of `data`.
+    /// Writes all of `data`. Its elements take the bytes that they do in a message, with no padding.
     pub fn write<D: Data + ?Sized>(&self, at: impl Into<At>, data: &D) -> Result<()> {
         self.independent().write(at.into(), data)
     }
 
-    /// Starts to fill `into`. Waiting gives it back, cut to what was read.
+    /// Starts to fill `into`. Waiting for it, or awaiting it, gives it back, cut to what was read.
     pub fn start_read<T: Element>(&self, at: impl Into<At>, into: Vec<T>) -> Result<Pending<'_, T>> {
         self.independent().start(Direction::Read, at.into(), into)
     }
 
-    /// Starts to write `data`. Waiting gives it back.
+    /// Starts to write `data`. Waiting for it, or awaiting it, gives it back.
     pub fn start_write<T: Element>(&self, at: impl Into<At>, data: Vec<T>) -> Result<Pending<'_, T>> {
         self.independent().start(Direction::Write, at.into(), data)
     }
@@ -121,7 +124,7 @@ impl File {
 
 impl<'file> Collective<'file> {
     /// [`File::read`], by all ranks.
-    pub fn read<D: Data + ?Sized>(self, at: impl Into<At>, into: &mut D) -> Result<usize> {
+    pub fn read<D: DataMut + ?Sized>(self, at: impl Into<At>, into: &mut D) -> Result<usize> {
         self.0.read(at.into(), into)
     }
 
@@ -138,39 +141,5 @@ impl<'file> Collective<'file> {
     /// [`File::start_write`], by all ranks. At the shared pointer it waits until all have called it.
     pub fn start_write<T: Element>(self, at: impl Into<At>, data: Vec<T>) -> Result<Pending<'file, T>> {
         self.0.start(Direction::Write, at.into(), data)
-    }
-}
-
-impl<T> Pending<'_, T> {
-    /// Whether [`wait`](Self::wait) would return at once.
-    pub fn is_done(&self) -> bool {
-        self.request.as_ref().is_none_or(|request| request.test().is_some())
-    }
-
-    /// Waits until it is done, and gives back the buffer.
-    pub fn wait(mut self) -> Result<Vec<T>> {
-        named("wait", || self.finish())
-    }
-
-    fn finish(&mut self) -> Result<Vec<T>> {
-        let Some(request) = self.request.take() else { return Ok(Vec::new()) };
-        let outcome = request.wait();
-        let mut data = std::mem::take(&mut *self.data);
-        let bytes = outcome.into_result()?.bytes;
-        if self.direction == Direction::Read {
-            data.truncate(elements::<T>(bytes));
-        }
-        Ok(data)
-    }
-}
-
-impl<T> Drop for Pending<'_, T> {
-    fn drop(&mut self) {
-        if !thread::panicking()
-            && let Err(error) = self.finish()
-            && self.direction == Direction::Write
-        {
-            self.file.raw().note_loss(error);
-        }
     }
 }

@@ -4,9 +4,10 @@ use std::io::SeekFrom;
 use std::path::Path;
 use std::{fmt, thread};
 
-use lull_mpi::raw::{Info, Runtime, named};
-use lull_mpi::{Comm, Result};
+use lull_mpi::raw::{Info, Runtime, named, share};
+use lull_mpi::{Comm, Result, Shared};
 
+use crate::pending::Orphans;
 use crate::raw::{self, Whence};
 use crate::view::signed;
 use crate::{OpenOptions, View};
@@ -21,8 +22,9 @@ use crate::{OpenOptions, View};
 pub struct File {
     /// `None` only while closing.
     raw: Option<raw::File>,
+    pub(crate) orphans: Orphans,
     /// Keeps the runtime alive, and the file on its thread.
-    _comm: Comm,
+    pub(crate) comm: Comm,
 }
 
 /// Removes a file, even one that another NFS client has just made. It involves no other rank.
@@ -40,7 +42,7 @@ fn whence(to: SeekFrom) -> (i64, Whence) {
 
 impl File {
     pub(crate) fn new(raw: raw::File, comm: &Comm) -> Self {
-        Self { raw: Some(raw), _comm: comm.clone() }
+        Self { raw: Some(raw), orphans: Orphans::default(), comm: comm.clone() }
     }
 
     pub(crate) fn raw(&self) -> &raw::File {
@@ -62,14 +64,26 @@ impl File {
         OpenOptions::default()
     }
 
+    /// The same file, for any thread. Only one at a time may make its collective calls.
+    pub fn shared(self) -> Shared<Self> {
+        // SAFETY: but for the communicator, its fields are `Send` and `Sync`, since a `Pending` borrows them and is.
+        unsafe { share(&self.comm.clone(), self) }
+    }
+
     /// Makes all outstanding writes and closes the file. Collective.
     pub fn close(mut self) -> Result<()> {
-        named("close", || self.raw.take().expect("the file is open").close())
+        named("close", || {
+            self.orphans.wait(self.raw());
+            self.raw.take().expect("the file is open").close()
+        })
     }
 
     /// Puts all ranks' writes on the disk, and makes them visible to all. Collective.
     pub fn sync(&self) -> Result<()> {
-        named("sync", || self.raw().sync())
+        named("sync", || {
+            self.orphans.wait(self.raw());
+            self.raw().sync()
+        })
     }
 
     /// The size of the whole file, in bytes.
@@ -124,7 +138,13 @@ impl Drop for File {
     fn drop(&mut self) {
         // A panic may have left a collective call that never ends.
         let Some(raw) = self.raw.take() else { return };
-        if let Err(error) = if thread::panicking() { raw.flush_backlog() } else { raw.flush_alone() } {
+        let flushed = if thread::panicking() {
+            raw.flush_backlog()
+        } else {
+            self.orphans.wait(&raw);
+            raw.flush_alone()
+        };
+        if let Err(error) = flushed {
             Runtime::abort(1, &format!("dropped a file without closing it, and {}", error.cause()));
         }
     }

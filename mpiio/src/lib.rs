@@ -23,11 +23,13 @@
 mod access;
 mod file;
 mod options;
+mod pending;
 #[doc(hidden)]
 pub mod raw;
 mod view;
 
-pub use access::{At, Collective, Pending};
+pub use access::{At, Collective};
 pub use file::{File, delete};
 pub use options::OpenOptions;
+pub use pending::Pending;
 pub use view::View;

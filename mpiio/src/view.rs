@@ -72,7 +72,7 @@ impl View {
                 start: range.start,
             };
             let axes = shape.iter().zip(ranges).map(axis).collect();
-            Datatype::derive(Recipe::Subarray { axes, order: Order::C, item: bytes(size_of::<T>())? })
+            Datatype::derive(Recipe::Subarray { axes, order: Order::C, item: bytes(T::WIRE_SIZE)? })
         })
     }
 

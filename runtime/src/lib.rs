@@ -20,8 +20,30 @@
 //! }
 //! ```
 //!
-//! [`Comm`] has the point-to-point and collective calls, [`Comm::scope`] the non-blocking ones, and [`World`] the
-//! [`WaitMode`] and the [`Counters`].
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | Join a job, or start one | [`init`], [`launch`] |
+//! | Send, receive and make collective calls | [`Comm`], and [`op`] for reductions |
+//! | Overlap them with work | [`Comm::scope`] to borrow buffers, [`Immediate`] to own them, [`Persistent`] to repeat |
+//! | Use `async` | [`Immediate`], whose [`Pending`] is a future |
+//! | Use threads | [`Shared`] |
+//! | Send structs, parts of arrays, or anything else | [`Element`](macro@Element), [`Strided`], `Serde` |
+//! | Arrange ranks | [`Grid`], [`Comm::graph`], [`Group`] |
+//! | Get the same sum on any number of ranks | [`ExactSum`] |
+//! | Reach other ranks' memory | [`Window`] |
+//! | Choose how to wait | [`World`], [`WaitMode`] |
+//! | Test | [`test`](macro@test) |
+//!
+//! Files are in the package `lull-mpiio`.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `serde` | `Serde`, which sends whatever serde can |
+//! | `ndarray` | The arrays and views of `ndarray` 0.17 as [`Data`] |
 
 mod error;
 #[doc(hidden)]
@@ -29,11 +51,76 @@ pub mod raw;
 mod safe;
 
 pub use error::{Error, ErrorKind, Result};
+/// Makes a struct of elements, or an enum without fields, an [`Element`](trait@Element). It must be `Copy`.
+///
+/// ```
+/// use lull_mpi::Element;
+///
+/// #[derive(Clone, Copy, Debug, PartialEq, Element)]
+/// enum Charge {
+///     Negative = -1,
+///     Positive = 1,
+/// }
+///
+/// #[derive(Clone, Copy, Debug, PartialEq, Element)]
+/// struct Particle<T> {
+///     position: [T; 3],
+///     charge: Charge,
+///     is_free: bool,
+/// }
+///
+/// let world = lull_mpi::init()?;
+/// let own = Particle { position: [0.5; 3], charge: Charge::Negative, is_free: true };
+/// assert_eq!(world.all_gather(&own)?, vec![own; world.size()]);
+/// # Ok::<(), lull_mpi::Error>(())
+/// ```
+///
+/// A message holds the fields in the order of their declaration, without padding, as if C had sent them with a struct
+/// datatype. An enum is the integer of its `repr`, or else an `i32`. Bits that are no valid `bool`, `char` or variant
+/// make a receive fail. Any other bits pass, so do not derive it for a type whose safety rests on its fields' values.
+///
+/// Ranks agree on a type if its name and its fields' names and types are the same.
+///
+/// A `#[repr(C)]` struct of numbers with no padding is sent from where it lies. Others are copied once more.
+pub use lull_macros::Element;
+/// Makes `cargo test` run a function as a job of real processes, once for each number of ranks. It needs no launcher.
+///
+/// ```
+/// use lull_mpi::{Result, World, op::Sum};
+///
+/// #[lull_mpi::test(ranks = [1, 4])]
+/// fn every_rank_counts(world: &World) -> Result<()> {
+///     assert_eq!(world.all_reduce(&1, Sum)?, world.size());
+///     Ok(())
+/// }
+/// ```
+///
+/// The function takes a `&World` or a `&Comm`, and returns `()` or a `Result`. The test fails, naming the rank, as soon
+/// as one panics, returns an error or dies. Each line that a rank prints is shown with its rank.
+///
+/// A deadlock fails it at once, saying who waits for whom. Where threads, timers or loops of tests could still end the
+/// wait, it fails when the job has run for 60 seconds, or for the `timeout = SECONDS` given beside `ranks`.
+///
+/// `#[ignore]` and `#[should_panic]` work as usual.
+pub use lull_macros::test;
 pub use raw::wait::{Counters, WaitMode};
-pub use safe::comm::{Any, Comm, Source, Status, Tag};
-pub use safe::data::{Data, Element, Scalar, Value};
+pub use safe::collective::parts::{Parts, PartsMut, Uneven};
+pub use safe::comm::Comm;
+#[cfg(feature = "serde")]
+pub use safe::data::serial::Serde;
+pub use safe::data::strided::{Strided, StridedMut};
+pub use safe::data::{Data, DataMut, Element, Payload, Scalar, Value};
+pub use safe::exact::ExactSum;
+pub use safe::grid::Grid;
+pub use safe::group::Group;
+pub use safe::local::launch;
 pub use safe::op;
-pub use safe::parts::{Parts, PartsMut, Uneven};
-pub use safe::scope::{Receiving, Request, Scope, Sending, wait_all, wait_any};
+pub use safe::requests::immediate::Immediate;
+pub use safe::requests::pending::Pending;
+pub use safe::requests::persistent::{Persistent, Preparer};
+pub use safe::requests::scope::{Receiving, Scope, Sending};
+pub use safe::requests::{Request, wait_all, wait_any};
+pub use safe::shared::Shared;
+pub use safe::status::{Any, Source, Status, Tag};
 pub use safe::window::{Accumulator, Window};
 pub use safe::world::{World, init};

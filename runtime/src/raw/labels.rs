@@ -48,11 +48,19 @@ impl Label {
         }
         Self::FIRST_INTRODUCED + hash % (Self::LIMIT - Self::FIRST_INTRODUCED)
     }
+
+    /// What to call the type of a message that has arrived with another signature, and what to call this one.
+    pub fn contrast(self, signature: u32) -> (String, String) {
+        let theirs = Runtime::type_name(signature);
+        let ours =
+            if theirs == self.name { format!("a {theirs} with other fields") } else { self.name.into() };
+        (theirs, ours)
+    }
 }
 
 impl Runtime {
     /// The name of the type of a message that has arrived with this signature.
-    pub fn type_name(signature: u32) -> String {
+    fn type_name(signature: u32) -> String {
         let known = WELL_KNOWN.get((signature as usize).wrapping_sub(1)).map(|&name| name.into());
         let heard = || Self::get()?.progress.with(|engine| engine.name_of(signature));
         known.or_else(heard).unwrap_or_else(|| Label::NONE.name.into())

@@ -40,6 +40,7 @@ pub use group::{Group, Likeness};
 pub use info::Info;
 pub use op::{Builtin, Op, Reducer};
 pub use progress::Attendance;
+pub(crate) use progress::without_signals;
 pub use request::{Guarded, Inspector, Promise, Request};
 pub use runtime::{MAX_RANKS, Runtime};
 
@@ -47,4 +48,13 @@ pub use runtime::{MAX_RANKS, Runtime};
 pub static BYTE: Datatype = Datatype::predefined(Predefined::Byte);
 
 pub use crate::safe::comm::named;
-pub use crate::safe::data::{readable, scalar_type, writable};
+pub use crate::safe::local::testing::run_test;
+pub use crate::safe::requests::driver::Watched;
+pub use crate::safe::shared::share;
+
+/// Elements as bytes, for the derive and for files.
+pub mod wire {
+    pub use super::{Label, Predefined};
+    pub use crate::safe::data::element::{Single, Wire, is_plain_struct, put_field, take_field};
+    pub use crate::safe::data::{Incoming, Outgoing, Span};
+}

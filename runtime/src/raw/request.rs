@@ -104,7 +104,7 @@ impl Request {
 
     /// Whether there never was anything to wait for, or is nothing any more.
     #[inline(always)]
-    pub(super) fn is_trivial(&self) -> bool {
+    pub(crate) fn is_trivial(&self) -> bool {
         self.id.is_none()
     }
 

@@ -99,6 +99,11 @@ impl Runtime {
         self.job.rank
     }
 
+    /// Whether the environment shows a launcher, even one that lull cannot speak to.
+    pub fn is_launched() -> bool {
+        startup::is_launched()
+    }
+
     /// Whether a launcher started this process.
     pub fn has_launcher(&self) -> bool {
         self.job.launcher.is_some()

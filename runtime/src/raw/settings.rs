@@ -109,7 +109,7 @@ pub const TABLE: &[Setting] = &[
     Setting {
         variable: "LULL_DEADLOCK",
         default: "end",
-        help: "What `lull run` does about a certain deadlock: `end` the job, only `warn`, or `ignore` it",
+        help: "What to do about a certain deadlock: `end` the job, only `warn`, or `ignore` it",
         store: |_, text| word(text, "answer to a deadlock", &["end", "warn", "ignore"]).map(drop),
     },
     elsewhere(

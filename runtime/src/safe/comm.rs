@@ -1,108 +1,25 @@
-//! Communicators, and their blocking point-to-point calls.
+//! Communicators, and making them from each other.
 
 use std::fmt;
-use std::rc::Rc;
+use std::marker::PhantomData;
+use std::sync::Arc;
 
-use super::data::{Data, Element, Value, readable, writable, zeroes};
+use super::group::Group;
 use super::session::Session;
 use super::world::World;
-use crate::raw::{self, Outcome, Pattern, SendMode};
-use crate::{Result, fail};
+use crate::raw::topology::{Edge, Shape, Topology};
+use crate::{Result, fail, raw};
 
 /// Ranks that talk among themselves, apart from all other traffic.
 ///
 /// Of two messages from one rank that a receive accepts, it takes the one sent first. A clone is the same
-/// communicator; [`duplicate`](Self::duplicate) makes a separate one. It stays on the thread that called
-/// [`init`](crate::init).
+/// communicator; [`duplicate`](Self::duplicate) makes a separate one. It stays on its thread, so that calls need no
+/// lock; [`shared`](Self::shared) gives one that any thread can use.
 #[derive(Clone)]
 pub struct Comm {
     raw: raw::Comm,
-    session: Rc<Session>,
-}
-
-/// The wildcard that accepts every source, or every tag.
-#[derive(Clone, Copy, Debug)]
-pub struct Any;
-
-/// Which sender a receive accepts: a rank, or [`Any`].
-pub trait Source: sealed::Choice<usize> {}
-impl Source for usize {}
-impl Source for Any {}
-
-/// Which tag a receive accepts: an `i32` from 0 up, or [`Any`].
-pub trait Tag: sealed::Choice<i32> {}
-impl Tag for i32 {}
-impl Tag for Any {}
-
-mod sealed {
-    pub trait Choice<T> {
-        fn one(self) -> Option<T>;
-    }
-
-    impl Choice<usize> for usize {
-        fn one(self) -> Option<usize> {
-            Some(self)
-        }
-    }
-
-    impl Choice<i32> for i32 {
-        fn one(self) -> Option<i32> {
-            Some(self)
-        }
-    }
-
-    impl<T> Choice<T> for super::Any {
-        fn one(self) -> Option<T> {
-            None
-        }
-    }
-}
-
-#[inline]
-pub(super) fn pattern(from: impl Source, tag: impl Tag) -> Pattern {
-    Pattern { source: from.one(), tag: tag.one() }
-}
-
-/// Who sent a message, with which tag, and how long it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status(raw::Status);
-
-impl Status {
-    /// The sender's rank.
-    pub fn source(&self) -> usize {
-        self.0.source as usize
-    }
-
-    /// The message's tag.
-    pub fn tag(&self) -> i32 {
-        self.0.tag
-    }
-
-    /// The message's size in bytes.
-    pub fn bytes(&self) -> usize {
-        self.0.bytes
-    }
-
-    /// How many whole elements of type `T` the message holds.
-    pub fn count<T: Element>(&self) -> usize {
-        self.bytes().checked_div(size_of::<T>()).unwrap_or(0)
-    }
-
-    /// The status of a receive of `T`s, if it succeeded and ended on an element's edge.
-    #[inline]
-    pub(super) fn of<T: Element>(outcome: Outcome) -> Result<Self> {
-        let status = Self(outcome.into_result()?);
-        if status.count::<T>() * size_of::<T>() != status.bytes() {
-            return status.refuse::<T>("a whole number of");
-        }
-        Ok(status)
-    }
-
-    #[cold]
-    fn refuse<T>(self, amount: &str) -> Result<Self> {
-        let (source, bytes, name) = (self.source(), self.bytes(), std::any::type_name::<T>());
-        fail!(Type, "the message from rank {source} has {bytes} bytes, which is not {amount} {name}")
-    }
+    pub(super) session: Arc<Session>,
+    thread: PhantomData<*const ()>,
 }
 
 /// Runs the body of a call, and names the call in its error and to the launcher.
@@ -115,8 +32,8 @@ pub fn named<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Re
 }
 
 impl Comm {
-    pub(super) fn new(raw: raw::Comm, session: Rc<Session>) -> Self {
-        Self { raw, session }
+    pub(super) fn new(raw: raw::Comm, session: Arc<Session>) -> Self {
+        Self { raw, session, thread: PhantomData }
     }
 
     /// The untyped communicator, for lull's own crates. It must not reach another thread unless threads are enabled.
@@ -143,17 +60,50 @@ impl Comm {
         World(self.sibling(self.raw.runtime().world().clone()))
     }
 
-    fn sibling(&self, raw: raw::Comm) -> Self {
+    /// The processes that have ranks in it.
+    pub fn group(&self) -> Group {
+        Group::new(self.raw.group().clone(), self.raw.runtime().peer())
+    }
+
+    /// The ranks that this one hears from in a neighbourhood collective, in the order of their data.
+    ///
+    /// In a [`graph`](Self::graph) they ascend. In a [`Grid`](crate::Grid) they go axis by axis, the rank below
+    /// before the one above, and none stands for the outside. Any other communicator has none.
+    pub fn sources(&self) -> Vec<usize> {
+        self.neighbours(Topology::sources)
+    }
+
+    /// The ranks that this one sends to in a neighbourhood collective. In a grid they are its
+    /// [`sources`](Self::sources).
+    pub fn destinations(&self) -> Vec<usize> {
+        self.neighbours(Topology::destinations)
+    }
+
+    fn neighbours(&self, side: fn(&Topology) -> &[Option<usize>]) -> Vec<usize> {
+        self.raw.topology().map_or(&[][..], |topology| side(topology)).iter().flatten().copied().collect()
+    }
+
+    pub(super) fn sibling(&self, raw: raw::Comm) -> Self {
         Self::new(raw, self.session.clone())
     }
 
-    /// Makes a communicator of the same ranks whose messages stay apart from this one's. All ranks must call it.
+    /// Runs a call that makes a communicator of which the caller is a member.
+    pub(super) fn joining(&self, call: impl Future<Output = Result<Option<raw::Comm>>>) -> Result<Self> {
+        Ok(self.sibling(self.raw.runtime().block_on(call)?.expect("a member gets the communicator")))
+    }
+}
+
+/// # Making communicators
+///
+/// These calls are collective: all ranks must make them, unless one says otherwise.
+impl Comm {
+    /// Makes a communicator of the same ranks whose messages stay apart from this one's.
     pub fn duplicate(&self) -> Result<Self> {
         named("duplicate", || Ok(self.sibling(self.raw.runtime().block_on(self.raw.dup())?)))
     }
 
     /// Makes a communicator for each colour, and gives the caller's. Its ranks are ordered by `key`, and then as
-    /// they are here. All ranks must call it.
+    /// they are here.
     ///
     /// ```
     /// # let world = lull_mpi::init()?;
@@ -162,100 +112,46 @@ impl Comm {
     /// # Ok::<(), lull_mpi::Error>(())
     /// ```
     pub fn split(&self, colour: usize, key: i64) -> Result<Self> {
-        named("split", || {
-            let raw = self.raw.runtime().block_on(self.raw.split(Some(colour as i64), key))?;
-            Ok(self.sibling(raw.expect("a rank with a colour gets a communicator")))
+        named("split", || self.joining(self.raw.split(Some(colour as i64), key)))
+    }
+
+    /// Makes a communicator of the ranks that share memory with the caller.
+    pub fn split_by_host(&self) -> Result<Self> {
+        let runtime = self.raw.runtime();
+        named("split_by_host", || {
+            self.joining(self.raw.split(Some(runtime.host_of(runtime.peer()).into()), 0))
         })
     }
 
-    /// Sends a message. A small one returns at once; a large one waits until it has been received.
-    #[inline]
-    pub fn send<D: Data + ?Sized>(&self, data: &D, to: usize, tag: i32) -> Result<()> {
-        // SAFETY: the data is borrowed until the call returns.
-        named("send", || unsafe { self.raw.send(&readable(data), to, tag, SendMode::Standard) })
-    }
-
-    /// Sends a message, and waits until a receive has matched it.
-    pub fn send_synchronous<D: Data + ?Sized>(&self, data: &D, to: usize, tag: i32) -> Result<()> {
-        // SAFETY: the data is borrowed until the call returns.
-        named("send_synchronous", || unsafe {
-            self.raw.send(&readable(data), to, tag, SendMode::Synchronous)
+    /// Makes a communicator of a group's members, who must all have ranks here. Only they need call it, and others
+    /// get nothing.
+    pub fn subset(&self, group: &Group) -> Result<Option<Self>> {
+        named("subset", || {
+            let made = self.raw.runtime().block_on(self.raw.create_group(group.raw(), 0))?;
+            Ok(made.map(|raw| self.sibling(raw)))
         })
     }
 
-    /// Receives a number, an array, or a `Vec` of whatever length was sent.
+    /// Makes a communicator of the same ranks for neighbourhood collectives. Each rank says whom it sends to, and
+    /// then finds its [`sources`](Self::sources) there.
     ///
     /// ```
     /// # let world = lull_mpi::init()?;
-    /// use lull_mpi::Any;
-    ///
-    /// world.send(&[1.5, 2.5], 0, 7)?;
-    /// let (numbers, status) = world.receive::<Vec<f64>>(Any, Any)?;
-    /// assert_eq!((numbers, status.source(), status.tag()), (vec![1.5, 2.5], 0, 7));
+    /// let ring = world.graph(&[(world.rank() + 1) % world.size()])?;
+    /// assert_eq!(ring.neighbour_all_gather(&world.rank())?, ring.sources());
     /// # Ok::<(), lull_mpi::Error>(())
     /// ```
-    #[inline]
-    pub fn receive<V: Value>(&self, from: impl Source, tag: impl Tag) -> Result<(V, Status)> {
-        named("receive", || match V::LENGTH {
-            Some(length) => {
-                let mut value = zeroes::<V>(length)?;
-                let status = self.receive_into(&mut value, from, tag)?;
-                if status.bytes() < size_of::<V>() {
-                    status.refuse::<V>("one")?;
-                }
-                Ok((value, status))
+    pub fn graph(&self, destinations: &[usize]) -> Result<Self> {
+        named("graph", || {
+            if let Some(rank) = destinations.iter().find(|&&rank| rank >= self.size()) {
+                fail!(Rank, "rank {rank} does not exist; the ranks are 0 to {}", self.size() - 1);
             }
-            None => {
-                // The message stays where it is if there is no memory for it.
-                let found = Status(self.raw.probe(pattern(from, tag))?);
-                let mut value = zeroes::<V>(found.bytes().div_ceil(size_of::<V::Element>().max(1)))?;
-                let status = self.receive_into(&mut value, found.source(), found.tag())?;
-                Ok((value, status))
-            }
+            let edges: Vec<_> =
+                destinations.iter().map(|&rank| (self.rank(), Edge { rank, weight: 1 })).collect();
+            self.joining(async {
+                self.raw.with_shape(Shape::Distributed(self.raw.distribute(&edges, false).await?)).await
+            })
         })
-    }
-
-    /// Receives into the start of `into`. A shorter message leaves the rest as it was. A longer one is an error of
-    /// kind [`Truncate`](crate::ErrorKind::Truncate), and is gone.
-    #[inline]
-    pub fn receive_into<D: Data + ?Sized>(
-        &self,
-        into: &mut D,
-        from: impl Source,
-        tag: impl Tag,
-    ) -> Result<Status> {
-        named("receive_into", || {
-            // SAFETY: the data is borrowed until the call returns, and any bytes are valid for it.
-            Status::of::<D::Element>(unsafe { self.raw.receive(writable(into), pattern(from, tag)) }?)
-        })
-    }
-
-    /// Sends one message and receives another at the same time, so that ranks which do this in a ring do not
-    /// deadlock.
-    #[inline]
-    pub fn send_receive<S: Data + ?Sized, R: Data + ?Sized>(
-        &self,
-        (data, to, send_tag): (&S, usize, i32),
-        (into, from, tag): (&mut R, impl Source, impl Tag),
-    ) -> Result<Status> {
-        named("send_receive", || {
-            // SAFETY: both are borrowed until the call returns, and any bytes are valid for `into`.
-            let outcome = unsafe {
-                self.raw.exchange(&readable(data), to, send_tag, writable(into), pattern(from, tag))
-            };
-            Status::of::<R::Element>(outcome?)
-        })
-    }
-
-    /// Waits for a message, and describes it without receiving it.
-    pub fn probe(&self, from: impl Source, tag: impl Tag) -> Result<Status> {
-        named("probe", || self.raw.probe(pattern(from, tag)).map(Status))
-    }
-
-    /// Describes a message if one has arrived. A loop that does nothing else yields its core to those who want it,
-    /// except in [`WaitMode::Poll`](crate::WaitMode::Poll).
-    pub fn try_probe(&self, from: impl Source, tag: impl Tag) -> Result<Option<Status>> {
-        named("try_probe", || Ok(self.raw.try_probe(pattern(from, tag))?.map(Status)))
     }
 }
 

@@ -6,7 +6,6 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::marker::PhantomData;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -16,11 +15,11 @@ use crate::Result;
 use crate::raw::Runtime;
 
 /// The status with which Rust's runtime exits after a panic.
-const PANIC_STATUS: i32 = 101;
+pub const PANIC_STATUS: i32 = 101;
 
 /// The process that joined the job, as opposed to its forks.
 static PROCESS: OnceLock<u32> = OnceLock::new();
-/// Whether the thread that joined the job has dropped all its communicators.
+/// Whether any thread may use the runtime: threads are enabled, or all communicators have been dropped.
 static IS_RELEASED: AtomicBool = AtomicBool::new(false);
 static LATEST_PANIC: Mutex<Option<String>> = Mutex::new(None);
 
@@ -28,13 +27,13 @@ thread_local! {
     static IS_OWNER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The right to use the runtime, which stays on the thread that joined the job.
-pub struct Session(PhantomData<*const ()>);
+/// The right to use the runtime. Until it is [shared](Self::share), its holders stay on the thread that joined.
+pub struct Session(());
 
 impl Session {
     pub fn begin() -> Result<(Self, &'static Runtime)> {
-        // SAFETY: all that reaches the runtime holds the session, which cannot leave this thread, or is `at_exit`,
-        // which runs on this thread or after the session has ended.
+        // SAFETY: all that reaches the runtime holds the session and stays on this thread until that is shared, or
+        // is `at_exit`, which checks.
         let runtime = unsafe { Runtime::init() }?;
         if runtime.has_launcher() {
             IS_OWNER.set(true);
@@ -42,7 +41,12 @@ impl Session {
             remember_panics();
             crate::raw::on_exit(at_exit);
         }
-        Ok((Self(PhantomData), runtime))
+        Ok((Self(()), runtime))
+    }
+
+    pub fn share(&self, runtime: &Runtime) {
+        runtime.enable_threads();
+        IS_RELEASED.store(true, Release);
     }
 }
 

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::comm::{Comm, named};
-use super::data::{Data, Scalar, readable, scalar_type, writable, zeroes};
+use super::data::{Data, DataMut, Room, Scalar};
 use super::op::{self, Operator};
 use crate::raw::window::{Completion, Flavour, INLINE, LockKind, Memory, Place, Region};
 use crate::raw::{self, Buffer, Builtin, Datatype, Info, Request};
@@ -72,7 +72,7 @@ impl Comm {
     /// lengths. If some host lacks the memory, it fails on all of them.
     pub fn window<T: Scalar>(&self, length: usize) -> Result<Window<T>> {
         named("window", || {
-            let datatype = scalar_type::<T>();
+            let datatype = T::DATATYPE;
             let region =
                 Region { address: 0, size: length.saturating_mul(size_of::<T>()), unit: size_of::<T>() };
             let types = self.raw().runtime().block_on(self.raw().call().gather_all(datatype as u8))?;
@@ -140,12 +140,12 @@ impl<T: Scalar> Window<T> {
     /// Writes `data` to a rank's numbers, from `index` on.
     #[inline]
     pub fn put<D: Data<Element = T> + ?Sized>(&self, data: &D, rank: usize, index: usize) -> Result<()> {
-        named("put", || self.update(Builtin::Replace, &readable(data), None, rank, index))
+        named("put", || self.update(Builtin::Replace, &data.outgoing()?.buffer, None, rank, index))
     }
 
     /// Reads a range of a rank's numbers.
     pub fn get(&self, rank: usize, range: Range<usize>) -> Result<Vec<T>> {
-        let mut numbers = named("get", || {
+        named("get", || {
             let length = self.length(rank)?;
             if range.start > range.end || range.end > length {
                 fail!(
@@ -153,20 +153,27 @@ impl<T: Scalar> Window<T> {
                     "{range:?} is no range of the {length} numbers that rank {rank} has in the window"
                 );
             }
-            zeroes::<Vec<T>>(range.len())
-        })?;
-        self.get_into(&mut numbers, rank, range.start).map(|()| numbers)
+            let mut room = Room::new(range.len() * size_of::<T>())?;
+            self.update(Builtin::NoOp, &Buffer::EMPTY, Some(&room.buffer()), rank, range.start)?;
+            room.finish()
+        })
     }
 
     /// Fills `data` from a rank's numbers, from `index` on.
     #[inline]
-    pub fn get_into<D: Data<Element = T> + ?Sized>(
+    pub fn get_into<D: DataMut<Element = T> + ?Sized>(
         &self,
         data: &mut D,
         rank: usize,
         index: usize,
     ) -> Result<()> {
-        named("get", || self.update(Builtin::NoOp, &Buffer::EMPTY, Some(&writable(data)), rank, index))
+        named("get", || {
+            let into = data.span_mut().incoming()?;
+            let bytes = into.buffer.size();
+            self.update(Builtin::NoOp, &Buffer::EMPTY, Some(&into.buffer), rank, index)?;
+            // SAFETY: the data is still borrowed.
+            unsafe { into.finish(bytes) }
+        })
     }
 
     /// Combines `data` into a rank's numbers, from `index` on.
@@ -178,7 +185,7 @@ impl<T: Scalar> Window<T> {
         index: usize,
         operator: impl Accumulator<T>,
     ) -> Result<()> {
-        named("accumulate", || self.update(operator.code(), &readable(data), None, rank, index))
+        named("accumulate", || self.update(operator.code(), &data.outgoing()?.buffer, None, rank, index))
     }
 
     /// Combines `value` into one number, and gives what that was before.
@@ -202,7 +209,7 @@ impl<T: Scalar> Window<T> {
     #[inline]
     fn fetch(&self, op: Builtin, value: T, rank: usize, index: usize) -> Result<T> {
         let mut old = value;
-        self.update(op, &readable(&value), Some(&writable(&mut old)), rank, index).map(|()| old)
+        self.update(op, &value.outgoing()?.buffer, Some(&old.memory()), rank, index).map(|()| old)
     }
 
     /// Replaces one integer by `new` if it equals `expected`, and gives what it was before.

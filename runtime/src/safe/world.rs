@@ -1,7 +1,7 @@
 //! Joining the job, and what concerns a rank as a whole.
 
 use std::ops::Deref;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::comm::Comm;
 use super::session::Session;
@@ -20,7 +20,7 @@ use crate::{Counters, Result, WaitMode};
 /// ```
 pub fn init() -> Result<World> {
     let (session, runtime) = Session::begin().map_err(|error| error.during("init"))?;
-    Ok(World(Comm::new(runtime.world().clone(), Rc::new(session))))
+    Ok(World(Comm::new(runtime.world().clone(), Arc::new(session))))
 }
 
 /// The [`Comm`] of all ranks, with the controls of this rank.

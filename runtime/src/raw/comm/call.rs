@@ -13,7 +13,7 @@ use crate::raw::engine::{Catch, Label, Manner, SendMode};
 use crate::raw::matching::Envelope;
 use crate::raw::progress::Core;
 use crate::raw::request::Guarded;
-use crate::raw::{Buffer, Request, Runtime, Status};
+use crate::raw::{Buffer, Request, Status};
 use crate::{Result, fail};
 
 /// The tag of a communicator's first non-blocking collective call.
@@ -213,11 +213,10 @@ impl Transfer {
 #[cold]
 fn refuse(label: Label, size: usize, Status { source, bytes, signature, .. }: Status) -> Result<usize> {
     if !label.accepts(signature) {
-        let theirs = Runtime::type_name(signature);
+        let (theirs, ours) = label.contrast(signature);
         fail!(
             Type,
-            "the ranks disagree about the type: world rank {source} has {theirs}, and this one {}",
-            label.name
+            "the ranks disagree about the type: world rank {source} has {theirs}, and this one {ours}"
         );
     }
     fail!(

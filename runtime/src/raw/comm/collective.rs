@@ -14,16 +14,26 @@ impl Comm {
     ///
     /// # Safety
     /// Its buffers are valid, and its counts and ranks have been checked.
+    #[inline]
     pub unsafe fn run(&self, collective: &Collective) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_labelled(collective, Label::NONE) }
+    }
+
+    /// The same, for data of one type.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    pub unsafe fn run_labelled(&self, collective: &Collective, label: Label) -> Result<()> {
         let call = self.call();
         // SAFETY: the caller's promise.
         unsafe {
             let is_done = match collective {
                 Collective::Barrier => call.try_huddle(None, Label::NONE)?,
-                Collective::Allreduce(job) => call.try_huddle(Some(job.view()), Label::NONE)?,
+                Collective::Allreduce(job) => call.try_huddle(Some(job.view()), label)?,
                 _ => false,
             };
-            if is_done { Ok(()) } else { self.run_by_messages(call, collective) }
+            if is_done { Ok(()) } else { self.run_by_messages(call.labelled(label), collective) }
         }
     }
 

@@ -68,6 +68,10 @@ impl Job {
     }
 }
 
+pub fn is_launched() -> bool {
+    env::var_os("PMI_FD").is_some() || refuse_foreign_launcher().is_err()
+}
+
 /// Joins the job that the environment describes, or makes a world of one.
 pub fn join(settings: &Settings) -> io::Result<(Job, Links)> {
     if env::var_os("PMI_FD").is_none() {

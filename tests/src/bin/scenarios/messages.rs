@@ -94,9 +94,9 @@ fn mistakes(world: &World) -> Result<()> {
         return [100, 1 << 20, 3, 4, 8].iter().try_for_each(|&size| world.send(&vec![7_u8; size], 1, 0));
     }
     refused(world.receive_into(&mut [0_u8; 10], 0, 0), ErrorKind::Truncate, &["100 bytes", "room for 10"]);
-    refused(world.receive::<u64>(0, 0), ErrorKind::Truncate, &["receive failed"]);
-    refused(world.receive::<Vec<u16>>(0, 0), ErrorKind::Type, &["3 bytes", "u16"]);
-    refused(world.receive::<[u16; 4]>(0, 0), ErrorKind::Type, &["4 bytes"]);
+    refused(world.receive::<[u8; 8]>(0, 0), ErrorKind::Truncate, &["receive failed"]);
+    refused(world.receive::<Vec<u16>>(0, 0), ErrorKind::Type, &["holds u8, not u16"]);
+    refused(world.receive::<[u8; 8]>(0, 0), ErrorKind::Type, &["4 bytes"]);
     assert_eq!(world.receive::<[u8; 8]>(0, 0)?.0, [7; 8]);
     Ok(())
 }

@@ -1,0 +1,167 @@
+//! Reads and writes that go on in the background.
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, ready};
+
+use lull_mpi::raw::wire::{Incoming, Span};
+use lull_mpi::raw::{Buffer, Outcome, Request, Watched, named};
+use lull_mpi::{Element, Result};
+
+use crate::File;
+use crate::raw::{self, Direction, Operation};
+
+/// A read or write that goes on in the background, and owns its buffer meanwhile. [`wait`](Self::wait) for it, or
+/// `.await` it on any executor.
+///
+/// ```
+/// use lull_mpiio::File;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() -> lull_mpi::Result<()> {
+///     let world = lull_mpi::init()?;
+///     let path = std::env::temp_dir().join(format!("pending-{}", std::process::id()));
+///     let file = File::options().read(true).write(true).create(true).delete_on_close(true).open(&world, &path)?;
+///     let at = 800 * world.rank() as u64;
+///     let buffer = file.start_write(at, vec![0.5; 100])?.await?;
+///     assert_eq!(file.start_read(at, buffer)?.await?, [0.5; 100]);
+///     file.close()
+/// }
+/// ```
+///
+/// Dropping it never waits, and does not stop it. [`File::sync`] and [`File::close`] wait for it then, and report a
+/// write that has failed.
+#[must_use]
+pub struct Pending<'file, T: Element> {
+    file: &'file raw::File,
+    orphans: &'file Orphans,
+    direction: Direction,
+    /// `None` once it has given its result.
+    flight: Option<(Watched, ManuallyDrop<Cargo<T>>)>,
+}
+
+/// The memory of an operation. It is leaked if it may still be in use.
+struct Cargo<T> {
+    elements: Vec<T>,
+    /// The elements' own bytes, or a copy of them.
+    bytes: Incoming<T>,
+}
+
+/// Operations whose handles were dropped, and their memory.
+#[derive(Default)]
+pub(crate) struct Orphans(Mutex<Vec<Orphan>>);
+
+struct Orphan(Request, Direction, ManuallyDrop<Box<dyn Send>>);
+
+/// Stores the whole elements among the bytes that were read, and says how many there are.
+///
+/// # Safety
+/// The elements are still valid for writing.
+pub(crate) unsafe fn land<T: Element>(into: Incoming<T>, bytes: usize) -> Result<usize> {
+    let count = bytes.checked_div(T::WIRE_SIZE).unwrap_or(0);
+    // SAFETY: the caller's promise.
+    unsafe { into.finish(count * T::WIRE_SIZE) }.map(|()| count)
+}
+
+impl<'file, T: Element> Pending<'file, T> {
+    pub(crate) fn start(
+        file: &'file File,
+        direction: Direction,
+        mut elements: Vec<T>,
+        operation: impl FnOnce(&Buffer) -> Result<Operation>,
+    ) -> Result<Self> {
+        file.orphans.reap(file.raw());
+        // SAFETY: the elements are neither touched nor freed before the request is done, and a call that fails here
+        // never uses them.
+        unsafe {
+            let bytes = Span::of_mut(&mut elements).updated_run()?;
+            let request = Watched::start(&file.comm, || file.raw().start(operation(&bytes.buffer)?))?;
+            let flight = Some((request, ManuallyDrop::new(Cargo { elements, bytes })));
+            Ok(Self { file: file.raw(), orphans: &file.orphans, direction, flight })
+        }
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_done(&self) -> bool {
+        self.flight.as_ref().is_none_or(|(watched, _)| watched.request.test().is_some())
+    }
+
+    /// Blocks the thread until it is done, and gives back the buffer.
+    pub fn wait(mut self) -> Result<Vec<T>> {
+        let (watched, cargo) = self.flight.take().expect("the operation has given its result already");
+        named("wait", || self.finish(watched.request.wait(), cargo))
+    }
+
+    fn finish(&self, outcome: Outcome, cargo: ManuallyDrop<Cargo<T>>) -> Result<Vec<T>> {
+        let Cargo { mut elements, bytes } = ManuallyDrop::into_inner(cargo);
+        let moved = outcome.into_result()?.bytes;
+        if self.direction == Direction::Read {
+            // SAFETY: they are the elements that the bytes stand for.
+            let count = unsafe { land(bytes, moved) }?;
+            elements.truncate(count);
+        }
+        Ok(elements)
+    }
+}
+
+impl<T: Element> Unpin for Pending<'_, T> {}
+
+impl<T: Element> Future for Pending<'_, T> {
+    type Output = Result<Vec<T>>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let (watched, _) = self.flight.as_mut().expect("the operation has given its result already");
+        let result = ready!(watched.poll(context)).and_then(|outcome| {
+            let (_, cargo) = self.flight.take().expect("it has just finished");
+            self.finish(outcome, cargo)
+        });
+        let name = if self.direction == Direction::Read { "read" } else { "write" };
+        Poll::Ready(result.map_err(|error| error.during(name)))
+    }
+}
+
+impl<T: Element> Drop for Pending<'_, T> {
+    fn drop(&mut self) {
+        if let Some((watched, cargo)) = self.flight.take() {
+            let cargo = ManuallyDrop::new(Box::new(ManuallyDrop::into_inner(cargo)) as _);
+            self.orphans.list().push(Orphan(watched.request, self.direction, cargo));
+            self.orphans.reap(self.file);
+        }
+    }
+}
+
+impl<T: Element> fmt::Debug for Pending<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pending").field(&self.direction).field(&self.file.path()).finish()
+    }
+}
+
+impl Orphans {
+    fn list(&self) -> MutexGuard<'_, Vec<Orphan>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Frees the oldest ones, as far as they are done.
+    fn reap(&self, file: &raw::File) {
+        let mut list = self.list();
+        let done = list.iter().take_while(|orphan| orphan.0.peek().is_some()).count();
+        list.drain(..done).for_each(|orphan| orphan.bury(file));
+    }
+
+    /// Waits for them all.
+    pub fn wait(&self, file: &raw::File) {
+        let all = std::mem::take(&mut *self.list());
+        all.into_iter().for_each(|orphan| orphan.bury(file));
+    }
+}
+
+impl Orphan {
+    fn bury(self, file: &raw::File) {
+        let Self(request, direction, cargo) = self;
+        let error = request.wait().error;
+        drop(ManuallyDrop::into_inner(cargo));
+        error.filter(|_| direction == Direction::Write).into_iter().for_each(|error| file.note_loss(error));
+    }
+}
