@@ -12,6 +12,7 @@ mod executable;
 mod failure;
 mod hosts;
 mod insight;
+mod lab;
 mod plan;
 mod process;
 mod spawn;
@@ -29,6 +30,9 @@ use failure::Failure;
 fn main() -> ExitCode {
     let outcome = cli::parse(std::env::args_os().collect()).and_then(|command| match command {
         Command::Run(run) => coordinator::run(plan::Plan::new(*run)?),
+        Command::Compare(compare) => lab::compare::run(*compare),
+        Command::Bench(bench) => lab::bench::run(*bench),
+        Command::Probe(probe) => lab::bench::probe::run(probe),
         Command::Top(top) => insight::top::run(top),
         Command::Info => insight::info::run(),
         Command::Prefix => {

@@ -199,12 +199,8 @@ fn assign(assignments: &[Assignment]) -> impl Iterator<Item = (OsString, OsStrin
     assignments.iter().filter_map(move |assignment| Some((assignment.name.clone(), value(assignment)?)))
 }
 
-fn program(
-    request: &run::Program,
-    default_ranks: u32,
-    shared: &Variables,
-    present: &Path,
-) -> Result<Program> {
+/// The program and its arguments, once cargo has built it if it is to.
+pub fn command(request: &run::Program) -> Result<Vec<OsString>> {
     let target = request
         .example
         .as_ref()
@@ -214,11 +210,20 @@ fn program(
         crate::cargo::build(kind, name, request.package.as_deref(), request.features.as_deref())
     };
     let built = target.map(build).transpose()?.map(PathBuf::into_os_string);
+    Ok(built.into_iter().chain(request.command.iter().cloned()).collect())
+}
+
+fn program(
+    request: &run::Program,
+    default_ranks: u32,
+    shared: &Variables,
+    present: &Path,
+) -> Result<Program> {
     let folder = request.wdir.as_ref().map(|folder| present.join(folder));
     let shell_folder = folder.as_ref().map(|folder| ("PWD".into(), folder.into()));
     Ok(Program {
         ranks: request.ranks.unwrap_or(default_ranks),
-        command: built.into_iter().chain(request.command.iter().cloned()).collect(),
+        command: command(request)?,
         environment: shell_folder
             .into_iter()
             .chain(shared.iter().cloned())

@@ -1,8 +1,20 @@
 //! Figures, lists and tables as people read them.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 
+use anyhow::Context;
 pub use lull_mpi::raw::insight::outside::words::{numbered, ranks};
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the output")
+        }
+        _ => Ok(()),
+    }
+}
 
 /// With three significant digits, or all that a larger number has.
 pub fn number(value: f64) -> String {
@@ -18,7 +30,7 @@ pub fn number(value: f64) -> String {
 pub fn seconds(nanoseconds: u64) -> String {
     match nanoseconds {
         0 => "0 s".into(),
-        ..999_500_000 => format!("{:.*} ms", usize::from(nanoseconds < 9_950_000), nanoseconds as f64 / 1e6),
+        1..999_500_000 => format!("{:.*} ms", usize::from(nanoseconds < 9_950_000), nanoseconds as f64 / 1e6),
         _ => format!("{} s", number(nanoseconds as f64 / 1e9)),
     }
 }

@@ -31,10 +31,14 @@ int main(int count, char **words) {
 #define IS(name) (strcmp(words[1], name) == 0)
     double seconds = atof(words[2]), done = 0;
     sched_getaffinity(0, sizeof allowed, &allowed);
-    if (IS("competitor")) { /* No rank, but a process that wants rank 1's core. */
+    if (IS("burning")) return work(seconds), 0;
+    /* This child is no rank, and the launcher ends it with the job. */
+    if (IS("contested") && atoi(getenv("PMI_RANK")) == 1 && fork() == 0) {
+        close(STDOUT_FILENO);
+        close(STDERR_FILENO);
         move_to(1);
-        work(seconds);
-        return 0;
+        work(4 * seconds);
+        _exit(0);
     }
     MPI_Init(NULL, NULL);
     int rank = world_rank();
@@ -45,10 +49,11 @@ int main(int count, char **words) {
         done = (MPI_Wtime() - began) / seconds;
         MPI_Allreduce(MPI_IN_PLACE, &done, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     }
-    if (rank == 0) MPI_Send(words[1], 5, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
-    else MPI_Recv(words[1], 5, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    char text[5] = "";
+    if (rank == 0) MPI_Send(text, 5, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
+    else MPI_Recv(text, 5, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (IS("aborting") && rank == 1) {
-        usleep(50000);
+        usleep(300000);
         abort();
     }
     return MPI_Finalize();

@@ -23,9 +23,10 @@ static void skipped(void) {
 }
 
 static void mismatched(void) {
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 0) MPI_Barrier(MPI_COMM_WORLD);
-    else MPI_Bcast(large, sizeof large, MPI_CHAR, 0, MPI_COMM_WORLD);
+    MPI_Comm copy;
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    if (rank == 0) MPI_Barrier(copy);
+    else MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);
 }
 
 static void wrong_tag(void) {

@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow};
 use clap::Parser;
 use clap::error::ErrorKind;
 
+use crate::lab;
 use run::Run;
 
 /// An MPI that is as fast as polling when messages flow, and asleep when they don't.
@@ -19,6 +20,14 @@ pub enum Command {
     /// Start a job, on this host or on many
     #[command(override_usage = run::USAGE, after_help = run::EXAMPLES)]
     Run(Box<Run>),
+    /// Run a program under each wait mode, and on its own MPI, and say which does best
+    #[command(override_usage = lab::compare::USAGE)]
+    Compare(Box<lab::compare::Compare>),
+    /// Measure what each way to wait gains and costs on this machine
+    Bench(Box<lab::bench::Bench>),
+    /// Be a rank of `lull bench`, which starts this itself
+    #[command(hide = true)]
+    Probe(lab::bench::probe::Probe),
     /// Show what a running job's ranks are doing, or change how they wait
     Top(crate::insight::top::Top),
     /// List each setting with its value and origin
@@ -42,14 +51,19 @@ pub fn parse(words: Vec<OsString>) -> Result<Command> {
     let called = words.first().and_then(|name| Path::new(name).file_stem());
     let mut sections = if called.is_some_and(|name| name == "mpiexec" || name == "mpirun") {
         mpiexec::translate(&words[1..])?
-    } else if words.get(1).is_some_and(|word| word == "run") {
+    } else if words.get(1).is_some_and(|word| word == "run" || word == "compare") {
         run::split_programs(&words)
     } else {
         vec![words]
     }
     .into_iter();
     let mut command = Command::try_parse_from(sections.next().unwrap_or_default()).map_err(one_line)?;
-    if let Command::Run(run) = &mut command {
+    let job = match &mut command {
+        Command::Run(run) => Some(&mut **run),
+        Command::Compare(compare) => Some(&mut compare.job),
+        _ => None,
+    };
+    if let Some(run) = job {
         let further =
             sections.map(|words| run::Further::try_parse_from(words).map(|further| further.program));
         run.further =

@@ -9,8 +9,6 @@ use lull_mpi::raw::settings::{TABLE, misspelling};
 use crate::{failure, text};
 
 pub fn run() -> Result<u8> {
-    let mut out = std::io::stdout().lock();
-    writeln!(out, "lull {}\n", env!("CARGO_PKG_VERSION"))?;
     let mut errors = Vec::new();
     let rows = TABLE.iter().map(|setting| {
         let value = env::var_os(setting.variable).unwrap_or_default().to_string_lossy().trim().to_owned();
@@ -21,9 +19,8 @@ pub fn run() -> Result<u8> {
         vec![setting.variable.into(), value, origin.into(), setting.help.replace('`', "")]
     });
     let header = "setting,value,origin,meaning";
-    for line in text::table(header, &header.split(',').collect::<Vec<_>>(), rows) {
-        writeln!(out, "{line}")?;
-    }
+    let table = text::table(header, &header.split(',').collect::<Vec<_>>(), rows);
+    text::print(&format!("lull {}\n\n{}\n", env!("CARGO_PKG_VERSION"), table.join("\n")))?;
     for name in env::vars_os().map(|(name, _)| text::printable(&name.to_string_lossy())) {
         let is_unknown = name.starts_with("LULL_") && TABLE.iter().all(|setting| setting.variable != name);
         let warning = misspelling(&name).or_else(|| is_unknown.then(|| format!("{name} is no setting")));

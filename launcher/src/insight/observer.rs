@@ -112,8 +112,7 @@ impl Observer {
     }
 
     fn look(&mut self, views: bool, records: bool) -> Sight {
-        let (clock, viewed) = (now(), if views { self.lookout.ranks() } else { 0 });
-        let views = (0..viewed).map(|local| self.lookout.refresh(local)).collect();
+        let (clock, views) = (now(), if views { self.lookout.refresh_all() } else { Vec::new() });
         let mut sight = Sight { clock, started: self.started, views, records: Vec::new(), lost: 0 };
         for (view, place) in self.lookout.views().zip(self.lookout.places()).filter(|_| self.interest.trace) {
             sight.lost += place.slot.trace_lost.load(Relaxed);

@@ -89,7 +89,7 @@ impl Trace {
         let ended =
             self.error.map_or_else(|| writeln!(self.file, "\n]").and_then(|()| self.file.flush()), Err);
         ended.with_context(|| format!("cannot write {}", self.path.display()))?;
-        let lost = (lost > 0).then(|| format!("; {lost} more came too fast to be kept")).unwrap_or_default();
+        let lost = if lost > 0 { format!("; {lost} more came too fast to be kept") } else { String::new() };
         Ok(format!("{} holds {} events for Perfetto{lost}", self.path.display(), self.events))
     }
 }

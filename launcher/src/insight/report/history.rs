@@ -41,6 +41,9 @@ impl History {
     }
 
     pub fn record(&mut self, views: &[View]) {
+        for (earlier, view) in self.samples.last_mut().into_iter().flatten().zip(views) {
+            backdate(earlier, &view.account);
+        }
         if self.samples.len() == MOST_SAMPLES {
             self.samples = self.samples.drain(..).skip(1).step_by(2).collect();
             self.interval *= 2;
@@ -59,6 +62,16 @@ impl History {
             ranks: later.iter().zip(earlier).map(|(later, earlier)| later.since(earlier)).collect(),
         });
         windows.filter(|window| window.ended > window.began).collect()
+    }
+}
+
+/// The kernel books time off a core only when it ends. So what the next account has in excess was pending in this one,
+/// and would pass for blocking.
+fn backdate(earlier: &mut Account, later: &Account) {
+    let added = later.since(earlier);
+    let excess = (added.on_core + added.off_core + added.asleep).saturating_sub(added.elapsed);
+    if earlier.is_runnable != 0 {
+        earlier.off_core += excess.min(added.off_core);
     }
 }
 

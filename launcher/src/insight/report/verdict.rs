@@ -93,13 +93,6 @@ struct Scene<'a> {
     host_load: HashMap<Host, (u64, u64)>,
 }
 
-/// The time for which a rank neither ran, nor could have, nor slept in a wait, unless it waited for its own threads.
-fn blocked(account: &Account) -> u64 {
-    account
-        .elapsed
-        .saturating_sub(account.on_core + account.off_core + account.asleep + account.other_threads)
-}
-
 /// The lower one, so that up to half of the ranks can stand out.
 fn median(values: impl Iterator<Item = u64>) -> u64 {
     let mut values: Vec<_> = values.collect();
@@ -121,7 +114,7 @@ impl<'a> Scene<'a> {
         Self {
             usual_work: median(ranks.iter().map(Account::work)),
             most_work: ranks.iter().map(Account::work).max().unwrap_or(0),
-            usual_blocked: median(ranks.iter().map(blocked)),
+            usual_blocked: median(ranks.iter().map(Account::blocked)),
             all_waiting: ranks.iter().map(|account| account.waiting).sum(),
             ranks,
             hosts,
@@ -146,11 +139,11 @@ impl<'a> Scene<'a> {
         if is_awaited && is_noticeable(2 * more_work) && 4 * more_work > account.work() {
             symptoms.push((Cause::MoreWork, more_work));
         }
-        // Time off a core is booked only when it ends, and until then looks like blocking.
+        // Its time off a core may not be booked for several windows yet.
         let is_starved = account.is_runnable != 0 && account.on_core == 0;
-        let more_blocked = blocked(account).saturating_sub(self.usual_blocked);
-        if is_noticeable(blocked(account)) && account.major_faults * LONGEST_FAULT > blocked(account) {
-            symptoms.push((Cause::Paging, blocked(account)));
+        let more_blocked = account.blocked().saturating_sub(self.usual_blocked);
+        if is_noticeable(account.blocked()) && account.major_faults * LONGEST_FAULT > account.blocked() {
+            symptoms.push((Cause::Paging, account.blocked()));
         } else if is_awaited && is_noticeable(more_blocked) && !is_starved {
             symptoms.push((Cause::Blocked, more_blocked));
         }
@@ -232,7 +225,7 @@ impl Episode {
             Cause::Paging => format!(
                 "{was} paging: {it} had {} major faults, and was blocked for {}",
                 mean(&accused, |it| it.major_faults),
-                seconds(mean(&accused, blocked))
+                seconds(mean(&accused, Account::blocked))
             ),
             Cause::MoreWork => format!(
                 "had more work: {it} used {} of CPU outside waits, and the others {}",
@@ -240,9 +233,9 @@ impl Episode {
                 seconds(mean(&others, Account::work))
             ),
             Cause::Blocked => format!(
-                "{was} blocked outside MPI's waits, as in I/O or a sleep: {it} for {}, and the others for {}",
-                seconds(mean(&accused, blocked)),
-                seconds(mean(&others, blocked))
+                "{was} blocked outside MPI, as in I/O or a sleep: {it} stood still for {}, and the others for {}",
+                seconds(mean(&accused, Account::blocked)),
+                seconds(mean(&others, Account::blocked))
             ),
         };
         let waited = (!others.is_empty())

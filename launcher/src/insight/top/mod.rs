@@ -3,7 +3,7 @@
 mod screen;
 
 use std::collections::BTreeSet;
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -40,22 +40,15 @@ pub fn run(top: Top) -> Result<u8> {
     let absent = || format!("no job of yours has a launcher with process id {job} on this host");
     let earlier = control::ask(job, mode.map_or(Request::Look, change_to))?.with_context(absent)?;
     std::thread::sleep(FIRST_PAUSE);
-    let mut out = std::io::stdout();
-    match control::ask(job, Request::Look)? {
-        None => {}
-        Some(later)
-            if top.once || mode.is_some() || !out.is_terminal() || !std::io::stdin().is_terminal() =>
-        {
-            writeln!(out, "{}", draw(job, &earlier, &later).join("\n"))?;
-            return Ok(0);
-        }
-        Some(later) => {
-            if follow(job, earlier, later)? == Exit::Quit {
-                return Ok(0);
-            }
-        }
+    let is_live = !top.once && mode.is_none() && stdout().is_terminal() && stdin().is_terminal();
+    let exit = match control::ask(job, Request::Look)? {
+        None => Exit::JobEnded,
+        Some(later) if is_live => follow(job, earlier, later)?,
+        Some(later) => text::print(&(draw(job, &earlier, &later).join("\n") + "\n")).map(|()| Exit::Quit)?,
+    };
+    if exit == Exit::JobEnded {
+        text::print(&format!("job {job} has ended\n"))?;
     }
-    writeln!(out, "job {job} has ended")?;
     Ok(0)
 }
 

@@ -6,8 +6,13 @@ pub const ALL: &[super::Scenario] = &[
     ("panic", |world| while_others_wait(world, || panic!("the pressure is {}", -1))),
     ("error", |world| while_others_wait(world, || world.send(&0_u8, 99, 0))),
     ("exit", |world| while_others_wait(world, || std::process::exit(7))),
+    ("deadlock", while_others_wait_in_vain),
     ("abort", |world| while_others_wait(world, || world.abort(9))),
 ];
+
+fn while_others_wait_in_vain(world: &World) -> Result<()> {
+    if world.rank() == 1 { Ok(()) } else { world.receive::<u8>(1, 4).map(drop) }
+}
 
 fn while_others_wait(world: &World, end: impl FnOnce() -> Result<()>) -> Result<()> {
     if world.rank() != 1 {

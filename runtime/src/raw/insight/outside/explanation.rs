@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{View, words};
-use crate::raw::insight::board::Item;
+use crate::raw::insight::board::{Item, activity};
 
 /// How many ranks an explanation describes.
 const DESCRIBED: usize = 16;
@@ -11,8 +11,16 @@ const DESCRIBED: usize = 16;
 /// Names a rank's host, if that is worth saying.
 pub type HostOf<'a> = &'a dyn Fn(u32) -> Option<String>;
 
-/// Indented lines, each after a line break.
+/// The [description](describe) of a job that stands still, and what seems to be wrong.
 pub fn explain(views: &[View], host: HostOf<'_>) -> String {
+    let advice = collective_advice(views)
+        .or_else(|| finalized_advice(views))
+        .or_else(|| cycle_advice(views, &cycle(views)));
+    describe(views, host) + &advice.map(|line| format!("\n  {line}")).unwrap_or_default()
+}
+
+/// Indented lines, each after a line break.
+pub fn describe(views: &[View], host: HostOf<'_>) -> String {
     let cycle = cycle(views);
     let mut popularity: HashMap<&str, usize> = HashMap::new();
     views.iter().for_each(|view| *popularity.entry(view.call()).or_default() += 1);
@@ -27,15 +35,13 @@ pub fn explain(views: &[View], host: HostOf<'_>) -> String {
     for view in described {
         let place = host(view.rank).map(|name| format!(" on {name}")).unwrap_or_default();
         lines.push(format!("rank {}{place} {}", view.rank, wait_of(view)));
-        let unreceived = Some(view.statement.unreceived).filter(|item| !item.is_farewell());
+        let unreceived =
+            Some(view.statement.unreceived).filter(|item| view.is_waiting() && !item.is_farewell());
         lines.extend(unreceived.and_then(|it| it.describe()).map(|it| format!("  it has not received {it}")));
     }
     for same in rest.chunk_by(|a, b| a.call() == b.call()).take(DESCRIBED) {
         lines.push(format!("also in {}: {}", same[0].call(), ranks(same)));
     }
-    lines.extend(
-        collective_advice(views).or_else(|| finalized_advice(views)).or_else(|| cycle_advice(views, &cycle)),
-    );
     lines.iter().map(|line| format!("\n  {line}")).collect()
 }
 
@@ -53,6 +59,8 @@ fn wait_of(view: &View) -> String {
     let awaited: Vec<_> = view.awaited().filter_map(Item::describe).collect();
     match &awaited[..] {
         _ if is_finalizing(view) => "has finalized, and will send nothing more".into(),
+        _ if view.activity == activity::ABSENT => "has not initialised".into(),
+        _ if !view.is_waiting() => "is not waiting".into(),
         [] => format!("waits in {}", view.call()),
         _ => format!("waits in {} for {}", view.call(), awaited.join(", and for ")),
     }

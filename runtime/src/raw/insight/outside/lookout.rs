@@ -91,6 +91,11 @@ impl Lookout {
         std::mem::replace(&mut self.glimpse, glimpse) == glimpse && glimpse.is_some()
     }
 
+    /// Takes a new view of each rank.
+    pub fn refresh_all(&mut self) -> Vec<View> {
+        (0..self.ranks()).map(|local| self.refresh(local)).collect()
+    }
+
     /// Takes a new view of the rank of this local index.
     pub fn refresh(&mut self, local: usize) -> View {
         let (slot, Watched { thread, view }) = (self.seats.board.place(local).slot, &mut self.ranks[local]);

@@ -24,7 +24,12 @@ impl Sentry {
     /// Takes a look. A deadlock is found by the third, and looks should be some 100 ms apart.
     pub fn check(&mut self) -> Option<Finding> {
         self.lookout.is_stalled().then_some(())?;
-        let views: Vec<_> = (0..self.lookout.ranks()).map(|local| self.lookout.refresh(local)).collect();
+        let views = self.lookout.refresh_all();
         self.detector.judge(&views, &|_| None)
+    }
+
+    /// What each rank is doing now, as indented lines that each follow a line break.
+    pub fn explain(&mut self) -> String {
+        super::explanation::describe(&self.lookout.refresh_all(), &|_| None)
     }
 }

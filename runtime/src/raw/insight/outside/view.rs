@@ -116,6 +116,11 @@ impl Account {
         self.on_core.saturating_sub(self.waiting_on_core) + self.other_threads
     }
 
+    /// The time for which it neither ran, nor could have, nor slept in a wait, unless it waited for its own threads.
+    pub fn blocked(&self) -> u64 {
+        self.elapsed.saturating_sub(self.on_core + self.off_core + self.asleep + self.other_threads)
+    }
+
     /// A span as a share of the elapsed time.
     pub fn share(&self, span: u64) -> f64 {
         span as f64 / self.elapsed.max(1) as f64

@@ -1,0 +1,207 @@
+//! `lull probe`: a rank of a bench. Each figure is printed as its measure, parameter and value.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use lull_mpi::op::{Max, Sum};
+use lull_mpi::raw::insight::thread_time;
+use lull_mpi::{WaitMode, World};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
+
+use super::{Experiment, Scope};
+use crate::lab::measure::{self, Measure};
+use crate::lab::results::Summary;
+
+/// How many messages a stream sends before it waits for an answer, at most, and how many bytes.
+const WINDOW: usize = 64;
+const WINDOW_BYTES: usize = 8 << 20;
+const LARGE_COLLECTIVE: usize = 64 << 10;
+/// How often the rank beside a neighbour gets a message.
+const TRICKLE: Duration = Duration::from_millis(1);
+
+#[derive(Args)]
+pub struct Probe {
+    #[command(flatten)]
+    scope: Scope,
+    experiments: Vec<Experiment>,
+}
+
+pub fn run(Probe { scope, experiments }: Probe) -> Result<u8> {
+    let rank = Rank { world: lull_mpi::init()?, time: scope.time() };
+    for experiment in experiments {
+        match experiment {
+            Experiment::Latency => scope.sizes.iter().try_for_each(|&size| rank.latency(size)),
+            Experiment::Bandwidth => scope.sizes.iter().try_for_each(|&size| {
+                rank.stream(size).map(|each| rank.say(0, measure::BANDWIDTH, size, size as f64 / each))
+            }),
+            Experiment::Rate => rank.stream(8).map(|each| rank.say(0, measure::MESSAGE_RATE, 0, 1.0 / each)),
+            Experiment::Wake => rank.wake(&scope.idle),
+            Experiment::Idle => rank.idle(),
+            Experiment::Neighbour => rank.neighbour(),
+            Experiment::Collectives => rank.collectives(),
+            Experiment::Crowding => {
+                rank.allreduce(8).map(|each| rank.say(0, measure::CROWDED, rank.world.size() as u64, each))
+            }
+            Experiment::Startup => Ok(()),
+        }?;
+    }
+    Ok(0)
+}
+
+struct Rank {
+    world: World,
+    time: Duration,
+}
+
+/// Runs `work`, and gives the percentage of that time for which the calling thread had a core.
+fn with_cpu<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    let (began, used) = (Instant::now(), thread_time());
+    let result = work();
+    (result, (100.0 * (thread_time() - used) as f64 / began.elapsed().as_nanos().max(1) as f64).min(100.0))
+}
+
+impl Rank {
+    fn say(&self, speaker: usize, measure: &Measure, parameter: u64, value: f64) {
+        if self.world.rank() == speaker {
+            println!("{} {parameter} {value}", measure.key);
+        }
+    }
+
+    fn is_first(&self) -> bool {
+        self.world.rank() == 0
+    }
+
+    fn send(&self, data: &[u8]) -> Result<()> {
+        Ok(self.world.send(data, 1 - self.world.rank(), 0)?)
+    }
+
+    fn receive(&self, into: &mut [u8]) -> Result<()> {
+        Ok(self.world.receive_into(into, 1 - self.world.rank(), 0).map(drop)?)
+    }
+
+    fn round_trip(&self, data: &mut [u8]) -> Result<()> {
+        if self.is_first() {
+            self.send(data).and_then(|()| self.receive(data))
+        } else {
+            self.receive(data).and_then(|()| self.send(data))
+        }
+    }
+
+    /// The microseconds that a step takes the slowest rank. Ever longer batches warm up, and the last one counts.
+    fn time_each(&self, mut step: impl FnMut() -> Result<()>) -> Result<f64> {
+        let (wanted, mut count) = (self.time.as_secs_f64(), 1_u32);
+        loop {
+            let began = Instant::now();
+            (0..count).try_for_each(|_| step())?;
+            let took = self.world.all_reduce(&began.elapsed().as_secs_f64(), Max)?;
+            if took > wanted / 2.0 && count >= 4 {
+                return Ok(1e6 * took / f64::from(count));
+            }
+            count = ((f64::from(count) * (wanted / took).min(10.0)) as u32).max(4);
+        }
+    }
+
+    fn latency(&self, size: u64) -> Result<()> {
+        let mut data = vec![1; size as usize];
+        self.time_each(|| self.round_trip(&mut data))
+            .map(|trip| self.say(0, measure::LATENCY, size, trip / 2.0))
+    }
+
+    /// The microseconds for each message.
+    fn stream(&self, size: u64) -> Result<f64> {
+        let (mut data, window) = (vec![1; size as usize], (WINDOW_BYTES / size as usize).clamp(1, WINDOW));
+        let batch = self.time_each(|| match self.is_first() {
+            true => (0..window).try_for_each(|_| self.send(&data)).and_then(|()| self.receive(&mut [])),
+            false => (0..window).try_for_each(|_| self.receive(&mut data)).and_then(|()| self.send(&[])),
+        })?;
+        Ok(batch / window as f64)
+    }
+
+    /// Rank 0 computes while rank 1 idles, and polls for the answer. So the way back is one between polling ranks.
+    fn wake(&self, idle_times: &[u64]) -> Result<()> {
+        let (way_back, _) =
+            self.world.with_wait_mode(WaitMode::Poll, || self.trips_after(Duration::ZERO, 50))?;
+        for &idle in idle_times {
+            let count = (2 * self.time.as_micros() as u64 / (idle + 10)).max(5);
+            let mode = if self.is_first() { WaitMode::Poll } else { self.world.wait_mode() };
+            let (trip, cpu) =
+                self.world.with_wait_mode(mode, || self.trips_after(Duration::from_micros(idle), count))?;
+            self.say(0, measure::WAKE_DELAY, idle, trip - way_back.min(trip) / 2.0);
+            self.say(1, measure::WAKE_CPU, idle, cpu);
+        }
+        Ok(())
+    }
+
+    /// The median microseconds of round trips that each follow a pause, and this rank's percentage of CPU.
+    fn trips_after(&self, pause: Duration, count: u64) -> Result<(f64, f64)> {
+        let trip = |_| {
+            let paused = Instant::now();
+            while self.is_first() && paused.elapsed() < pause {}
+            let began = Instant::now();
+            self.round_trip(&mut [0; 8]).map(|()| 1e6 * began.elapsed().as_secs_f64())
+        };
+        (0..1 + count / 8).try_for_each(|index| trip(index).map(drop))?;
+        let (trips, cpu) = with_cpu(|| (0..count).map(trip).collect::<Result<Vec<_>>>());
+        Ok((Summary::of(&trips?).map_or(0.0, |it| it.median), cpu))
+    }
+
+    fn idle(&self) -> Result<()> {
+        self.world.barrier()?;
+        if self.is_first() {
+            thread::sleep(5 * self.time);
+            return self.send(&[]);
+        }
+        let (received, cpu) = with_cpu(|| self.receive(&mut []));
+        received.map(|()| self.say(1, measure::IDLE_CPU, 0, cpu))
+    }
+
+    /// A thread computes on the core of rank 1, which waits for a trickle of messages.
+    fn neighbour(&self) -> Result<()> {
+        self.world.barrier()?;
+        let mut messages = 0..5 * self.time.as_millis() / TRICKLE.as_millis();
+        if self.is_first() {
+            return messages.try_for_each(|_| self.send(&[]).map(|()| thread::sleep(TRICKLE)));
+        }
+        let (own, mut one) = (Pid::from_raw(0), CpuSet::new());
+        let allowed = sched_getaffinity(own)?;
+        one.set(sched_getcpu()?).and_then(|()| sched_setaffinity(own, &one))?;
+        let (is_over, began) = (AtomicBool::new(false), Instant::now());
+        let (received, used) = thread::scope(|scope| {
+            let neighbour = scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    std::hint::spin_loop();
+                }
+                thread_time()
+            });
+            let received = messages.try_for_each(|_| self.receive(&mut []));
+            is_over.store(true, Relaxed);
+            (received, neighbour.join().expect("it does not panic"))
+        });
+        let lost = 100.0 * (1.0 - used as f64 / began.elapsed().as_nanos() as f64);
+        sched_setaffinity(own, &allowed)?;
+        received.map(|()| self.say(1, measure::NEIGHBOUR_LOSS, 0, lost.max(0.0)))
+    }
+
+    fn collectives(&self) -> Result<()> {
+        self.say(0, measure::BARRIER, 0, self.time_each(|| Ok(self.world.barrier()?))?);
+        for size in [8, LARGE_COLLECTIVE] {
+            self.say(0, measure::ALLREDUCE, size as u64, self.allreduce(size)?);
+        }
+        // The root moves on, so that none can run ahead.
+        let (mut data, mut roots) = (vec![1_u8; LARGE_COLLECTIVE], (0..self.world.size()).cycle());
+        let each =
+            self.time_each(|| Ok(self.world.broadcast_into(&mut data[..], roots.next().unwrap_or(0))?))?;
+        self.say(0, measure::BROADCAST, LARGE_COLLECTIVE as u64, each);
+        Ok(())
+    }
+
+    fn allreduce(&self, size: usize) -> Result<f64> {
+        let (ones, mut sums) = (vec![1.0_f64; size / 8], vec![0.0_f64; size / 8]);
+        self.time_each(|| Ok(self.world.all_reduce_into(&ones[..], &mut sums[..], Sum)?))
+    }
+}

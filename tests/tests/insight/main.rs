@@ -1,0 +1,46 @@
+//! Seeing where the time goes: deadlocks, reports, traces, `lull top`, `lull info`, `lull compare` and `lull bench`.
+
+mod deadlocks;
+mod lab;
+mod report;
+mod settings;
+mod top;
+mod trace;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use lull_tests::{Job, compile_c, lull};
+
+static STUCK: LazyLock<PathBuf> = LazyLock::new(|| compiled("stuck"));
+static SLOW: LazyLock<PathBuf> = LazyLock::new(|| compiled("slow"));
+
+const WAYS: [[&str; 2]; 5] = [
+    ["--wait", "adaptive"],
+    ["--wait", "poll"],
+    ["--wait", "yield"],
+    ["--wait", "block"],
+    ["--transport", "tcp"],
+];
+
+fn compiled(name: &str) -> PathBuf {
+    let prefix = command("prefix").run().success().stdout;
+    let (mpicc, flags) = (Path::new(prefix.trim_end()).join("bin/mpicc"), ["-Wall", "-Werror", "-pthread"]);
+    compile_c(mpicc, &format!("tests/c/{name}.c"), &flags, env!("CARGO_TARGET_TMPDIR").as_ref())
+}
+
+fn command(name: &str) -> Job {
+    Job::command(lull()).flag(name)
+}
+
+/// A lock that every test takes while it keeps a core busy, since the reports would rightly tell of it.
+fn cores(lock: fn(&File) -> std::io::Result<()>) -> File {
+    let file = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("cores")).unwrap();
+    lock(&file).unwrap();
+    file
+}
+
+fn sharing_cores() -> File {
+    cores(File::lock_shared)
+}
