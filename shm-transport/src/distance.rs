@@ -3,6 +3,7 @@
 //! Between chiplets or sockets, a line comes no sooner from the writer's cache than from memory, and the writer must
 //! then fetch it back before it can use it again. Writing past the cache is twice as fast there, and three times
 //! slower between neighbours. Virtual machines hide their layout and change it, so the distance is measured.
+//! Only AMD's processors are known to gain: across the mesh of a Xeon a load is as slow, but the detour is slower.
 
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,9 @@ pub struct Distance(u8);
 impl Distance {
     /// Times the `load` of a word that only the receiver writes. The reading counts unless it is still `known`.
     pub fn measure(&mut self, known: u32, load: impl FnOnce() -> u32) -> u32 {
+        if !has_chiplets() {
+            return load();
+        }
         let (before, start) = (Instant::now(), Instant::now());
         finish_loads();
         let word = load();
@@ -35,13 +39,19 @@ impl Distance {
         word
     }
 
+    /// Whether a piece of this size is written past the cache.
+    #[inline(always)]
+    pub fn streams(&self, size: usize) -> bool {
+        size >= LEAST_STREAMED && self.0 > CONVICTION / 2
+    }
+
     /// Fills a piece with the payload's bytes from `offset` on.
     #[inline(always)]
     pub fn fill<P: Payload + ?Sized>(&self, piece: &mut [u8], payload: &P, offset: usize) {
-        if piece.len() < LEAST_STREAMED || self.0 <= CONVICTION / 2 {
-            payload.copy_to(offset, piece);
-        } else {
+        if self.streams(piece.len()) {
             fill_past_cache(piece, payload, offset);
+        } else {
+            payload.copy_to(offset, piece);
         }
     }
 }
@@ -64,11 +74,18 @@ fn fill_past_cache<P: Payload + ?Sized>(piece: &mut [u8], payload: &P, offset: u
 }
 
 #[cfg(target_arch = "x86_64")]
-use x86::{finish_loads, finish_streams, stream};
+use x86::{finish_loads, finish_streams, has_chiplets, stream};
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m128i, _mm_lfence, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{__cpuid, __m128i, _mm_lfence, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::sync::LazyLock;
+
+    pub fn has_chiplets() -> bool {
+        // The vendor's name is "AuthenticAMD". A virtual machine takes microseconds to say so.
+        static IS_AMD: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ecx.to_le_bytes() == *b"cAMD");
+        *IS_AMD
+    }
 
     /// # Safety
     /// Nothing touches `to` until [`finish_streams`].
@@ -108,6 +125,11 @@ fn finish_streams() {}
 
 #[cfg(not(target_arch = "x86_64"))]
 fn finish_loads() {}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn has_chiplets() -> bool {
+    false
+}
 
 #[cfg(test)]
 mod tests {

@@ -3,6 +3,9 @@
 /// The most ranks that one host can hold: the bits of a two-level bitmap.
 pub const MAX_RANKS: usize = 64 * 64;
 
+/// Bytes in a cache line.
+pub const LINE: usize = 64;
+
 /// Slots in a ring.
 pub const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
 

@@ -33,6 +33,7 @@ mod ring;
 mod segment;
 #[cfg_attr(loom, path = "model/sys.rs")]
 mod sys;
+mod warm_up;
 
 use std::io;
 use std::sync::Arc;
@@ -137,7 +138,11 @@ impl Transport for ShmTransport {
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, LinkError> {
         let published = self.outbound.take_moved();
         let has_filled = !self.awaited.is_empty() && self.take_full_rounds();
-        Ok(self.inbound.poll(sink) | published | has_filled)
+        let moved = self.inbound.poll(sink) | published | has_filled;
+        if !moved {
+            self.outbound.use_idle_time();
+        }
+        Ok(moved)
     }
 
     fn arm(&mut self) -> bool {

@@ -8,9 +8,12 @@ use lull_transport::{Header, Payload};
 
 use crate::Segment;
 use crate::distance::Distance;
-use crate::layout::{ARENA, ARENA_PIECE, CELL, CELLS, CELLS_PER_PAIR, DataLayout, INLINE, SLOTS, SMALL};
+use crate::layout::{
+    ARENA, ARENA_PIECE, CELL, CELLS, CELLS_PER_PAIR, DataLayout, INLINE, LINE, SLOTS, SMALL,
+};
 use crate::ring::{Attention, Piece};
 use crate::sys::{enable_light_fences, fence, light_fence};
+use crate::warm_up::WarmUp;
 
 /// The slot that lies this far ahead is fetched, so that a burst of frames does not wait for each in turn.
 const WRITE_AHEAD: u32 = 8;
@@ -27,6 +30,7 @@ pub struct Outbound {
     /// Whether part of a frame has gone since the last poll.
     moved: bool,
     has_light_fences: bool,
+    warm_up: WarmUp,
 }
 
 #[derive(Default)]
@@ -51,6 +55,18 @@ enum Loan {
     Arena(usize),
 }
 
+impl Target {
+    /// Where in the arena the next piece would begin. Pieces share no cache line, and none wraps around the end.
+    fn arena_start(&self, length: usize) -> usize {
+        let fits_before_end = self.arena_taken % ARENA + length <= ARENA;
+        if fits_before_end { self.arena_taken } else { self.arena_taken.next_multiple_of(ARENA) }
+    }
+
+    fn arena_fits(&self, start: usize, length: usize) -> bool {
+        start + length - self.arena_returned <= ARENA
+    }
+}
+
 impl Outbound {
     pub fn new(segment: Arc<Segment>, rank: usize) -> Self {
         Self {
@@ -62,6 +78,7 @@ impl Outbound {
             cell_holders: [0; CELLS],
             stalled: Vec::new(),
             moved: false,
+            warm_up: WarmUp::default(),
         }
     }
 
@@ -124,6 +141,8 @@ impl Outbound {
             self.announce(to);
             *sent += piece.length;
             if *sent == size {
+                self.warm_up =
+                    WarmUp::new(to, if self.targets[to].distance.streams(size) { 0 } else { size });
                 return true;
             }
             self.moved = true;
@@ -207,15 +226,11 @@ impl Outbound {
         let base = self.layout().arena(self.rank, to);
         let target = &mut self.targets[to];
         let length = wanted.min(ARENA_PIECE);
-        // Pieces share no cache line, and none wraps around the end.
-        let room = length.next_multiple_of(64);
-        let fits_before_end = target.arena_taken % ARENA + room <= ARENA;
-        let start =
-            if fits_before_end { target.arena_taken } else { target.arena_taken.next_multiple_of(ARENA) };
-        if start + room - target.arena_returned > ARENA {
+        let start = target.arena_start(length);
+        if !target.arena_fits(start, length) {
             return None;
         }
-        target.arena_taken = start + room;
+        target.arena_taken = start + length.next_multiple_of(LINE);
         target.lent.push_back((target.tail, Loan::Arena(target.arena_taken)));
         Some(Piece { offset: base + start % ARENA, length })
     }
@@ -248,6 +263,44 @@ impl Outbound {
                 }
                 Loan::Arena(end) => target.arena_returned = end,
             }
+        }
+    }
+
+    #[inline(always)]
+    pub fn use_idle_time(&mut self) {
+        if !self.warm_up.is_over() {
+            self.warm_up_further();
+        }
+    }
+
+    #[inline(never)]
+    fn warm_up_further(&mut self) {
+        let (to, untouched) = (self.warm_up.receiver, self.warm_up.untouched());
+        if untouched.is_some_and(|size| !self.has_room(to, size)) && !self.targets[to].is_stalled {
+            self.reclaim(to);
+        }
+        if untouched.is_some_and(|size| !self.has_room(to, size)) {
+            return self.warm_up = WarmUp::default();
+        }
+        let bytes = self.warm_up.step();
+        if untouched.is_some_and(|size| size <= SMALL) {
+            let start = self.targets[to].arena_start(bytes.len());
+            self.segment.prepare_to_write(self.layout().arena(self.rank, to) + start % ARENA, bytes.len());
+        } else if let Some(&cell) = self.free_cells.iter().rev().nth(bytes.start / CELL) {
+            self.segment.prepare_to_write(
+                self.layout().cell(self.rank, cell.into()) + bytes.start % CELL,
+                bytes.len(),
+            );
+        }
+    }
+
+    /// Whether a message of this size could go without anything being reclaimed.
+    fn has_room(&self, to: usize, size: usize) -> bool {
+        let (target, cells) = (&self.targets[to], size.div_ceil(CELL));
+        if size <= SMALL {
+            target.arena_fits(target.arena_start(size), size)
+        } else {
+            cells <= self.free_cells.len() && target.cells + cells <= CELLS_PER_PAIR
         }
     }
 

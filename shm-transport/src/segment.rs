@@ -11,9 +11,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::doorbell::Station;
 use crate::huddle::Desk;
-use crate::layout::{DESKS, DataLayout, MAX_RANKS};
+use crate::layout::{DESKS, DataLayout, LINE, MAX_RANKS};
 use crate::ring::Ring;
-use crate::sys::BellSocket;
+use crate::sys::{BellSocket, prefetch_for_writing};
 
 const PAGE: usize = 4096;
 
@@ -116,6 +116,13 @@ impl Segment {
         let size = self.map.len() - self.data_at;
         assert!(offset <= size && length <= size - offset, "a piece lies outside the shared memory");
         std::ptr::slice_from_raw_parts_mut(self.map.as_mut_ptr().wrapping_add(self.data_at + offset), length)
+    }
+
+    /// Asks for the cache lines of a piece, without waiting for them.
+    #[inline]
+    pub(crate) fn prepare_to_write(&self, offset: usize, length: usize) {
+        let start = self.piece(offset, length).cast::<u8>();
+        (0..length).step_by(LINE).for_each(|at| prefetch_for_writing(start.wrapping_add(at)));
     }
 
     /// # Safety

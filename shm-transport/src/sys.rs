@@ -70,7 +70,7 @@ fn membarrier(command: i32) -> bool {
 }
 
 #[inline(always)]
-pub fn prefetch_for_writing<T>(_line: &T) {
+pub fn prefetch_for_writing<T>(_line: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes nothing, and processors that lack this one skip it.
     unsafe {

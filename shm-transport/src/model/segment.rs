@@ -5,14 +5,11 @@ use std::sync::OnceLock;
 
 use crate::doorbell::Station;
 use crate::huddle::Desk;
-use crate::layout::DataLayout;
+use crate::layout::{DataLayout, LINE};
 use crate::ring::Ring;
 use crate::sys::{BellSocket, UnsafeCell};
 
-/// In the model every piece fits in one line.
-const LINE: usize = 64;
-
-/// The memory that the model's ranks share.
+/// The memory that the model's ranks share. Every piece fits in one line.
 pub struct Segment {
     stations: Vec<Station>,
     desks: Vec<Desk>,
@@ -52,6 +49,8 @@ impl Segment {
     pub(crate) fn ring(&self, sender: usize, receiver: usize) -> &Ring {
         &self.rings[receiver * self.ranks() + sender]
     }
+
+    pub(crate) fn prepare_to_write(&self, _: usize, _: usize) {}
 
     pub(crate) unsafe fn write_piece(&self, offset: usize, length: usize, write: impl FnOnce(&mut [u8])) {
         // SAFETY: checked by loom.

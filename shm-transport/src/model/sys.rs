@@ -44,7 +44,7 @@ pub fn enable_light_fences() -> bool {
     true
 }
 
-pub fn prefetch_for_writing<T>(_: &T) {}
+pub fn prefetch_for_writing<T>(_: *const T) {}
 
 pub fn current_core() -> Option<u32> {
     None

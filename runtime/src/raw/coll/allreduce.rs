@@ -100,14 +100,20 @@ async fn butterfly<P: Port, const HALVE: bool>(team: &mut Team<'_, P>, job: Redu
     for level in 0..levels {
         let peer = partner(level);
         let (kept, given) = if HALVE { halves(job.count, seat, level) } else { (0..job.count, 0..job.count) };
-        team.shift(peer, job.buffer(partial, given), peer, job.buffer(theirs, 0..kept.len())).await;
-        job.merge(
-            job.at(partial, kept.start),
-            theirs,
-            rank < peer,
-            job.at(job.output, kept.start),
-            kept.len(),
-        );
+        let (ours, out, count) = (job.at(partial, kept.start), job.at(job.output, kept.start), kept.len());
+        // Without halving, what is sent may be what the result replaces.
+        let merging = if HALVE { job.merging(ours, theirs, rank < peer, out, count) } else { None };
+        let is_merged = merging.is_some();
+        team.shift(
+            peer,
+            job.buffer(partial, given),
+            peer,
+            merging.unwrap_or_else(|| job.buffer(theirs, 0..count)),
+        )
+        .await;
+        if !is_merged {
+            job.merge(ours, theirs, rank < peer, out, count);
+        }
         partial = job.output;
     }
     for level in (0..if HALVE { levels } else { 0 }).rev() {

@@ -40,8 +40,12 @@ pub(super) async fn up_tree<P: Port>(team: &mut Team<'_, P>, job: Reduction<'_>,
     let slots = job.slots(if tree.children().next().is_some() { 2 } else { 0 }, job.count)?;
     for (child, _) in tree.children() {
         let sum = if tree.parent.is_some() { slots.get(1) } else { job.output };
-        team.receive(child, job.whole(slots.get(0))).await;
-        job.merge(partial, slots.get(0), team.rank < child, sum, job.count);
+        let merging = job.merging(partial, slots.get(0), team.rank < child, sum, job.count);
+        let is_merged = merging.is_some();
+        team.receive(child, merging.unwrap_or_else(|| job.whole(slots.get(0)))).await;
+        if !is_merged {
+            job.merge(partial, slots.get(0), team.rank < child, sum, job.count);
+        }
         partial = sum;
     }
     match tree.parent {

@@ -10,12 +10,16 @@ use super::registry::{KIB, MIB};
 use super::scratch::{ALIGNMENT, Scratch};
 use super::team::Team;
 use crate::Result;
+use crate::raw::datatype::Blend;
 use crate::raw::{Buffer, Reducer};
 
 /// How much a rank combines at a time: little enough for operands and result to stay in its cache.
 pub(super) const SLICE: usize = 128 * KIB;
 /// How much of the arrays is in progress at a time, which bounds the scratch memory.
 pub(super) const SEGMENT: usize = 2 * MIB;
+
+/// From this size on, a copy costs more than preparing to do without it.
+const LEAST_BLENDED: usize = 4 * KIB;
 
 /// One rank's part in a reduction. The count and the datatype are the same on every rank.
 #[derive(Clone, Copy)]
@@ -120,6 +124,25 @@ impl<'a> Reduction<'a> {
     pub(super) fn merge(&self, ours: Place, theirs: Place, ours_first: bool, out: Place, count: usize) {
         let (left, right) = if ours_first { (ours, theirs) } else { (theirs, ours) };
         self.combine(left, right, out, count);
+    }
+
+    /// A buffer that makes the receive of `theirs` do the [`merge`](Self::merge) too, if that pays.
+    #[inline]
+    pub(super) fn merging(
+        &self,
+        ours: Place,
+        theirs: Place,
+        ours_first: bool,
+        out: Place,
+        count: usize,
+    ) -> Option<Buffer> {
+        let width = self.plain?.get();
+        let kernel = self.reducer.kernel().filter(|_| count * width >= LEAST_BLENDED)?;
+        Some(Buffer::blending(
+            out.0,
+            count * width,
+            Blend { kernel, width, ours: ours.0, ours_first, spare: theirs.0 },
+        ))
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::copy::Copier;
-use super::{Datatype, Layout, Plan, Repr, Stride};
+use super::{Blend, Datatype, Layout, Plan, Repr, Stride};
 
 /// How much [`Buffer::copy_from`] moves at a time when both sides are scattered.
 const SCRATCH: usize = 8 << 10;
@@ -50,7 +50,18 @@ impl Buffer {
         let plan = Plan::sequence(
             strides.map(|it| Plan::solid(it.len).repeated(it.count, it.step).shifted(it.offset)),
         );
-        Self::laid_out(base, 1, &Arc::new(Layout { size: plan.size(), extent: 0, plan, grain: 1 }))
+        Self::laid_out(
+            base,
+            1,
+            &Arc::new(Layout { size: plan.size(), extent: 0, plan, grain: 1, blend: None }),
+        )
+    }
+
+    /// `size` bytes at `out`, for a receive that combines what it gets.
+    pub(crate) fn blending(out: *mut u8, size: usize, blend: Blend) -> Self {
+        let layout =
+            Layout { size, extent: 0, plan: Plan::solid(size), grain: blend.width, blend: Some(blend) };
+        Self { base: out, size, layout: Some(Arc::new(layout)) }
     }
 
     fn laid_out(base: *mut u8, count: usize, layout: &Arc<Layout>) -> Self {
@@ -152,6 +163,10 @@ impl Buffer {
         stream: *mut u8,
         len: usize,
     ) {
+        if let Some(blend) = layout.blend.as_ref().filter(|_| !PACK) {
+            // SAFETY: the caller vouches for this buffer, and so for the blend's arrays.
+            return unsafe { blend.take(self.base, from, stream, len) };
+        }
         // SAFETY: the walk shows `len` bytes of this buffer, which the caller vouches for.
         let mut copier = unsafe { Copier::<PACK>::new(self.base, stream) };
         layout.plan.walk_copies(0, layout.extent, from, len, &mut copier);

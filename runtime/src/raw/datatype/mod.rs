@@ -4,6 +4,7 @@
 //! [`plan`] of the bytes), which a [`Buffer`] follows to pack and unpack.
 
 mod array;
+mod blend;
 mod buffer;
 mod contents;
 mod copy;
@@ -23,6 +24,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub use array::{Distribution, GridAxis, Order, SubarrayAxis};
+pub(crate) use blend::{Blend, Kernel};
 pub use buffer::Buffer;
 pub use contents::{Combiner, Contents, Integer};
 pub use fortran::TypeClass;
@@ -68,6 +70,8 @@ struct Layout {
     extent: isize,
     /// Divides the size of every basic element.
     grain: usize,
+    /// Only in the layout of a [`Buffer::blending`].
+    blend: Option<Blend>,
 }
 
 impl Datatype {

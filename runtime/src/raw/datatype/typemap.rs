@@ -96,7 +96,7 @@ impl TypeMap {
     }
 
     pub fn into_layout(self, grain: usize) -> Layout {
-        Layout { size: self.size, extent: self.extent(), plan: self.plan, grain }
+        Layout { size: self.size, extent: self.extent(), plan: self.plan, grain, blend: None }
     }
 
     /// `count` copies, each an extent after the last.

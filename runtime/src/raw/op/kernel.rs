@@ -4,12 +4,7 @@ use std::ops::{BitAnd, BitOr, BitXor};
 
 use super::Builtin;
 use super::number::{Brain, Complex, Extended, Half, Quad, Ring, Scalar};
-use crate::raw::datatype::{Class, Predefined, Real};
-
-/// `out[i] = left[i] op right[i]` for `count` elements, at any alignment.
-///
-/// All three must be valid for `count` elements, and `out` is exactly one of the others or overlaps neither.
-pub(super) type Kernel = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, count: usize);
+use crate::raw::datatype::{Class, Kernel, Predefined, Real};
 
 /// Elements that are loaded before any is stored, which lets the compiler vectorise although `out` aliases.
 const LANES: usize = 16;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::User;
-use super::kernel::Kernel;
+use crate::raw::datatype::Kernel;
 use crate::raw::{Buffer, Datatype, Predefined};
 
 /// About how much scratch memory a reduction takes, where it needs any.
@@ -47,6 +47,12 @@ impl Reducer {
     #[inline]
     pub fn is_user(&self) -> bool {
         matches!(self.method, Method::User(_))
+    }
+
+    /// The loop that does all the work, if there is one.
+    #[inline]
+    pub(crate) fn kernel(&self) -> Option<Kernel> {
+        if let Method::Direct(kernel) = self.method { Some(kernel) } else { None }
     }
 
     /// The datatype of the operands.
