@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
-use crate::Segment;
 use crate::sys::{AtomicU32, AtomicU64, BellSocket, Futex, current_core, fence};
+use crate::{Segment, crowding};
 
 /// Bits of the mark, which is zero while the rank is awake.
 const ASLEEP: u32 = 1;
@@ -168,6 +168,18 @@ impl Doorbell {
             (1..ranks.min(NEIGHBOURS)).map(|step| self.segment.station((self.rank + step) % ranks));
         core != 0
             && others.any(|other| other.core.load(Relaxed) == core && other.mark.word.load(Relaxed) == 0)
+    }
+
+    /// Moves the caller to another core if that has fewer of the awake ranks, and says whether it did.
+    pub fn even_out(&self) -> bool {
+        let Some(own) = self.station().note_core().checked_sub(1) else { return false };
+        if self.segment.ranks() > NEIGHBOURS {
+            return false;
+        }
+        let stations = (0..self.segment.ranks()).map(|rank| self.segment.station(rank));
+        let awake = stations.filter(|station| station.mark.word.load(Relaxed) == 0);
+        let cores = awake.filter_map(|station| station.core.load(Relaxed).checked_sub(1)).collect();
+        crowding::even_out(own, cores, |core| self.station().core.store(core + 1, Relaxed)).is_some()
     }
 
     /// A descriptor that becomes readable when the bell rings, for sleeping on other descriptors too. From the

@@ -19,6 +19,9 @@ const WAKE_EVERY: u32 = SLOTS / 2;
 /// A heavy fence interrupts every running rank, so each one is earned by this many slots for each rank of the host.
 const SLOTS_FOR_A_HEAVY_FENCE: usize = if cfg!(loom) { 0 } else { 1024 };
 
+/// Two slots in a row suggest a burst, and so many more are fetched at once.
+const READ_AHEAD: u32 = 8;
+
 pub struct Inbound {
     segment: Arc<Segment>,
     rank: usize,
@@ -31,6 +34,7 @@ pub struct Inbound {
     streak: Option<usize>,
     /// The senders that have its undivided attention.
     favoured: Vec<usize>,
+    has_heavy_fences: Option<bool>,
 }
 
 struct Source {
@@ -42,7 +46,16 @@ struct Source {
 impl Inbound {
     pub fn new(segment: Arc<Segment>, rank: usize, peers: Vec<Peer>) -> Self {
         let sources = peers.into_iter().map(|peer| Source { peer, head: 0, is_watched: false }).collect();
-        Self { segment, rank, sources, watched: Vec::new(), turn: 0, streak: Some(0), favoured: Vec::new() }
+        Self {
+            segment,
+            rank,
+            sources,
+            watched: Vec::new(),
+            turn: 0,
+            streak: Some(0),
+            favoured: Vec::new(),
+            has_heavy_fences: None,
+        }
     }
 
     #[inline(always)]
@@ -122,6 +135,11 @@ impl Inbound {
             if sink.is_sated() {
                 break true;
             }
+            match head.wrapping_sub(first) {
+                1 => {}
+                2 => (1..=READ_AHEAD).for_each(|ahead| ring.prepare_to_take(head.wrapping_add(ahead))),
+                _ => ring.prepare_to_take(head.wrapping_add(READ_AHEAD)),
+            }
         };
         self.sources[sender].head = head;
         if head / WAKE_EVERY != first / WAKE_EVERY {
@@ -137,7 +155,7 @@ impl Inbound {
         *streak += WAKE_EVERY as usize;
         if *streak > SLOTS_FOR_A_HEAVY_FENCE * self.sources.len() && !self.favoured.contains(&sender) {
             // The trial shows that no sandbox forbids it.
-            if self.favoured.is_empty() && !heavy_fence() {
+            if !*self.has_heavy_fences.get_or_insert_with(heavy_fence) {
                 return *streak = 0;
             }
             self.favoured.push(sender);

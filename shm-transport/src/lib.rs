@@ -20,6 +20,7 @@
 
 #[cfg(not(loom))]
 mod annex;
+mod crowding;
 mod distance;
 mod doorbell;
 #[cfg(not(loom))]

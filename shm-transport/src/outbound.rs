@@ -18,6 +18,9 @@ use crate::warm_up::WarmUp;
 /// The slot that lies this far ahead is fetched, so that a burst of frames does not wait for each in turn.
 const WRITE_AHEAD: u32 = 8;
 
+/// A message begins by reclaiming if more cells than this are lent, so that the same few serve and spare the cache.
+const FEW_CELLS: usize = 8;
+
 pub struct Outbound {
     segment: Arc<Segment>,
     rank: usize,
@@ -128,6 +131,9 @@ impl Outbound {
         sent: &mut usize,
     ) -> bool {
         let size = payload.size();
+        if *sent == 0 && self.targets[to].cells > FEW_CELLS {
+            self.reclaim(to);
+        }
         // Bounded, so that a rank whose receiver keeps up still gets to read what is sent to it.
         for _ in 0..CELLS {
             let Some(piece) = self.reserve(to, size - *sent) else { return false };
@@ -276,7 +282,10 @@ impl Outbound {
     #[inline(never)]
     fn warm_up_further(&mut self) {
         let (to, untouched) = (self.warm_up.receiver, self.warm_up.untouched());
-        if untouched.is_some_and(|size| !self.has_room(to, size)) && !self.targets[to].is_stalled {
+        let target = &self.targets[to];
+        if untouched.is_some_and(|size| target.cells > FEW_CELLS || !self.has_room(to, size))
+            && !target.is_stalled
+        {
             self.reclaim(to);
         }
         if untouched.is_some_and(|size| !self.has_room(to, size)) {

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use lull_transport::Header;
 
 use crate::layout::{INLINE, SLOTS};
-use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, prefetch_for_writing};
+use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, prefetch, prefetch_for_writing};
 
 /// How the receiver learns that a slot was filled.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -191,6 +191,11 @@ impl Ring {
     #[inline(always)]
     pub fn prepare_to_put(&self, position: u32) {
         prefetch_for_writing(self.slot(position));
+    }
+
+    #[inline(always)]
+    pub fn prepare_to_take(&self, position: u32) {
+        prefetch(self.slot(position));
     }
 
     pub fn pay(&self, attention: Attention) {

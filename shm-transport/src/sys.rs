@@ -78,6 +78,15 @@ pub fn prefetch_for_writing<T>(_line: *const T) {
     }
 }
 
+#[inline(always)]
+pub fn prefetch<T>(_line: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_line.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+}
+
 #[inline]
 pub fn current_core() -> Option<u32> {
     nix::sched::sched_getcpu().ok().map(|core| core as u32)

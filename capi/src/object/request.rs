@@ -256,7 +256,10 @@ impl Out<Request> {
         if let Some(object @ RequestObject { user: None, .. }) = REQUESTS.get(handle)
             && is_serial()
             && runtime().is_ok()
-            && let Some(outcome) = object.operation.with(Operation::finish_for_good)
+            && let Some(outcome) = object.operation.with(
+                #[inline(always)]
+                |operation| operation.finish_for_good(),
+            )
         {
             let reported = status.report(outcome).map_err(|error| object.blame(error));
             // It holds nothing any more.

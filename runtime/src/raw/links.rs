@@ -256,6 +256,11 @@ impl Bed {
         self.doorbell.is_core_wanted()
     }
 
+    /// Moves the caller to a less crowded core, and says whether there was one.
+    pub fn even_out(&self) -> bool {
+        self.doorbell.even_out()
+    }
+
     /// Ends the sleep of this rank's own sleeper, if it has one.
     pub fn ring(&self) {
         self.doorbell.ring();

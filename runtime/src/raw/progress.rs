@@ -212,6 +212,9 @@ impl Progress {
         let (now, state) = (Instant::now(), &mut *self.gate.enter());
         state.counters.yields += 1;
         state.counters.waiting += idleness.yielded(&mut state.habits, now, || self.bed.is_core_wanted());
+        if self.mode() == WaitMode::Adaptive {
+            state.habits.mind_crowding(now, || self.bed.even_out());
+        }
     }
 
     /// Starts a receive that the caller waits for next. If the wait mode polls, it may be done on return.

@@ -46,6 +46,8 @@ pub fn enable_light_fences() -> bool {
 
 pub fn prefetch_for_writing<T>(_: *const T) {}
 
+pub fn prefetch<T>(_: *const T) {}
+
 pub fn current_core() -> Option<u32> {
     None
 }

@@ -49,6 +49,8 @@ async fn in_segments<P: Port>(
     let limit = match algorithm {
         Allreduce::Doubling | Allreduce::Root => SLICE,
         Allreduce::Flat => SEGMENT / team.size,
+        // Then no half waits to be accepted.
+        Allreduce::Halving if team.size == 2 && !team.is_networked() => SLICE,
         Allreduce::Halving | Allreduce::Direct => SEGMENT.min(SLICE * team.size),
         Allreduce::Ring => SLICE * team.size,
     };

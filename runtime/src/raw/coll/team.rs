@@ -67,6 +67,10 @@ impl<'a, P: Port> Team<'a, P> {
         A::choose(&self.call(bytes, commutative), &self.port.placement().forced)
     }
 
+    pub fn is_networked(&self) -> bool {
+        self.call(0, true).networked
+    }
+
     /// The hosts, if this call should go through one leader on each.
     #[inline]
     pub fn hierarchy<A: Algorithm>(&self, bytes: usize, commutative: bool) -> Option<&'a Hosts> {

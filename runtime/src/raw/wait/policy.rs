@@ -40,6 +40,10 @@ const HOG: Duration = Duration::from_micros(700);
 /// Yields are avoided for at most this many times as long as the last one cost.
 const MOST_SHUNNING: u32 = 64;
 
+/// A rank that shares its core looks for a less crowded one after this many yields, and later if it has just moved.
+const YIELDS_BETWEEN_LOOKS: u32 = 32;
+const YIELDS_AFTER_A_MOVE: u32 = 256;
+
 /// Fruitless tests that come faster than this, each, are a loop that does nothing else.
 const TIGHT_LOOP: Duration = Duration::from_micros(5);
 
@@ -67,6 +71,7 @@ pub struct Habits {
     trial_gap: Duration,
     /// Until when yields are avoided, and the multiple of the lost time that this was.
     shunning: Option<(Instant, u32)>,
+    yields_until_look: u32,
     /// How many tests in a row have found nothing, when their latest round began, and whether that was tight.
     fruitless_tests: u32,
     round_began: Option<Instant>,
@@ -85,6 +90,7 @@ impl Habits {
             last_yield: None,
             trial_gap: FIRST_TRIAL,
             shunning: None,
+            yields_until_look: YIELDS_BETWEEN_LOOKS,
             fruitless_tests: 0,
             round_began: None,
             is_looping: false,
@@ -128,6 +134,14 @@ impl Habits {
     #[inline]
     pub fn shares_core(&self, mode: WaitMode) -> bool {
         mode == WaitMode::Adaptive && self.sharing > 0
+    }
+
+    /// Now and then has a rank that takes turns with others try to `move_away`.
+    pub fn mind_crowding(&mut self, now: Instant, move_away: impl FnOnce() -> bool) {
+        if self.sharing > 0 && !self.shuns_yields(now) {
+            let look = || if move_away() { YIELDS_AFTER_A_MOVE } else { YIELDS_BETWEEN_LOOKS };
+            self.yields_until_look = self.yields_until_look.checked_sub(1).unwrap_or_else(look);
+        }
     }
 
     fn is_trial_due(&self, now: Instant) -> bool {
