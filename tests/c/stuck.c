@@ -63,14 +63,16 @@ static void impatient(void) {
 }
 
 static void *rescue(void *go) {
-    do usleep(LONG_US);
-    while (go && access(go, F_OK) != 0);
+    if (!go) usleep(LONG_US);
+    else printf("ready\n"), fflush(stdout);
+    while (go && access(go, F_OK) != 0) usleep(50000);
     send(1, 7);
     return NULL;
 }
 
 static void rescued_when(char *go) {
     pthread_t thread;
+    MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) pthread_create(&thread, NULL, rescue, go);
     cycle();
     if (rank == 0) pthread_join(thread, NULL);

@@ -142,6 +142,7 @@ impl Progress {
 
     #[inline(never)]
     fn tell_other_threads(&self, state: &mut State, moved: bool) {
+        state.watch.amend(&state.engine);
         let finished = state.engine.finished();
         if std::mem::replace(&mut state.announced, finished) != finished || moved {
             self.news.fetch_add(1, Release);

@@ -1,6 +1,6 @@
 //! A job that cannot go on is ended and explained, and one that can is left alone.
 
-use lull_tests::{Job, Running, program, tempdir};
+use lull_tests::{Job, Running, lull, program, tempdir};
 
 use super::{STUCK, WAYS, sharing_cores};
 
@@ -72,6 +72,19 @@ fn what_is_not_certain_gets_a_warning() {
     });
     std::fs::write(folder.path().join("go"), "").unwrap();
     job.finish().success();
+}
+
+/// Its sender, a thread, has gone by then, and the rank's first thread has slept through it all.
+#[test]
+#[ignore = "needs root, for a network namespace"]
+fn a_message_that_the_network_holds_up_is_no_deadlock() {
+    let text = r#"ip link set lo up
+        { "$@" || touch failed; } | { read -r ready; sleep 0.2; ip link set lo down; touch go; sleep 2; ip link set lo up; }
+        ! [ -e failed ]"#;
+    let (folder, job) =
+        (tempdir().unwrap(), Job::command("unshare").args(["--net", "sh", "-ec", text, "sh"]));
+    let job = job.arg(lull()).args(["run", "-n", "2", "--transport", "tcp"]).arg(&*STUCK);
+    job.arg("rescued_on_demand").current_dir(&folder).run().success();
 }
 
 #[test]

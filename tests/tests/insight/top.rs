@@ -19,9 +19,9 @@ fn it_shows_each_rank_and_changes_the_wait_mode() {
     let mut table = String::new();
     let is_shown = eventually(Duration::from_secs(60), || {
         table = top(&["--once"]);
-        table.contains(" adaptive asleep MPI_Recv 0 1 2 0% 100% ")
+        table.contains(" adaptive asleep MPI_Recv 0 1 2 0% 100% ") && table.contains(" adaptive blocked - - ")
     });
-    assert!(is_shown && table.contains(" adaptive computing - - ") && table.contains("2 ranks"), "{table}");
+    assert!(is_shown && table.contains("2 ranks"), "{table}");
 
     assert!(top(&["--wait", "block"]).contains("adaptive>block asleep"));
     std::fs::write(folder.path().join("go"), "").unwrap();

@@ -138,9 +138,11 @@ fn row(old: &View, new: &View, host: &str) -> Vec<String> {
         return row;
     }
     let waits = new.is_waiting() && (new.activity != activity::TESTING || new.pulse != old.pulse);
+    let spent = new.account.since(&old.account);
     let state = match new.activity {
         activity::FINISHED => "finished",
         _ if new.process.is_stopped() => "stopped",
+        _ if !waits && new.process.is_blocked() && spent.share(spent.work()) < 0.5 => "blocked",
         _ if !waits => "computing",
         activity::ASLEEP => "asleep",
         activity::TESTING => "testing",
@@ -151,7 +153,6 @@ fn row(old: &View, new: &View, host: &str) -> Vec<String> {
     let peers = new.awaited().filter(|_| waits).map(|item| item.peer());
     let peers: Vec<_> =
         BTreeSet::from_iter(peers).iter().map(|it| it.map_or("any".into(), |it| it.to_string())).collect();
-    let spent = new.account.since(&old.account);
     let percent = |span| format!("{:.0}%", 100.0 * spent.share(span));
     // A rank that has slept since before the first look has not begun to time its waits.
     let waiting = if waits && old.statement.serial == new.statement.serial {

@@ -77,6 +77,12 @@ impl<T> Engine<T> {
         self.protocol.ledger.meeting = None;
     }
 
+    /// The part of the balance that sending changes.
+    #[inline]
+    pub fn addressed(&self) -> u64 {
+        self.protocol.ledger.addressed
+    }
+
     /// The engine's part of the statement of the rank `own`, which waits for `awaited` alone, or else for anyone.
     pub fn statement(&self, own: Peer, awaited: Option<Peer>) -> Statement {
         let protocol = &self.protocol;

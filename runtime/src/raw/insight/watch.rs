@@ -49,6 +49,8 @@ pub struct Watch {
     is_timed: bool,
     began: u64,
     serial: u64,
+    /// What the engine had addressed by the latest statement.
+    addressed: u64,
     times: Times,
     /// How many tests in a row have found nothing.
     tests: u32,
@@ -121,7 +123,7 @@ impl Watch {
     fn state(&mut self, seat: Seat, situation: &Situation<'_>) {
         let Situation { engine, awaited, is_shared, news: (news, seen), .. } = *situation;
         let mut statement = engine.statement(seat.rank, awaited);
-        self.serial += 1;
+        (self.serial, self.addressed) = (self.serial + 1, engine.addressed());
         (statement.serial, statement.call) = (self.serial, Name::new(latest_call()));
         let runtime = Runtime::get();
         for item in statement.awaited.iter_mut().chain([&mut statement.unreceived]) {
@@ -133,6 +135,20 @@ impl Watch {
             statement.is_passive = 0;
         }
         seat.slot.statement.write(&statement);
+    }
+
+    /// Counts the frames that another thread has sent during a wait. That thread may be gone before they arrive.
+    #[inline]
+    pub fn amend(&mut self, engine: &Core) {
+        if self.is_shown
+            && self.addressed != engine.addressed()
+            && let Some(Seat { slot, .. }) = self.seat
+            && let Some(stated) = slot.statement.read()
+        {
+            let balance = stated.balance.wrapping_add(engine.addressed().wrapping_sub(self.addressed));
+            (self.serial, self.addressed) = (self.serial + 1, engine.addressed());
+            slot.statement.write(&Statement { serial: self.serial, balance, ..stated });
+        }
     }
 
     fn time(&mut self, slot: &Slot, now: u64, sleeps: bool) {

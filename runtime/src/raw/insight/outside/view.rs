@@ -63,6 +63,11 @@ impl Process {
         self.state == 'S'.into()
     }
 
+    /// Whether it waits for something other than a core.
+    pub fn is_blocked(&self) -> bool {
+        self.is_sleeping() || self.state == 'D'.into()
+    }
+
     /// Whether a signal or a debugger has stopped it.
     pub fn is_stopped(&self) -> bool {
         self.state == 'T'.into() || self.state == 't'.into()
