@@ -19,7 +19,7 @@ mod socket;
 mod source;
 mod transport;
 
-pub use card::{addresses, routes, shortened};
+pub use card::shortened;
 pub use identity::Pass;
 pub use interfaces::Interfaces;
 pub use listener::{Listener, Options, PortRange};

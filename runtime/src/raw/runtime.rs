@@ -118,17 +118,6 @@ impl Runtime {
         self.progress.with(|engine| engine.transport.annex())
     }
 
-    /// Where a peer listens for connections, as this rank should address it. Nowhere, if the job has no sockets.
-    pub fn addresses_of(&self, peer: Peer) -> Vec<std::net::SocketAddr> {
-        if self.is_guest(peer) {
-            return self.addresses_of_guest(peer);
-        }
-        (peer == self.peer())
-            .then(|| self.addresses_for_guests())
-            .flatten()
-            .unwrap_or_else(|| self.job.addresses(peer))
-    }
-
     /// How this rank waits.
     pub fn wait_mode(&self) -> WaitMode {
         self.progress.mode()

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -103,16 +102,6 @@ impl Runtime {
 
     pub(in crate::raw) fn host_of_guest(&self, peer: Peer) -> u32 {
         self.guest(peer, |guest| guest.host)
-    }
-
-    pub(in crate::raw) fn addresses_of_guest(&self, peer: Peer) -> Vec<SocketAddr> {
-        lull_tcp_transport::routes(&self.guest(peer, |guest| unpadded(&guest.contact.card)))
-            .unwrap_or_default()
-    }
-
-    /// Where this process listens for guests, if it does.
-    pub(in crate::raw) fn addresses_for_guests(&self) -> Option<Vec<SocketAddr>> {
-        lull_tcp_transport::addresses(&unpadded(&lock(&self.dynamic.directory).own?.card)).ok()
     }
 
     /// What a communicator of these peers must hold.

@@ -58,14 +58,6 @@ impl Job {
     pub fn host_name(&self, peer: Peer) -> Option<String> {
         network::host_name(self.launcher.as_ref()?, peer)
     }
-
-    /// Where a peer listens, as this rank should address it. Nowhere, if the job has no sockets.
-    pub fn addresses(&self, peer: Peer) -> Vec<std::net::SocketAddr> {
-        let launcher = self.launcher.as_ref().filter(|_| self.has_network);
-        launcher
-            .and_then(|launcher| network::addresses(launcher, peer, peer == self.rank).ok())
-            .unwrap_or_default()
-    }
 }
 
 pub fn is_launched() -> bool {

@@ -1,7 +1,6 @@
 //! Publishing where this rank listens, and looking up where others do.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use lull_tcp_transport::{Listener, Options, Secret, TcpTransport};
@@ -43,12 +42,6 @@ pub fn transport(
 pub fn host_name(launcher: &Launcher, peer: Peer) -> Option<String> {
     let name = hex::decode(look_up(launcher, peer).ok()?.1).ok()?;
     Some(String::from_utf8_lossy(&name).into_owned())
-}
-
-/// All the addresses of a peer that listens if it is this rank, and otherwise those that may lead there from here.
-pub fn addresses(launcher: &Launcher, peer: Peer, is_own: bool) -> io::Result<Vec<SocketAddr>> {
-    let (card, _) = look_up(launcher, peer)?;
-    if is_own { lull_tcp_transport::addresses(&card) } else { lull_tcp_transport::routes(&card) }
 }
 
 fn look_up(launcher: &Launcher, peer: Peer) -> io::Result<(String, String)> {
