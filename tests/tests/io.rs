@@ -4,7 +4,8 @@ use std::fs;
 
 use lull_tests::{Job, compile_c, example, lull, program, tempdir};
 
-const ALL_BUT_RANDOM: &str = "strided far absent renamed many fresh shared atomic background refused limit";
+const ALL_BUT_RANDOM: &str =
+    "strided end far absent renamed many fresh shared atomic background refused limit";
 
 /// Runs checks of `io-checks`, which must leave no file behind.
 fn check(ranks: usize, checks: &str, adjust: impl FnOnce(Job) -> Job) {

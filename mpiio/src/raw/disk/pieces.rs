@@ -95,8 +95,13 @@ impl Disk {
                 failure(format_args!("read {len} bytes at offset {} of", first.offset), &self.path, &cause)
             })
         };
-        let done = if group.len() == 1 {
+        // NFS 3 pads a reply that the end of the file cuts short, and a direct read puts the padding in memory. So
+        // a short request goes through the sieve, and a long one asks only for what is there.
+        let done = if group.len() == 1 && !self.is_nfs {
             read(memory)?
+        } else if len as u64 > MAX_SIEVE {
+            let present = self.size()?.saturating_sub(first.offset).min(len as u64);
+            read(&mut memory[..present as usize])?
         } else {
             let mut sieve = scratch(len)?;
             let done = read(&mut sieve)?;

@@ -1,7 +1,8 @@
 //! Checks of MPI-IO that run as a job of three or more ranks, on a local disk or on NFS.
 //!
 //! `io-checks TRUTH FOLDERS CHECK...` runs each check in each of the comma-separated `FOLDERS`. They are all ways to
-//! reach the folder `TRUTH`, in which the result is examined without MPI and without NFS.
+//! reach the folder `TRUTH`, in which the result is examined without MPI and without NFS. `IO_CHECKS_SEED`
+//! repeats one case of the random checks.
 
 mod failures;
 mod model;
@@ -79,6 +80,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("random", |site| model::run(site, 30)),
     ("random-many", |site| model::run(site, 1000)),
     ("strided", model::strided),
+    ("end", model::end),
     ("far", model::far),
     ("absent", names::absent),
     ("renamed", names::renamed),

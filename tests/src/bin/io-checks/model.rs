@@ -102,7 +102,9 @@ fn transfer(
 }
 
 pub fn run(site: &Site, cases: u64) -> Result<()> {
-    for seed in (0..cases).map(|case| (site.ranks as u64 * 100 + site.seed) * 1000 + case) {
+    let first = (site.ranks as u64 * 100 + site.seed) * 1000;
+    let chosen = std::env::var("IO_CHECKS_SEED").map(|seed| seed.parse().expect("a number"));
+    for seed in chosen.map_or(first..first + cases, |seed| seed..seed + 1) {
         let (rng, name) = (&mut SmallRng::seed_from_u64(seed), &format!("seed-{seed}"));
         let pattern = Pattern::draw(rng, site.ranks);
         let mut model = vec![0; rng.random_range(0..=pattern.period * pattern.periods)];
@@ -144,9 +146,11 @@ pub fn run(site: &Site, cases: u64) -> Result<()> {
         let mut expected: Vec<_> =
             offsets[other].iter().map_while(|offset| model.get(*offset).copied()).collect();
         let mut found = vec![0x55; offsets[other].len()];
-        assert_eq!(transfer(rng, &file, Direction::Read, 0, &mut found)?, expected.len(), "{name}");
+        let read = transfer(rng, &file, Direction::Read, 0, &mut found)?;
+        assert_eq!(read, expected.len(), "{name}");
         expected.resize(found.len(), 0x55);
-        assert!(found == expected, "wrong bytes were read in {name}");
+        let wrong: Vec<_> = (0..found.len()).filter(|&at| found[at] != expected[at]).take(9).collect();
+        assert!(wrong.is_empty(), "of the {read} bytes read in {name}, these are wrong: {wrong:?}");
         file.close()?;
         site.expect(name, &model)?;
     }
@@ -162,6 +166,18 @@ pub fn strided(site: &Site) -> Result<()> {
     file.write(0, &vec![site.rank as u8 + 1; BLOCKS * BLOCK])?;
     file.close()?;
     site.expect("", &site.blocks(BLOCK).repeat(BLOCKS))
+}
+
+/// A read that meets the end of the file leaves the rest of its buffer alone.
+pub fn end(site: &Site) -> Result<()> {
+    site.alone(|| fs::write(site.true_path(""), "abcde").unwrap())?;
+    let file = File::open(site.world, site.path(""))?;
+    for len in [9, 3 << 20] {
+        let mut found = vec![b'.'; len];
+        assert_eq!((file.read(0, &mut found)?, &found[..9]), (5, &b"abcde...."[..]));
+    }
+    file.close()?;
+    site.expect("", b"abcde")
 }
 
 /// Big-endian numbers on both sides of 4 GiB, and again 4 GiB further on.
