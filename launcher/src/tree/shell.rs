@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,9 +12,9 @@ use tokio::net::unix::pipe::Sender;
 
 use super::branch::{Connection, Transcript};
 use super::link::Reader;
-use crate::process;
 use crate::process::spawn::{Spawn, c_strings, c_variables};
-use crate::wire::{self, Job, Remote, RemoteShell, StageFolder};
+use crate::wire::{self, Job, Remote, RemoteShell, StageFolder, Variables};
+use crate::{executable, process};
 
 /// Begins an agent's first line. Every release must keep this and the two words after it.
 const GREETING: &str = "lull-agent-speaks ";
@@ -21,6 +22,7 @@ const GREETING: &str = "lull-agent-speaks ";
 const SEND_AGENT: &str = "lull-agent-wanted";
 /// The most that a login may print before the agent speaks.
 const MAX_NOISE: u64 = 1 << 20;
+const SYSTEM_SSH: &str = "/usr/bin/ssh";
 
 pub fn greeting() -> String {
     format!("\n{GREETING}{} {}\n", wire::VERSION, env!("CARGO_PKG_VERSION"))
@@ -44,7 +46,13 @@ pub fn connect(job: &Job, host: &str) -> Result<Connection> {
     let (command, environment) = match &remote.shell {
         RemoteShell::Command(shell) => {
             let words = words.into_iter().map(quote).collect::<Result<Vec<_>>>()?;
-            ([shell, &[host.into()][..], &words].concat(), std::env::vars_os().collect())
+            let (mut shell, mut environment) = (shell.clone(), std::env::vars_os().collect::<Variables>());
+            if shell[0] == "ssh" && is_ssh_the_systems() {
+                // Every ssh would search the user's folders, which are often on a file server, for all its libraries.
+                shell[0] = SYSTEM_SSH.into();
+                environment.retain(|(name, _)| name != "LD_LIBRARY_PATH");
+            }
+            ([&shell, &[host.into()][..], &words].concat(), environment)
         }
         RemoteShell::Srun => crate::hosts::slurm::srun(host, &words, &job.environment),
     };
@@ -65,6 +73,15 @@ pub fn connect(job: &Job, host: &str) -> Result<Connection> {
     };
     let pid = spawn.start().with_context(|| format!("cannot run `{}` (see --rsh)", name(remote)))?;
     Ok(Connection { pid, input, output, errors: Some(errors) })
+}
+
+fn is_ssh_the_systems() -> bool {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    *ANSWER.get_or_init(|| {
+        let root = Path::new("/");
+        let found = executable::find("ssh".as_ref(), std::env::var_os("PATH").as_deref(), root, root);
+        found.is_ok_and(|path| path.canonicalize().is_ok_and(|path| path == Path::new(SYSTEM_SSH)))
+    })
 }
 
 fn quote(word: &OsStr) -> Result<OsString> {

@@ -77,6 +77,17 @@ fn words_variables_and_folder_arrive_exactly() {
 
 #[test]
 #[ignore = "needs root"]
+fn the_library_path_reaches_ranks_but_not_ssh() {
+    in_lab(&["--hosts", "1"], || {
+        let folder = tempdir().unwrap();
+        std::fs::write(folder.path().join("libcrypto.so.3"), "not the one that ssh needs").unwrap();
+        let job = everywhere(Job::shell(1, "echo $LD_LIBRARY_PATH")).env("LD_LIBRARY_PATH", folder.path());
+        assert!(job.run().success().stdout.contains(folder.path().to_str().unwrap()));
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
 fn staged_files_go_down_a_tree_and_are_removed() {
     in_lab(&[], || {
         let staged = |job| everywhere(job).flags(["--stage", "--fanout", "2"]);
