@@ -35,9 +35,17 @@ pub fn compile_c(compiler: impl AsRef<OsStr>, source: &str, flags: &[&str], fold
     output
 }
 
+/// The compiled form of one of the workspace's crates, such as `lull_mpi`.
+pub fn library(name: &str) -> PathBuf {
+    let is_wanted = |file: &str| file.starts_with(&format!("lib{name}-")) && file.ends_with(".rmeta");
+    let found = FILES.iter().find(|path| path.file_name().and_then(OsStr::to_str).is_some_and(is_wanted));
+    found.unwrap_or_else(|| panic!("the workspace has no crate called {name}")).clone()
+}
+
+static FILES: LazyLock<Vec<PathBuf>> = LazyLock::new(build_all);
+
 fn built(name: &str) -> PathBuf {
-    static EXECUTABLES: LazyLock<Vec<PathBuf>> = LazyLock::new(build_all);
-    let found = EXECUTABLES.iter().find(|path| path.ends_with(name));
+    let found = FILES.iter().find(|path| path.ends_with(name));
     found.unwrap_or_else(|| panic!("the workspace has no program called {name}")).clone()
 }
 
@@ -56,5 +64,6 @@ fn build_all() -> Vec<PathBuf> {
     let output = cargo.stderr(Stdio::inherit()).output().expect("cargo runs");
     assert!(output.status.success(), "the workspace does not build");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
-    messages.flatten().filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect()
+    let files = messages.flatten().flat_map(|message| message["filenames"].as_array().cloned()).flatten();
+    files.filter_map(|file| file.as_str().map(PathBuf::from)).collect()
 }

@@ -15,11 +15,16 @@ mod running;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub use build::{compile_c, example, lull, program, root};
+pub use build::{compile_c, example, library, lull, program, root};
 pub use job::Job;
 pub use linger::{Lingering, Pastime, listening_addresses, status_number};
 pub use running::{Outcome, Running, eventually, is_alive};
 pub use tempfile::{TempDir, tempdir};
+
+/// The guide's programs run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Guide;
 
 /// Writes an executable shell script into `folder`.
 pub fn script(folder: &Path, name: &str, body: &str) -> PathBuf {

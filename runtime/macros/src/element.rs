@@ -12,6 +12,7 @@ pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
     if let Some(lifetime) = input.generics.lifetimes().next() {
         return Err(Error::new_spanned(lifetime, "an element cannot borrow, since it leaves the process"));
     }
+    let mut checks = TokenStream::new();
     let body = match &input.data {
         Data::Struct(data) => {
             // As bounds, they serve generic fields and put the error for any other at that field.
@@ -21,7 +22,11 @@ pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
             }
             of_struct(&input.ident, &data.fields)
         }
-        Data::Enum(data) => of_enum(&input, data)?,
+        Data::Enum(data) => {
+            let body = of_enum(&input, data)?;
+            checks.extend(data.variants.iter().map(|variant| check_fit(&input, &variant.ident)));
+            body
+        }
         Data::Union(data) => {
             let cause = "a union cannot be an element, since nothing tells which of its bytes hold a value";
             return Err(Error::new_spanned(data.union_token, cause));
@@ -34,6 +39,8 @@ pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
     }
     let (name, (parameters, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
+        #checks
+
         #[automatically_derived]
         impl #parameters ::lull_mpi::raw::wire::Single for #name #arguments #bounds {}
 
@@ -81,6 +88,9 @@ fn of_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
         let cause = "an enum with fields cannot be an element; send it as `Serde(value)`";
         return Err(Error::new_spanned(&variant.fields, cause));
     }
+    if !input.generics.params.is_empty() {
+        return Err(Error::new_spanned(&input.generics, "an enum that is an element has no parameters"));
+    }
     if data.variants.is_empty() {
         return Err(Error::new_spanned(&input.ident, "an enum without variants has no value to send"));
     }
@@ -88,19 +98,8 @@ fn of_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     let variants: Vec<_> = data.variants.iter().map(|variant| &variant.ident).collect();
     let description =
         variants.iter().fold(format!("{name} {integer}"), |text, variant| format!("{text} {variant}"));
-    let checks = variants.iter().map(|variant| {
-        quote_spanned! {variant.span()=>
-            ::core::assert!(
-                Self::#variant as #integer as i128 == Self::#variant as i128,
-                "the value does not fit an i32; give the enum a #[repr(i64)]",
-            );
-        }
-    });
     Ok(quote! {
-        const WIRE_SIGNATURE: u32 = {
-            #(#checks)*
-            #wire::Label::hashed(#description, &[#(Self::#variants as u32),*])
-        };
+        const WIRE_SIGNATURE: u32 = #wire::Label::hashed(#description, &[#(Self::#variants as u32),*]);
         const WIRE_SIZE: usize = ::core::mem::size_of::<#integer>();
         const WIRE_IS_PLAIN: bool = false;
 
@@ -121,6 +120,14 @@ fn of_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
             <#integer as #wire::Wire>::list_wire_numbers(__numbers);
         }
     })
+}
+
+fn check_fit(input: &DeriveInput, variant: &Ident) -> TokenStream {
+    let (name, integer) = (&input.ident, representation(input));
+    let fits = quote!(#name::#variant as #integer as i128 == #name::#variant as i128);
+    quote_spanned! {variant.span()=>
+        const _: () = ::core::assert!(#fits, "the value does not fit an i32; give the enum a #[repr(i64)]");
+    }
 }
 
 /// The integer that an enum's `repr` names, or that of a C enum.

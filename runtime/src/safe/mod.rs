@@ -12,6 +12,7 @@ pub mod op;
 pub mod requests;
 pub mod session;
 pub mod shared;
+pub mod spawn;
 pub mod status;
 pub mod window;
 pub mod world;

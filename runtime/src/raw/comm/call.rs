@@ -43,7 +43,7 @@ impl Comm {
 
     /// Begins the next non-blocking collective call. These are counted apart because other MPIs do so, and programs
     /// come to rely on it although MPI forbids them to order the two kinds differently.
-    pub(super) fn call_in_background(&self) -> Call {
+    pub fn call_in_background(&self) -> Call {
         let count = self.0.background_calls.load(Relaxed);
         self.0.background_calls.store((count + 1) % (Envelope::ANY - BACKGROUND), Relaxed);
         self.call_on(Channel::Local, BACKGROUND + count).owned()
@@ -225,6 +225,14 @@ fn refuse(label: Label, size: usize, Status { source, bytes, signature, .. }: St
     )
 }
 
+#[cold]
+fn refuse_longer(Status { source, .. }: Status, size: usize) -> Result<usize> {
+    fail!(
+        Count,
+        "the ranks disagree about a length: world rank {source} sent more than this one's {size} bytes"
+    )
+}
+
 impl Future for Transfer {
     type Output = Result<usize>;
 
@@ -235,6 +243,7 @@ impl Future for Transfer {
         }
         Pin::new(&mut self.request.0).poll(context).map(|outcome| {
             match (self.check(outcome.status), outcome.error) {
+                (Ok(size), Some(_)) if self.expected.0.signature != 0 => refuse_longer(outcome.status, size),
                 (Ok(_), Some(error)) => Err(error),
                 (checked, _) => checked,
             }

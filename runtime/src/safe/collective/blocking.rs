@@ -117,7 +117,13 @@ impl Comm {
         named("all_to_all", || self.deal_each(Route::AllToAll, values))
     }
 
-    /// Sends each rank its part of `data`, and puts what each rank sends into its part of `into`.
+    /// Sends each rank its part of `data`, and puts what each rank sends into its part of `into`. Either both
+    /// are [`Uneven`](crate::Uneven), or neither:
+    ///
+    /// ```compile_fail,E0080
+    /// # let world = lull_mpi::init().unwrap();
+    /// world.all_to_all_into(&[1], lull_mpi::Uneven(&mut [0], &[1]));
+    /// ```
     pub fn all_to_all_into<T: Element, P: Parts<T>, R: PartsMut<T>>(
         &self,
         mut data: P,

@@ -30,7 +30,7 @@ use crate::{Error, ErrorKind, Result};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent",
     note = "elements, slices and `Vec`s of them, views and text can; make a struct an element with `#[derive(Element)]`",
-    note = "send any other type as `Serde(value)`, with the feature `serde`"
+    note = "with the feature `serde`, any type that has `Serialize` can be sent as `Serde(value)`"
 )]
 pub trait Payload: sealed::Payload {
     /// What calls return that make something of this shape: the type itself, a `Vec` or a `String`.
@@ -63,7 +63,7 @@ pub trait DataMut: Data + sealed::DataMut<Self::Element> {}
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be received",
     note = "an element, a `Vec` of them and a `String` can; make a struct an element with `#[derive(Element)]`",
-    note = "receive any other type as `Serde<T>`, with the feature `serde`"
+    note = "with the feature `serde`, any `T` that has `Serialize` and `Deserialize` can be received as `Serde<T>`"
 )]
 pub trait Value: Payload<Owned = Self> + sealed::Value {}
 

@@ -87,7 +87,8 @@ impl Job {
             if timeout.is_some_and(|timeout| began.elapsed() > timeout) {
                 let seconds = timeout.unwrap_or_default().as_secs();
                 return Err(Failure::new(format!(
-                    "the job is still running after {seconds} s; if it needs longer, raise its `timeout`"
+                    "the job is still running after {seconds} s; if it needs longer, raise its `timeout`{}",
+                    self.sentry.explain()
                 )));
             }
             if looked.elapsed() >= LOOK && !is_policy("ignore") {

@@ -95,7 +95,7 @@ impl<C> Immediate<C> {
     }
 
     fn call(&self) -> Call {
-        self.raw.call().owned()
+        self.raw.call_in_background()
     }
 
     /// Starts a [`Comm::send`], which gives the data back. If it is dropped, it goes on.

@@ -52,6 +52,8 @@ pub struct Persistent<B> {
     comm: Comm,
 }
 
+const LOST: &str = "its buffers were lost in a panic";
+
 type Begun<B> = (State<B>, Result<()>);
 
 enum State<B> {
@@ -77,6 +79,7 @@ impl<B> Persistent<B> {
                 (self.state, self.status) = (Some(state), None);
                 result
             }
+            _ if self.state.is_none() => fail!(Request, "{LOST}"),
             _ => fail!(Request, "it is still active; wait for it before starting it again"),
         })
     }
@@ -92,7 +95,7 @@ impl<B> Persistent<B> {
                     (buffers.into_box(), status.map(drop))
                 }
                 Some(State::Collective(operation)) => operation.finish()?,
-                None => fail!(Request, "its buffers were lost in a panic"),
+                None => fail!(Request, "{LOST}"),
             };
             let State::Idle(buffers) = self.state.insert(State::Idle(buffers)) else { unreachable!() };
             result.map(|()| &mut **buffers)

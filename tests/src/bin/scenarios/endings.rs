@@ -8,6 +8,10 @@ pub const ALL: &[super::Scenario] = &[
     ("exit", |world| while_others_wait(world, || std::process::exit(7))),
     ("deadlock", while_others_wait_in_vain),
     ("abort", |world| while_others_wait(world, || world.abort(9))),
+    ("stuck", |world| {
+        println!("{}", std::process::id());
+        world.receive::<u8>(1, 0).map(drop)
+    }),
 ];
 
 fn while_others_wait_in_vain(world: &World) -> Result<()> {

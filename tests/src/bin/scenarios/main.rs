@@ -1,9 +1,10 @@
-//! Small jobs on the safe API that check themselves: `scenarios NAME`.
+//! Small jobs on the safe API that check themselves: `scenarios NAME [RANKS]`. Given `RANKS`, it starts them.
 
 mod collectives;
 mod endings;
 mod memory;
 mod messages;
+mod others;
 mod waiting;
 mod windows;
 
@@ -12,11 +13,13 @@ use lull_mpi::{Result, World};
 type Scenario = (&'static str, fn(&World) -> Result<()>);
 
 fn main() -> Result<()> {
-    let wanted = std::env::args().nth(1).expect("usage: scenarios NAME");
+    let wanted = std::env::args().nth(1).expect("usage: scenarios NAME [RANKS]");
     let all =
-        [messages::ALL, collectives::ALL, waiting::ALL, memory::ALL, endings::ALL, windows::ALL].concat();
+        [messages::ALL, collectives::ALL, waiting::ALL, memory::ALL, endings::ALL, windows::ALL, others::ALL]
+            .concat();
     let (_, scenario) = all.into_iter().find(|(name, _)| *name == wanted).expect("no such scenario");
-    let world = lull_mpi::init()?;
+    let world =
+        lull_mpi::launch(std::env::args().nth(2).map_or(1, |ranks| ranks.parse().expect("a number")))?;
     scenario(&world)?;
     if world.rank() == 0 {
         println!("{wanted}: ok");

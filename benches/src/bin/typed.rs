@@ -1,0 +1,199 @@
+//! What types cost: each case through the Rust API, and through the untyped calls that C's entry points make.
+//!
+//! Two ranks run the two in turns, and the medians are shown.
+
+use std::hint::black_box;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use lull_mpi::op::Sum;
+use lull_mpi::raw::coll::{Collective, OwnedBlocks, OwnedReduction, Place};
+use lull_mpi::raw::datatype::{Field, Recipe, Unit};
+use lull_mpi::raw::{self, Buffer, Builtin, Datatype, Op, Pattern, Predefined, SendMode};
+use lull_mpi::{Comm, DataMut, Element, Result, StridedMut};
+
+const TURNS: usize = 41;
+const TURN: Duration = Duration::from_millis(2);
+const DOUBLE: Datatype = Datatype::predefined(Predefined::Double);
+
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
+struct Dense(f64, u32, u32);
+
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
+struct Padded(f64, u32);
+
+fn compare(
+    comm: &Comm,
+    name: &str,
+    mut typed: impl FnMut() -> Result<()>,
+    mut untyped: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    fn time(calls: u32, call: &mut impl FnMut() -> Result<()>) -> Result<Duration> {
+        let began = Instant::now();
+        (0..calls).try_for_each(|_| call()).map(|()| began.elapsed())
+    }
+    let once = time(20, &mut typed).and_then(|_| time(20, &mut typed))? / 20;
+    let calls = comm.broadcast(TURN.div_duration_f64(once).ceil() as u32, 0)?;
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..TURNS {
+        times[0].push(time(calls, &mut typed)?);
+        times[1].push(time(calls, &mut untyped)?);
+    }
+    let [typed, untyped] =
+        times.map(|mut times| times.select_nth_unstable(TURNS / 2).1.as_secs_f64() * 1e6 / f64::from(calls));
+    if comm.rank() == 0 {
+        println!("| {name} | {typed:.3} | {untyped:.3} | {:.2} |", typed / untyped);
+    }
+    Ok(())
+}
+
+/// Rank 0 sends and then receives, and rank 1 the other way round.
+#[inline(always)]
+fn in_turn(comm: &Comm, mut step: impl FnMut(bool, usize) -> Result<()>) -> Result<()> {
+    step(comm.rank() == 0, 1 - comm.rank())?;
+    step(comm.rank() != 0, 1 - comm.rank())
+}
+
+fn untyped_round_trip(comm: &Comm, buffer: &Buffer) -> Result<()> {
+    // SAFETY: callers describe memory of their own.
+    in_turn(comm, |sends, other| unsafe {
+        if sends {
+            return comm.raw().send(buffer, other, 0, SendMode::Standard);
+        }
+        comm.raw().receive(buffer.clone(), Pattern { source: Some(other), tag: Some(0) }).map(drop)
+    })
+}
+
+/// `count` items of the datatype lie as the data's elements do.
+fn round_trip<D: DataMut + ?Sized>(
+    comm: &Comm,
+    name: &str,
+    data: &mut D,
+    count: usize,
+    item: &Datatype,
+) -> Result<()> {
+    let mut memory = vec![0_u8; count * item.extent() as usize];
+    let typed = || {
+        in_turn(comm, |sends, other| {
+            if sends { comm.send(data, other, 0) } else { comm.receive_into(data, other, 0).map(drop) }
+        })
+    };
+    compare(comm, name, typed, || untyped_round_trip(comm, &Buffer::new(memory.as_mut_ptr(), count, item)))
+}
+
+fn messages(comm: &Comm) -> Result<()> {
+    round_trip(comm, "Round trip, one `f64`", &mut 0.5, 1, &DOUBLE)?;
+    round_trip(comm, "Round trip, a struct of 16 B", &mut Dense(0.5, 1, 2), 2, &DOUBLE)?;
+    let fields =
+        [(0, DOUBLE), (8, Predefined::Uint32.into())].map(|(offset, item)| Field { count: 1, offset, item });
+    let padded = Datatype::derive(Recipe::Struct { fields: fields.into() })?;
+    for count in [1, 1 << 10, 1 << 16] {
+        let name = format!("Round trip, {count} padded structs");
+        round_trip(comm, &name, &mut vec![Padded(0.5, 1); count], count, &padded)?;
+    }
+    for count in [1 << 6, 1 << 10, 1 << 12, 1 << 17] {
+        let vector =
+            Datatype::derive(Recipe::Vector { count, block: 1, stride: 2, unit: Unit::Items, item: DOUBLE })?;
+        let name = format!("Round trip, every second of {} `f64`", 2 * count);
+        round_trip(comm, &name, &mut StridedMut::new(&mut vec![0.5; 2 * count], 1, 2)?, 1, &vector)?;
+    }
+    Ok(())
+}
+
+fn requests(comm: &Comm) -> Result<()> {
+    let (other, mut numbers, mut memory) = (1 - comm.rank(), [0_u64; 32], [0_u64; 32]);
+    let typed = || {
+        comm.scope(|scope| {
+            numbers.iter_mut().try_for_each(|number| scope.receive_into(number, other, 0).map(drop))?;
+            (0..32).try_for_each(|_| scope.send(&1_u64, other, 0).map(drop))
+        })
+    };
+    let (mut all, bytes) = (Vec::new(), |number: *mut u64| Buffer::bytes(number.cast(), 8));
+    let untyped = || {
+        let (mut one, from) = (1, Pattern { source: Some(other), tag: Some(0) });
+        // SAFETY: all requests are waited for below.
+        unsafe {
+            for number in &mut memory {
+                all.push(comm.raw().start_receive(bytes(number), from)?);
+            }
+            for _ in 0..32 {
+                all.push(comm.raw().start_send(&bytes(&raw mut one), other, 0, SendMode::Standard)?);
+            }
+        }
+        all.drain(..).try_for_each(|request: raw::Request| request.wait().into_result().map(drop))
+    };
+    compare(comm, "32 receives and 32 sends in a scope", typed, untyped)
+}
+
+fn collectives(comm: &Comm) -> Result<()> {
+    let (mut own, mut pair, mut memory) = (0.5_f64, [0.0; 2], [0.0_f64; 2]);
+    let (input, output) = (Place((&raw mut own).cast()), Place(memory.as_mut_ptr().cast()));
+    // SAFETY: the input has one number, and the output two.
+    let run = |collective| unsafe { comm.raw().run(&collective) };
+    let sum = || {
+        let reducer = Op::builtin(black_box(Builtin::Sum)).bind(&DOUBLE)?;
+        run(Collective::Allreduce(OwnedReduction { input, output, count: 1, reducer }))
+    };
+    compare(comm, "`all_reduce` of one `f64`", || comm.all_reduce(&0.5, Sum).map(drop), sum)?;
+    compare(
+        comm,
+        "The same by a closure, against a built-in",
+        || comm.all_reduce(&0.5, f64::max).map(drop),
+        sum,
+    )?;
+    compare(
+        comm,
+        "`all_gather_into` of one `f64`",
+        || comm.all_gather_into(&0.5, &mut pair),
+        || {
+            let send = Some(Buffer::new(input.0, 1, &DOUBLE));
+            run(Collective::Allgather { send, receive: OwnedBlocks::Even(output, 1, DOUBLE) })
+        },
+    )
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// It comes last, since it makes all calls lock.
+fn futures(comm: &Comm) -> Result<()> {
+    fn block_on<T>(future: impl Future<Output = Result<T>>, waker: &Waker) -> Result<()> {
+        let mut future = pin!(future);
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(waker)) {
+                Poll::Ready(result) => return result.map(drop),
+                Poll::Pending => thread::park(),
+            }
+        }
+    }
+    let (later, waker, mut number) = (comm.immediate(), Arc::new(Unpark(thread::current())).into(), 0.5_f64);
+    let typed = || {
+        in_turn(comm, |sends, other| match sends {
+            true => block_on(later.send(0.5, other, 0), &waker),
+            false => block_on(later.receive::<f64>(other, 0), &waker),
+        })
+    };
+    let buffer = Buffer::new((&raw mut number).cast(), 1, &DOUBLE);
+    compare(comm, "Round trip by futures, against blocking calls", typed, || {
+        untyped_round_trip(comm, &buffer)
+    })
+}
+
+fn main() -> Result<()> {
+    let world = lull_mpi::launch(2)?;
+    assert_eq!(world.size(), 2, "it runs on two ranks");
+    if world.rank() == 0 {
+        println!("| Case | Rust, µs | Untyped, µs | Ratio |\n|---|---|---|---|");
+    }
+    [messages, requests, collectives, futures].into_iter().try_for_each(|cases| cases(&world))
+}
