@@ -23,7 +23,7 @@ fn built(function: &Function) -> String {
         code +=
             &format!("if {param}.is_null() {{ return null_argument({name:?}, {subject}, c\"{param}\"); }}\n");
     }
-    code += &format!("let boundary = Boundary::enter({name:?});\n");
+    code += &format!("let boundary = Boundary({name:?});\n");
     code += &format!("let outcome = {body}({});\nboundary.leave();\n", arguments.join(", "));
     code += &match returns {
         Some(returns) if returns.is_handle() => "outcome as WideHandle".to_owned(),
@@ -38,7 +38,21 @@ fn built(function: &Function) -> String {
     let widened =
         |returns: &CType| if returns.is_handle() { "WideHandle".to_owned() } else { returns.rust() };
     let returns = returns.as_ref().map_or("c_int".to_owned(), widened);
-    pair(name, &format!("({}) -> {returns}", declared.join(", ")), &passed.join(", "), &code)
+    let (signature, passed) = (format!("({}) -> {returns}", declared.join(", ")), passed.join(", "));
+    pair(name, &signature, &passed, &observed(name, &signature, &passed, &code))
+}
+
+/// Names the call to the launcher. A traced one takes a way of its own, since a call before the body would make every
+/// job pay for saving the arguments.
+fn observed(name: &str, signature: &str, passed: &str, code: &str) -> String {
+    let function = "unsafe extern \"C-unwind\" fn";
+    format!(
+        "{function} plain{signature} {{\n{code}\n}}\n\
+         #[cold] #[inline(never)] {function} traced{signature} {{\n\
+         let _span = lull_mpi::raw::insight::trace::Span::begin({name:?}); plain({passed}) }}\n\
+         lull_mpi::raw::insight::name({name:?});\n\
+         if lull_mpi::raw::insight::trace::is_on() {{ traced({passed}) }} else {{ plain({passed}) }}"
+    )
 }
 
 /// Callers clean up their arguments, so a function that reads none need not declare them.

@@ -4,8 +4,6 @@ pub mod code;
 
 use std::ffi::CStr;
 
-use lull_mpi::raw::insight;
-
 use crate::prelude::*;
 
 /// The object whose error handler serves a call.
@@ -159,18 +157,11 @@ pub fn not_offered(call: &'static str) -> c_int {
 
 /// Stands around the body of each call. A panic means that the library's state cannot be trusted, so it ends the
 /// job; a C++ exception from a callback passes.
-pub struct Boundary(&'static str);
+pub struct Boundary(pub &'static str);
 
 impl Boundary {
     #[inline(always)]
-    pub fn enter(call: &'static str) -> Self {
-        insight::enter(call);
-        Self(call)
-    }
-
-    #[inline(always)]
     pub fn leave(self) {
-        insight::leave();
         std::mem::forget(self);
     }
 }
@@ -179,7 +170,6 @@ impl Drop for Boundary {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {
-        insight::leave();
         if std::thread::panicking() {
             Runtime::abort(MPI_ERR_INTERN.get(), &format!("panicked in {}, which is a bug in lull", self.0));
         }

@@ -9,7 +9,7 @@ use super::frame::Frame;
 use super::receiving::status_of;
 use super::{Engine, Id, Protocol, Status};
 use crate::raw::Buffer;
-use crate::raw::insight::trace::{self, Record};
+use crate::raw::insight::trace;
 use crate::raw::matching::Envelope;
 
 /// How a receive stands after its first polls.
@@ -46,7 +46,9 @@ impl<T: Transport> Engine<T> {
             // SAFETY: the caller's promise.
             return unsafe { self.catch_message(message, into) };
         }
-        let is_first_in_line = self.protocol.posted.is_empty() && self.protocol.backed_up.is_empty();
+        // Only the long way is traced.
+        let is_first_in_line =
+            self.protocol.posted.is_empty() && self.protocol.backed_up.is_empty() && !trace::is_on();
         let mut catcher = Catcher { protocol: &mut self.protocol, peer, pattern, into, result: None };
         while is_first_in_line && *polls > 0 {
             catcher.protocol.has_received = false;
@@ -85,7 +87,7 @@ impl Sink for Catcher<'_> {
             // SAFETY: the buffer is valid and large enough.
             unsafe { self.into.unpack(0, first) };
             self.protocol.ledger.arrivals += 1;
-            trace::message(Record::RECEIVED, peer, self.protocol.next_number(peer), size);
+            self.protocol.next_number(peer);
             self.protocol.return_credit(peer, size);
             self.protocol.has_received = true;
             self.result = Some(Catch::Caught(status_of(envelope, Frame::signature(header), size)));

@@ -88,15 +88,13 @@ impl<T: Transport> Engine<T> {
     ) -> (Option<Id>, Ticket) {
         let Manner(mode, label) = manner.into();
         self.introduce(to, label);
-        self.protocol.ledger.messages_sent += 1;
         self.protocol.ledger.bytes_sent += data.size() as u64;
         let partner = &mut self.protocol.partners[to];
         let ticket = Ticket { peer: to as u32, number: partner.sent };
-        trace::message(Record::SENT, to, partner.sent, data.size());
         partner.sent = partner.sent.wrapping_add(1);
         let is_eager = partner.flow.spend(data.size());
         let mut cursor = Cursor::default();
-        if is_eager && mode == SendMode::Standard && partner.queue.is_empty() {
+        if is_eager && mode == SendMode::Standard && partner.queue.is_empty() && !trace::is_on() {
             let sent = self.transport.send(
                 to,
                 Frame::signed(Frame::Eager(envelope).encode(), label.signature),
@@ -105,26 +103,32 @@ impl<T: Transport> Engine<T> {
             );
             if sent.unwrap_or_else(|error| (self.on_lost_link)(error)) {
                 self.protocol.ledger.address(partner.weight);
+                self.protocol.ledger.messages_sent += 1;
                 return (None, ticket);
             }
         }
-        (Some(self.queue_send(to, envelope, data, mode, label.signature, is_eager.then_some(cursor))), ticket)
+        let (Envelope { context, source, tag }, eager) = (envelope, is_eager.then_some(cursor));
+        (Some(self.queue_send(to, context, (source, tag), data, (mode, label.signature), eager)), ticket)
     }
 
-    /// `eager` says how far an eager frame has got; without it the message is offered.
+    /// `eager` says how far an eager frame has got; without it the message is offered. The envelope comes in
+    /// registers: written to memory for this call, it would stall the caller's fast path too.
     #[inline(never)]
     fn queue_send(
         &mut self,
         to: Peer,
-        envelope: Envelope,
+        context: u64,
+        (source, tag): (u32, u32),
         data: &Buffer,
-        mode: SendMode,
-        signature: u32,
+        (mode, signature): (SendMode, u32),
         eager: Option<Cursor>,
     ) -> Id {
+        let envelope = Envelope { context, source, tag };
         let send = self.protocol.operations.start(Stage::Sending, data.clone(), Some(to));
         self.protocol.operations[send].sent_as = envelope;
         let bytes = data.size();
+        self.protocol.ledger.messages_sent += 1;
+        trace::message(Record::SENT, to, self.protocol.partners[to].sent.wrapping_sub(1), bytes);
         let (frame, cargo) = match (eager, mode) {
             (None, _) => (Frame::Offer(envelope, send), Cargo::Size(bytes)),
             (_, SendMode::Standard) => (Frame::Eager(envelope), Cargo::Data { send, bytes, is_last: true }),

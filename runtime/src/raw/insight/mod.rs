@@ -46,13 +46,19 @@ impl Drop for Outsider {
     }
 }
 
-/// Notes that the program has made a call, which [`leave`] ends.
+/// Notes the name of a call. Tracing it is left to the caller.
 #[inline(always)]
-pub fn enter(call: &'static str) {
+pub fn name(call: &'static str) {
     CALL.store(
         call.as_ptr().expose_provenance() as u64 + (u64::from(call.len() as u8) << LENGTH_SHIFT),
         Relaxed,
     );
+}
+
+/// Notes that the program has made a call, which [`leave`] ends.
+#[inline(always)]
+pub fn enter(call: &'static str) {
+    name(call);
     if trace::is_on() {
         trace::enter(call);
     }

@@ -66,8 +66,9 @@ pub(super) fn start(place: Place<'static>, init_began: u64) {
     }
 }
 
+/// Whether the job is traced.
 #[inline(always)]
-pub(super) fn is_on() -> bool {
+pub fn is_on() -> bool {
     IS_ON.load(Relaxed)
 }
 
@@ -83,6 +84,24 @@ fn call_record(call: &str, began: u64, extent: u64) -> Record {
         extent,
         call: Name::new(call.as_bytes()),
         ..Record::default()
+    }
+}
+
+/// Records a call while it exists.
+#[must_use]
+pub struct Span(());
+
+impl Span {
+    /// It is for a job that [is traced](is_on).
+    pub fn begin(call: &'static str) -> Self {
+        enter(call);
+        Self(())
+    }
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        leave();
     }
 }
 
