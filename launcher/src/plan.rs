@@ -30,6 +30,10 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(mut run: Run) -> Result<Self> {
+        if run.stage && run.agent.is_none() {
+            // Read now, it comes from a file server in a few large requests, and not in one for each page fault.
+            crate::tree::shell::own_executable()?;
+        }
         let own_name = nix::unistd::gethostname()?.to_string_lossy().into_owned();
         let folder = std::env::current_dir().context("cannot find the present folder")?;
         let (remote, timeout) = (remote(&run)?, timeout(&run)?);

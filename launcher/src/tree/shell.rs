@@ -154,7 +154,7 @@ fn staging_script(remote: &Remote, folder: &StageFolder) -> Result<OsString> {
     Ok(script)
 }
 
-fn own_executable() -> Result<&'static [u8]> {
+pub fn own_executable() -> Result<&'static [u8]> {
     static BYTES: OnceLock<std::io::Result<Vec<u8>>> = OnceLock::new();
     let bytes = BYTES.get_or_init(|| std::fs::read("/proc/self/exe")).as_deref();
     bytes.context("cannot read lull's own executable")
