@@ -4,6 +4,7 @@
 mod faults;
 mod lab;
 mod nfs;
+mod offline;
 mod processes;
 mod schedulers;
 mod ssh;
