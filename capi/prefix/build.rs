@@ -37,7 +37,7 @@ fn build_library(out: &Path) -> PathBuf {
     let folder = out.ancestors().nth(3).expect("OUT_DIR is PROFILE/build/PACKAGE/out").join("libmpi");
     let mut cargo = Command::new(variable("CARGO"));
     cargo
-        .args(["build", "--manifest-path", "../Cargo.toml", "--target", &target, "--target-dir"])
+        .args(["build", "--locked", "--manifest-path", "../Cargo.toml", "--target", &target, "--target-dir"])
         .arg(&folder);
     cargo.args((profile == "release").then_some("--release"));
     // Debugging information would be most of the command's size.

@@ -31,6 +31,12 @@ pub fn own_mpi_folder() -> Result<PathBuf> {
     Ok(lull_prefix::ensure()?.join("lib"))
 }
 
+/// Where this command is installed. An upgrade may since have put another release there.
+pub fn own_path() -> OsString {
+    let path = std::env::current_exe().map_or("lull".into(), PathBuf::into_os_string);
+    path.as_bytes().strip_suffix(b" (deleted)").map(|path| OsStr::from_bytes(path).into()).unwrap_or(path)
+}
+
 /// Looks for `name` as a shell in `folder` would, then in `folder` itself, then in `fallback`.
 pub fn find(
     name: &OsStr,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use lull_mpi::raw::MAX_HOST_RANKS;
 
 use crate::cli::run::{self, Assignment, Binding, Run};
 use crate::hosts::universe::Universe;
@@ -50,6 +51,7 @@ impl Plan {
             [] => hosts::placement::place(&entries, size, run.map_by)?,
             names => hosts::placement::as_named(&entries, names),
         };
+        check_crowding(&entries, &placement)?;
         // What is staged is on the hosts of this job alone.
         if run.placed.is_empty() && entries.len() > 1 && !run.stage {
             shared.push(Universe::after(&entries, &placement, &own_name).variable());
@@ -104,6 +106,18 @@ impl Plan {
     }
 }
 
+fn check_crowding(hosts: &[Entry], placement: &[Host]) -> Result<()> {
+    let mut counts = vec![0; hosts.len()];
+    placement.iter().for_each(|&host| counts[host as usize] += 1);
+    hosts.iter().zip(counts).try_for_each(|(Entry { name, .. }, count)| {
+        ensure!(
+            count <= MAX_HOST_RANKS,
+            "host {name} would get {count} ranks, but can hold at most {MAX_HOST_RANKS}"
+        );
+        Ok(())
+    })
+}
+
 fn unless_zero(duration: Duration) -> Option<Duration> {
     Some(duration).filter(|duration| !duration.is_zero())
 }
@@ -138,12 +152,11 @@ fn remote(run: &Run) -> Result<Remote> {
         None if slurm::in_allocation() => RemoteShell::Srun,
         None => RemoteShell::Command(vec!["ssh".into()]),
     };
-    let own_path = || std::env::current_exe().unwrap_or_else(|_| "lull".into());
     let stage_folder =
         run.stage_dir.as_deref().map(std::path::absolute).transpose().context("--stage-dir")?;
     Ok(Remote {
         shell,
-        agent: run.agent.clone().or_else(|| (!run.stage).then(own_path)).map(Into::into),
+        agent: run.agent.clone().map(Into::into).or_else(|| (!run.stage).then(crate::executable::own_path)),
         stage: run.stage.then(|| stage_folder.map_or(StageFolder::Temporary, StageFolder::Given)),
         fanout: run.fanout as usize,
         launch_timeout: unless_zero(run.launch_timeout),

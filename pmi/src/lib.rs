@@ -15,6 +15,8 @@
 //! ```
 
 mod fields;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod mapping;
 mod names;
 mod reply;

@@ -153,11 +153,19 @@ pub(crate) fn host_name() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// Adds the cure for running out of descriptors, which can befall any call that opens something.
+pub fn with_cure(cause: Cow<'static, str>) -> Cow<'static, str> {
+    if cause.contains(nix::Error::EMFILE.desc()) && !cause.contains("`ulimit -") {
+        return format!("{cause}; raise `ulimit -n`").into();
+    }
+    cause
+}
+
 impl Error {
     #[doc(hidden)]
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Into<Cow<'static, str>>) -> Self {
-        Self(Box::new(Details { kind, operation: None, cause: cause.into() }))
+        Self(Box::new(Details { kind, operation: None, cause: with_cure(cause.into()) }))
     }
 
     /// Names the call that the user made, in place of any inner one.

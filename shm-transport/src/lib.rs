@@ -28,6 +28,7 @@ pub mod handover;
 mod huddle;
 mod inbound;
 mod layout;
+mod memory;
 mod outbound;
 mod ring;
 #[cfg_attr(loom, path = "model/segment.rs")]
@@ -49,6 +50,7 @@ use huddle::Round;
 pub use huddle::{Desks, Huddle, Seat, Text};
 use inbound::Inbound;
 pub use layout::{MAX_RANKS, SHEET};
+pub use memory::unnamed_memory;
 use outbound::Outbound;
 pub use segment::Segment;
 

@@ -6,12 +6,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::doorbell::Station;
 use crate::huddle::Desk;
 use crate::layout::{DESKS, DataLayout, LINE, MAX_RANKS};
+use crate::memory::unnamed_memory;
 use crate::ring::Ring;
 use crate::sys::{BellSocket, prefetch_for_writing};
 
@@ -34,10 +33,7 @@ impl Segment {
     /// Makes a segment for this many ranks.
     pub fn create(ranks: usize) -> io::Result<Self> {
         let (_, _, size) = Self::offsets(ranks)?;
-        let file = File::from(memfd_create("lull", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
-        file.set_len(size as u64)?;
-        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
-        Self::open(file.into(), ranks)
+        Self::open(unnamed_memory("lull", size)?.into(), ranks)
     }
 
     /// Maps the segment that another rank created.
@@ -50,7 +46,11 @@ impl Segment {
                 "the ranks disagree about its size; build them with one version of lull",
             ));
         }
-        let map = MmapOptions::new().len(size).map_raw(&file)?;
+        let map = MmapOptions::new().len(size).map_raw(&file).map_err(|error| {
+            io::Error::other(format!(
+                "{ranks} ranks need {size} bytes of addresses: {error}; raise `ulimit -v`"
+            ))
+        })?;
         // A core dump would otherwise make the kernel allocate every page of every pair.
         map.advise(Advice::DontDump)?;
         Ok(Self { map, file, ranks, rings_at, data_at, ringer: OnceLock::new() })

@@ -9,6 +9,8 @@ mod alarm;
 mod card;
 mod dial;
 mod door;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod handshake;
 mod identity;
 mod interfaces;

@@ -9,6 +9,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
+use nix::sys::statvfs::{FsFlags, statvfs};
+
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libmpi.so"));
 const HEADER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpi.h"));
 
@@ -74,6 +76,9 @@ fn private_folder() -> io::Result<PathBuf> {
         let found = fs::symlink_metadata(&folder)?;
         if !found.is_dir() || found.uid() != user || found.mode() & 0o022 != 0 {
             return Err(io::Error::other("it is not a folder that only this user can change"));
+        }
+        if statvfs(&folder)?.flags().contains(FsFlags::ST_NOEXEC) {
+            return Err(io::Error::other("its file system is mounted `noexec`"));
         }
         // The loader's lists have no way to quote these.
         if folder.to_string_lossy().contains([' ', ':', ';']) {

@@ -35,7 +35,7 @@ impl Environment {
             name == "PMI_DEBUG"
                 || !OF_A_LAUNCHER.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
         });
-        variables.insert("LULL_LAUNCHER".into(), std::env::current_exe().map_or("lull".into(), Into::into));
+        variables.insert("LULL_LAUNCHER".into(), crate::executable::own_path());
         Self(variables)
     }
 

@@ -80,7 +80,8 @@ fn live(birth: Birth) -> ! {
     let outcome = detach(guard).and_then(|()| process::block_on(serve(birth)));
     clean_up(scratch);
     if let Err(error) = &outcome {
-        let _ = writeln!(std::io::stderr(), "lull: agent: {error:#}");
+        let _ =
+            writeln!(std::io::stderr(), "lull: agent: {}", Failure::new(failure::HOST, format!("{error:#}")));
     }
     std::process::exit(outcome.map_or(failure::HOST.into(), |()| 0))
 }

@@ -113,7 +113,10 @@ impl Ranks {
     fn judge(&mut self, local: usize, status: ExitStatus) {
         let client = &self.pmi.clients[local];
         if !status.success() {
-            let message = format!("{} {}", self.pmi.name(local), reap::describe(status));
+            let was_killed = reap::shell_status(status) == failure::signal_status(libc::SIGKILL);
+            let hint =
+                if was_killed { "; if nobody sent it, the host or container ran out of memory" } else { "" };
+            let message = format!("{} {}{hint}", self.pmi.name(local), reap::describe(status));
             let failure = Failure::new(reap::shell_status(status), message);
             let finalized = client.session == Session::Finalized;
             self.up.send(if finalized { Up::FailedAfterFinalize(failure) } else { Up::Failed(failure) });

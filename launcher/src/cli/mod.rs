@@ -1,5 +1,6 @@
 //! The command line.
 
+pub mod manual;
 mod mpiexec;
 pub mod run;
 
@@ -34,6 +35,10 @@ pub enum Command {
     Info,
     /// Print the folder that holds mpicc, mpiexec, mpi.h and the C library
     Prefix,
+    /// Print a shell's completions for lull
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, as for `lull man | man -l -`
+    Man,
     /// Start a job for MPI_Comm_spawn, which runs this itself
     #[command(hide = true)]
     Spawn,

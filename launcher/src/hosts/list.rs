@@ -6,10 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Entry, MAX_RANKS};
+use super::{Entry, MAX_NAME, MAX_RANKS};
 
 const MAX_FILE: u64 = 64 << 20;
-const MAX_NAME: usize = 300;
 const SPELLINGS: &str = "write `HOST`, `HOST:4` or `HOST slots=4`";
 
 pub fn read_file(path: &Path) -> Result<Vec<Entry>> {
@@ -17,11 +16,11 @@ pub fn read_file(path: &Path) -> Result<Vec<Entry>> {
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read the hostfile {}", path.display()))?;
     ensure!(bytes.len() as u64 <= MAX_FILE, "the hostfile {} is larger than 64 MiB", path.display());
-    parse_file(&encoding_rs::UTF_8.decode(&bytes).0).with_context(|| format!("hostfile {}", path.display()))
+    parse_file(&bytes).with_context(|| format!("hostfile {}", path.display()))
 }
 
-fn parse_file(text: &str) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
+pub fn parse_file(bytes: &[u8]) -> Result<Vec<Entry>> {
+    let (text, mut entries) = (encoding_rs::UTF_8.decode(bytes).0, Vec::new());
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         // Files that were joined with `cat` have a byte order mark in the middle.
         let line = line.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
@@ -106,7 +105,10 @@ mod tests {
     use super::*;
 
     fn slots(text: &str) -> Vec<(String, Option<u32>)> {
-        crate::hosts::merge(parse_file(text).unwrap()).into_iter().map(|it| (it.name, it.slots)).collect()
+        crate::hosts::merge(parse_file(text.as_bytes()).unwrap())
+            .into_iter()
+            .map(|it| (it.name, it.slots))
+            .collect()
     }
 
     #[test]
@@ -143,7 +145,7 @@ mod tests {
             ("$(b)", "$(b)"),
             ("slots=4", "slots=4"),
         ] {
-            let error = format!("{:#}", parse_file(&format!("a\r\n\r\n{line}\r\n")).unwrap_err());
+            let error = format!("{:#}", parse_file(format!("a\r\n\r\n{line}\r\n").as_bytes()).unwrap_err());
             assert!(error.starts_with("line 3: ") && error.contains(word), "{error}");
         }
     }

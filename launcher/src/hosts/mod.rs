@@ -9,6 +9,8 @@ use std::collections::HashMap;
 
 /// The most ranks in a job, and so also the most hosts and the most slots on one.
 pub const MAX_RANKS: u32 = 1 << 20;
+/// The longest name of a host, with its user.
+const MAX_NAME: usize = 300;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Entry, MAX_RANKS};
+use super::{Entry, MAX_NAME, MAX_RANKS};
 use crate::wire::Variables;
 
 /// Prefixes of variables that srun would take as requests about the job's tasks, not about one agent.
@@ -56,7 +56,7 @@ pub fn srun(host: &str, words: &[&OsStr], environment: &Variables) -> (Vec<OsStr
 }
 
 /// Expands a list such as `login,rack[1-2]n[08-10,15]`.
-fn expand_names(list: &str) -> Result<Vec<String>> {
+pub fn expand_names(list: &str) -> Result<Vec<String>> {
     let mut in_brackets = false;
     let patterns = list.split(|c| {
         in_brackets = c == '[' || (in_brackets && c != ']');
@@ -69,16 +69,24 @@ fn expand_names(list: &str) -> Result<Vec<String>> {
             let (ranges, rest) = rest.split_once(']').context("a bracket is not closed")?;
             let numbers =
                 expand_ranges(ranges, (MAX_RANKS as usize).saturating_sub(all.len()) / names.len())?;
+            let longest = |texts: &[String]| texts.iter().map(String::len).max().unwrap_or(0);
+            check_length(longest(&names) + prefix.len() + longest(&numbers))?;
             names = names
                 .iter()
                 .flat_map(|name| numbers.iter().map(move |it| format!("{name}{prefix}{it}")))
                 .collect();
             pattern = rest;
         }
+        check_length(pattern.len())?;
         all.extend(names.into_iter().map(|name| name + pattern));
     }
     ensure!(all.iter().all(|name| !name.is_empty()), "a name is empty");
     Ok(all)
+}
+
+fn check_length(length: usize) -> Result<()> {
+    ensure!(length <= MAX_NAME, "a name is longer than {MAX_NAME} characters");
+    Ok(())
 }
 
 fn expand_ranges(ranges: &str, limit: usize) -> Result<Vec<String>> {
@@ -86,6 +94,7 @@ fn expand_ranges(ranges: &str, limit: usize) -> Result<Vec<String>> {
     for range in ranges.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (width, range) = (first.len(), first.parse::<u32>()?..=last.parse()?);
+        check_length(width)?;
         ensure!(!range.is_empty(), "a range runs backwards");
         ensure!(numbers.len() + range.size_hint().0 <= limit, "it names more than {MAX_RANKS} hosts");
         numbers.extend(range.map(|number| format!("{number:0width$}")));
@@ -94,7 +103,7 @@ fn expand_ranges(ranges: &str, limit: usize) -> Result<Vec<String>> {
 }
 
 /// Expands a list such as `4(x2),1`.
-fn expand_counts(list: &str) -> Option<Vec<u32>> {
+pub fn expand_counts(list: &str) -> Option<Vec<u32>> {
     let mut counts = Vec::new();
     for item in list.split(',') {
         let (count, times) =
@@ -115,7 +124,8 @@ mod tests {
         let names = ["login", "r1n09", "r1n10", "r1n7", "r2n09", "r2n10", "r2n7", "gpu3-ib"];
         assert_eq!(expand_names("login,r[1-2]n[09-10,7],gpu[3]-ib").unwrap(), names);
         assert_eq!(expand_counts("4(x2),1"), Some(vec![4, 4, 1]));
-        for bad in ["", "n[1", "n[2-1]", "n[a]", "n[1-4000000000]", "a[1-9999]b[1-9999]"] {
+        let (wide, long) = (format!("n[{}1-99999]", "0".repeat(70_000)), "n".repeat(70_000) + "[1-99999]");
+        for bad in ["", "n[1", "n[2-1]", "n[a]", "n[1-4000000000]", "a[1-9999]b[1-9999]", &wide, &long] {
             assert!(expand_names(bad).is_err(), "{bad}");
         }
     }

@@ -101,7 +101,7 @@ pub async fn send_all<T: Serialize>(
     }
 }
 
-fn encode<T: Serialize>(message: Option<T>, frames: &mut Vec<u8>) -> Result<()> {
+pub fn encode<T: Serialize>(message: Option<T>, frames: &mut Vec<u8>) -> Result<()> {
     let header = frames.len();
     frames.extend([0; 4]);
     postcard::to_io(&message, &mut *frames)?;

@@ -1,13 +1,14 @@
 //! Memory that the other ranks of the host can map, so that a window over it is reached by loads and stores.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{fs, io};
 
 use lull_shm_transport::{Annex, Reservation};
 use memmap2::MmapRaw;
 
 use super::Runtime;
+use super::room::check_room;
 
 /// No page is smaller.
 pub(super) const PAGE: usize = 4096;
@@ -18,8 +19,6 @@ const SLAB: usize = 64 << 10;
 const CLASSES: usize = LARGEST_CUT.ilog2() as usize + 1;
 /// Fresh pages are slow to come by, so freed blocks wait for reuse up to this number and total size.
 const SPARES: (usize, usize) = (8, 32 << 20);
-/// Asking how much memory is left costs more than committing less than this.
-const WORTH_CHECKING: usize = 4 << 20;
 
 static HEAP: Mutex<Heap> =
     Mutex::new(Heap { blocks: BTreeMap::new(), cuts: [const { Vec::new() }; CLASSES], spares: Vec::new() });
@@ -104,40 +103,4 @@ pub(super) fn offset_of(address: usize, len: usize) -> Option<u64> {
     let heap = heap();
     let (block, into) = heap.find(address)?;
     (len <= block.map.len() - into).then(|| block.reservation.offset() + into as u64)
-}
-
-/// Refuses more than the host has left, since committing that would end in the kernel killing some process.
-pub(super) fn check_room(len: usize) -> io::Result<()> {
-    if len < WORTH_CHECKING {
-        return Ok(());
-    }
-    match room_on_host().into_iter().chain(room_in_control_groups()).min() {
-        Some(room) if room < len => {
-            Err(io::Error::other(format!("only {room} bytes of memory are available")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// The number after `key` in a kernel's file of keys and numbers.
-fn field(text: &str, key: &str) -> Option<usize> {
-    text.split_whitespace().skip_while(|word| *word != key).nth(1)?.parse().ok()
-}
-
-fn room_on_host() -> Option<usize> {
-    let text = fs::read_to_string("/proc/meminfo").ok()?;
-    Some((field(&text, "MemAvailable:")? + field(&text, "SwapFree:")?) * 1024)
-}
-
-fn room_in_control_groups() -> Option<usize> {
-    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let own = format!("/sys/fs/cgroup{}", groups.lines().find_map(|line| line.strip_prefix("0::"))?);
-    let room = |group: &std::path::Path| {
-        let read = |name| fs::read_to_string(group.join(name)).ok();
-        let number = |name| read(name)?.trim().parse::<usize>().ok();
-        let (limit, used, details) = (number("memory.max")?, number("memory.current")?, read("memory.stat")?);
-        let reclaimable = field(&details, "inactive_file")? + field(&details, "active_file")?;
-        Some((limit + reclaimable).saturating_sub(used))
-    };
-    std::path::Path::new(&own).ancestors().filter_map(room).min()
 }

@@ -22,6 +22,7 @@ pub mod op;
 pub mod operation;
 mod progress;
 mod request;
+mod room;
 mod runtime;
 pub mod settings;
 mod startup;
@@ -38,6 +39,7 @@ pub use engine::{Home, Label, Manner, Message, Outcome, SendMode, Status};
 pub use exit::on_exit;
 pub use group::{Group, Likeness};
 pub use info::Info;
+pub use lull_shm_transport::MAX_RANKS as MAX_HOST_RANKS;
 pub use op::{Builtin, Op, Reducer};
 pub use progress::Attendance;
 pub(crate) use progress::without_signals;
@@ -47,6 +49,7 @@ pub use runtime::{MAX_RANKS, Runtime};
 /// The datatype of plain bytes.
 pub static BYTE: Datatype = Datatype::predefined(Predefined::Byte);
 
+pub use crate::error::with_cure;
 pub use crate::safe::comm::named;
 pub use crate::safe::local::testing::run_test;
 pub use crate::safe::requests::driver::Watched;

@@ -5,7 +5,7 @@ pub mod probe;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use lull_mpi::WaitMode;
 use lull_mpi::raw::settings;
@@ -219,11 +219,7 @@ impl Bench {
             words.extend(self.hosts.iter().flat_map(|hosts| ["--hosts", hosts]).map(Into::into));
             words.extend(self.flags.iter().cloned());
         }
-        words.extend([
-            "--".into(),
-            std::env::current_exe().context("cannot find lull itself")?.into(),
-            "probe".into(),
-        ]);
+        words.extend(["--".into(), crate::executable::own_path(), "probe".into()]);
         words.extend(self.scope.flags().map(Into::into));
         let name = |experiment: &Experiment| experiment.to_possible_value().map(|it| it.get_name().into());
         words.extend(setup.experiments.iter().filter_map(name));

@@ -10,6 +10,8 @@ mod contents;
 mod copy;
 mod external;
 mod fortran;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod plan;
 mod predefined;
 mod recipe;

@@ -20,6 +20,7 @@ use lull_tcp_transport::Port;
 
 use super::lock;
 use crate::raw::progress::without_signals;
+use crate::raw::startup::Launcher;
 use crate::raw::{Comm, Runtime};
 use crate::{Error, ErrorKind, Result};
 
@@ -58,9 +59,12 @@ fn refusal(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Spawn, cause.to_string())
 }
 
-fn start_launcher(own: Option<PathBuf>) -> Result<(Child, Line)> {
+/// The new job must be of this one's release, so the command that started this one comes first.
+fn start_launcher(running: Option<&Launcher>, own: Option<PathBuf>) -> Result<(Child, Line)> {
+    let installed = env::var_os("LULL_LAUNCHER");
+    let running = running.zip(installed.as_ref()).and_then(|(launcher, path)| launcher.executable(path));
     let known =
-        env::var_os("LULL_LAUNCHER").map(PathBuf::from).into_iter().chain(own).find(|path| path.is_file());
+        [running, installed.map(PathBuf::from), own].into_iter().flatten().find(|path| path.is_file());
     let (path, (ours, theirs)) = (known.unwrap_or("lull".into()), UnixStream::pair()?);
     match Command::new(&path).arg0("lull").arg("spawn").stdin(OwnedFd::from(theirs)).spawn() {
         Ok(child) => Ok((child, Line(BufReader::new(ours)))),
@@ -71,7 +75,7 @@ fn start_launcher(own: Option<PathBuf>) -> Result<(Child, Line)> {
 impl Runtime {
     /// The bridge for [`Comm::meet`] of the root that spawns.
     pub fn start_job(&'static self, Spawn { programs, launcher }: Spawn) -> Result<Comm> {
-        let (mut child, mut line) = start_launcher(launcher)?;
+        let (mut child, mut line) = start_launcher(self.job.launcher.as_deref(), launcher)?;
         let ranks = programs.iter().map(|program| program.ranks as usize).sum();
         // Ranks that each spawn one process must not all choose the same slot.
         let first_slot = self.peer() + self.dynamic.spawned.fetch_add(ranks, Relaxed);

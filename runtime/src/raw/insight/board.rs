@@ -10,7 +10,6 @@ use std::{env, io};
 use bytemuck::{Pod, Zeroable};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::trace::Record;
 use crate::raw::comm::naming;
@@ -278,9 +277,7 @@ pub struct Board {
 impl Board {
     /// For this many ranks, each with room for so many trace records. Memory is used only once it is written.
     pub fn new(ranks: usize, records: usize) -> io::Result<Self> {
-        let file =
-            File::from(memfd_create("lull-board", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
-        file.set_len((ranks * Place::size(records)) as u64)?;
+        let file = lull_shm_transport::unnamed_memory("lull-board", ranks * Place::size(records))?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SEALS))?;
         Ok(Self { map: MmapRaw::map_raw(&file)?, file, records })
     }

@@ -1,8 +1,11 @@
 //! The rank's end of its socket to the launcher.
 
+use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use lull_pmi::{MAX_LINE, Reply, Request};
@@ -45,6 +48,13 @@ impl Launcher {
     /// The name of the job's key-value space.
     pub fn space(&self) -> &str {
         &self.space
+    }
+
+    /// The executable of the launcher's process, if that came from `path`. It outlasts an upgrade there.
+    pub fn executable(&self, path: &OsStr) -> Option<PathBuf> {
+        let process = getsockopt(&self.socket, sockopt::PeerCredentials).ok()?.pid();
+        let link = PathBuf::from(format!("/proc/{process}/exe"));
+        link.read_link().ok()?.as_os_str().as_bytes().starts_with(path.as_bytes()).then_some(link)
     }
 
     /// Sends a request that has no reply, even while another thread waits for one.

@@ -153,7 +153,7 @@ impl Window {
 
         let mut mappings = Mappings::default();
         let mut reserve = || {
-            heap::check_room(size)?;
+            crate::raw::room::check_room(size)?;
             let offset = mappings._block.insert(annex.reserve(size)?).offset();
             annex.commit(offset, starts[0]).map(|()| offset)
         };

@@ -1,0 +1,56 @@
+//! The `lull` command. It is a library only for the fuzzers, and offers nothing to other programs.
+//!
+//! `lull run` turns its flags into a `plan`, and then is the job's `coordinator`. Each host has one
+//! `agent`, which starts and serves the ranks there. They form a `tree` and speak the messages of
+//! `wire`. A job on one host is a tree with one branch.
+
+mod agent;
+mod cargo;
+mod cli;
+mod coordinator;
+mod executable;
+mod failure;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+mod hosts;
+mod insight;
+mod lab;
+mod plan;
+mod process;
+mod spawn;
+mod stage;
+mod text;
+mod tree;
+mod wire;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use cli::Command;
+use failure::Failure;
+
+#[doc(hidden)]
+pub fn main() -> ExitCode {
+    let outcome = cli::parse(std::env::args_os().collect()).and_then(|command| match command {
+        Command::Run(run) => coordinator::run(plan::Plan::new(*run)?),
+        Command::Compare(compare) => lab::compare::run(*compare),
+        Command::Bench(bench) => lab::bench::run(*bench),
+        Command::Probe(probe) => lab::bench::probe::run(probe),
+        Command::Top(top) => insight::top::run(top),
+        Command::Info => insight::info::run(),
+        Command::Prefix => {
+            writeln!(std::io::stdout(), "{}", lull_prefix::ensure_toolchain()?.display())?;
+            Ok(0)
+        }
+        Command::Completions { shell } => cli::manual::print_completions(shell),
+        Command::Man => cli::manual::print_page(),
+        Command::Spawn => spawn::run(),
+        Command::Agent { scratch } => agent::run_remote(scratch),
+    });
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        let failure = Failure::from_error(error, failure::USAGE);
+        // Nobody is left to tell if standard error is closed.
+        let _ = writeln!(std::io::stderr(), "lull: {failure}");
+        failure.status
+    }))
+}

@@ -1,0 +1,99 @@
+//! What the fuzzer in `fuzz/` checks.
+
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use bytes::Buf;
+use lull_transport::{Header, Peer, Sink};
+use mio::net::TcpStream;
+
+use crate::card;
+use crate::handshake::{Exchange, Kind};
+use crate::identity::Identity;
+use crate::link::{Intake, Link, SCRATCH};
+
+/// Less than a socket holds.
+const MAX_INPUT: usize = 64 << 10;
+
+/// Each frame's header, its size, and as much of its payload as has come.
+#[derive(Default)]
+struct Frames {
+    all: Vec<(Header, usize, Vec<u8>)>,
+    landing: Vec<u8>,
+}
+
+impl Sink for Frames {
+    fn begin(&mut self, _: Peer, header: Header, size: usize, first: &[u8]) {
+        self.all.push((header, size, first.into()));
+    }
+
+    fn more(&mut self, _: Peer, bytes: &[u8]) {
+        self.all.last_mut().unwrap().2.extend(bytes);
+    }
+
+    fn landing(&mut self, _: Peer) -> Option<&mut [u8]> {
+        let (header, size, payload) = self.all.last().unwrap();
+        self.landing.resize((size - payload.len()).min(header.0[0] as u16 as usize), 0);
+        Some(&mut self.landing[..]).filter(|landing| !landing.is_empty())
+    }
+
+    fn landed(&mut self, _: Peer, count: usize) {
+        self.all.last_mut().unwrap().2.extend(&self.landing[..count]);
+    }
+}
+
+/// The bytes as a stranger's greeting, as an address card, and as frames that arrive in pieces.
+pub fn stream(bytes: &[u8]) {
+    let Some((&piece, bytes)) = bytes[..bytes.len().min(MAX_INPUT)].split_first() else { return };
+    let _ = card::read(&String::from_utf8_lossy(bytes), &[]);
+
+    let (mut stranger, stream) = connection();
+    stranger.write_all(bytes).unwrap();
+    let identity = Identity::new(0, 4, [7; 32], Duration::MAX);
+    assert!(!matches!(Exchange::new(stream).receive(&identity, &[Kind::Hello], None), Ok(Some(_))));
+
+    assert_eq!(read_in_pieces(bytes, 1 + usize::from(piece).pow(2)), read_plainly(bytes));
+}
+
+/// Only reading and writing are asked of it, which a local socket does as well.
+fn connection() -> (UnixStream, TcpStream) {
+    let (far, near) = UnixStream::pair().unwrap();
+    near.set_nonblocking(true).unwrap();
+    (far, OwnedFd::from(near).into())
+}
+
+fn read_in_pieces(bytes: &[u8], piece: usize) -> Vec<(Header, usize, Vec<u8>)> {
+    let (mut peer, stream) = connection();
+    let (mut link, mut frames, mut scratch) = (Link::new(stream), Frames::default(), vec![0; SCRATCH]);
+    for piece in bytes.chunks(piece) {
+        peer.write_all(piece).unwrap();
+        loop {
+            match link.read(1, &mut frames, &mut scratch) {
+                Ok(Intake::Full) => {}
+                Ok(_) => break,
+                Err(_) => return frames.all,
+            }
+        }
+    }
+    frames.all
+}
+
+fn read_plainly(mut bytes: &[u8]) -> Vec<(Header, usize, Vec<u8>)> {
+    let mut frames = Vec::new();
+    while bytes.len() >= 32 {
+        let header = Header([(); 3].map(|()| bytes.get_u64_le()));
+        let Ok(size) = usize::try_from(bytes.get_i64_le()) else { break };
+        frames.push((header, size, bytes.copy_to_bytes(size.min(bytes.len())).to_vec()));
+    }
+    frames
+}
+
+#[test]
+fn the_samples_pass() {
+    let frame = |size: u64| [&[90; 24][..], &size.to_le_bytes(), &vec![1; size as u16 as usize]].concat();
+    let frames = [frame(0), frame(5), frame(30_000), frame(1 << 63), frame(1)].concat();
+    assert_eq!(read_plainly(&frames).len(), 3);
+    [3, 90, 255].into_iter().for_each(|piece| stream(&[&[piece], &frames[..]].concat()));
+}
