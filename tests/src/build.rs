@@ -35,6 +35,13 @@ pub fn compile_c(compiler: impl AsRef<OsStr>, source: &str, flags: &[&str], fold
     output
 }
 
+/// Compiles `tests/c/NAME.c` into `folder`, with lull's own `mpicc`.
+pub fn compile_mpi(name: &str, folder: impl AsRef<Path>) -> PathBuf {
+    let prefix = Job::command(lull()).arg("prefix").run().success().stdout;
+    let (mpicc, flags) = (Path::new(prefix.trim_end()).join("bin/mpicc"), ["-Wall", "-Werror", "-pthread"]);
+    compile_c(mpicc, &format!("tests/c/{name}.c"), &flags, folder.as_ref())
+}
+
 /// The compiled form of one of the workspace's crates, such as `lull_mpi`.
 pub fn library(name: &str) -> PathBuf {
     let is_wanted = |file: &str| file.starts_with(&format!("lib{name}-")) && file.ends_with(".rmeta");

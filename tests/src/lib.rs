@@ -15,7 +15,7 @@ mod running;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub use build::{compile_c, example, library, lull, program, root};
+pub use build::{compile_c, compile_mpi, example, library, lull, program, root};
 pub use job::Job;
 pub use linger::{Lingering, Pastime, listening_addresses, status_number};
 pub use running::{Outcome, Running, eventually, is_alive};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lull_tests::{Job, compile_c, example, lull, program, tempdir};
+use lull_tests::{Job, compile_mpi, example, program, tempdir};
 
 const ALL_BUT_RANDOM: &str =
     "strided end far absent renamed many fresh shared atomic background refused limit";
@@ -39,9 +39,7 @@ fn every_check_passes_across_hosts() {
 #[test]
 fn the_c_functions_beyond_mpichs_suite() {
     let folder = tempdir().unwrap();
-    let prefix = Job::command(lull()).arg("prefix").run().success().stdout;
-    let files = compile_c(format!("{}/bin/mpicc", prefix.trim_end()), "tests/c/files.c", &[], folder.path());
-    Job::new(3, files).arg(folder.path().join("data")).run().success();
+    Job::new(3, compile_mpi("files", &folder)).arg(folder.path().join("data")).run().success();
 }
 
 #[test]

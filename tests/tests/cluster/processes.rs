@@ -1,22 +1,15 @@
 //! Jobs that spawn on other hosts, and that connect across hosts.
 
-use std::path::{Path, PathBuf};
-
-use lull_tests::{Job, compile_c, lull, tempdir};
+use lull_tests::{Job, compile_mpi, tempdir};
 
 use crate::lab::{everywhere, in_lab, nothing_is_left};
-
-fn processes(folder: &Path) -> PathBuf {
-    let prefix = Job::command(lull()).arg("prefix").run().success().stdout;
-    compile_c(Path::new(prefix.trim_end()).join("bin/mpicc"), "tests/c/processes.c", &[], folder)
-}
 
 #[test]
 #[ignore = "needs root"]
 fn jobs_spawn_and_connect_across_hosts() {
     in_lab(&["--hosts", "3", "--decoys"], || {
         let folder = tempdir().unwrap();
-        let program = processes(folder.path());
+        let program = compile_mpi("processes", &folder);
         let playing = |part: &str, ranks| Job::new(ranks, &program).arg(part).current_dir(&folder);
         everywhere(playing("parent", 1)).run().success();
         playing("parent", 2).arg("node2,node3").run().success();

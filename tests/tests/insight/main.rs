@@ -11,7 +11,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use lull_tests::{Job, compile_c, lull};
+use lull_tests::{Job, compile_mpi, lull};
 
 static STUCK: LazyLock<PathBuf> = LazyLock::new(|| compiled("stuck"));
 static SLOW: LazyLock<PathBuf> = LazyLock::new(|| compiled("slow"));
@@ -25,9 +25,7 @@ const WAYS: [[&str; 2]; 5] = [
 ];
 
 fn compiled(name: &str) -> PathBuf {
-    let prefix = command("prefix").run().success().stdout;
-    let (mpicc, flags) = (Path::new(prefix.trim_end()).join("bin/mpicc"), ["-Wall", "-Werror", "-pthread"]);
-    compile_c(mpicc, &format!("tests/c/{name}.c"), &flags, env!("CARGO_TARGET_TMPDIR").as_ref())
+    compile_mpi(name, env!("CARGO_TARGET_TMPDIR"))
 }
 
 fn command(name: &str) -> Job {

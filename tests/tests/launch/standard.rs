@@ -2,24 +2,15 @@
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use lull_tests::{
-    Job, Running, TempDir, compile_c, eventually, is_alive, listening_addresses, lull, tempdir,
-};
+use lull_tests::{Job, Running, TempDir, compile_mpi, eventually, is_alive, listening_addresses, tempdir};
 use nix::unistd::Pid;
 
 fn compiled(name: &str) -> PathBuf {
-    let prefix = Job::command(lull()).arg("prefix").run().success().stdout;
-    let mpicc = Path::new(prefix.trim_end()).join("bin/mpicc");
-    compile_c(
-        mpicc,
-        &format!("tests/c/{name}.c"),
-        &["-Wall", "-Werror"],
-        env!("CARGO_TARGET_TMPDIR").as_ref(),
-    )
+    compile_mpi(name, env!("CARGO_TARGET_TMPDIR"))
 }
 
 static PROCESSES: LazyLock<PathBuf> = LazyLock::new(|| compiled("processes"));

@@ -1,9 +1,8 @@
 //! Whole programs: the examples, and Rust beside other programs.
 
-use std::path::Path;
 use std::time::Duration;
 
-use lull_tests::{Job, compile_c, eventually, example, is_alive, lull, program, tempdir};
+use lull_tests::{Job, compile_mpi, eventually, example, is_alive, program, tempdir};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -60,9 +59,8 @@ fn its_ranks_do_not_outlive_it() {
 
 #[test]
 fn rust_and_c_ranks_share_a_job() {
-    let (folder, prefix) = (tempdir().unwrap(), Job::command(lull()).arg("prefix").run().success().stdout);
-    let mpicc = Path::new(prefix.trim_end()).join("bin/mpicc");
-    let c = compile_c(mpicc, "tests/c/beside_rust.c", &["-Wall", "-Werror"], folder.path());
+    let folder = tempdir().unwrap();
+    let c = compile_mpi("beside_rust", &folder);
     let job = || Job::new(2, program("scenarios")).args(["beside_c", ":", "-n", "3"]).arg(&c);
     job().run().success();
     job().on_fake_hosts("a:3,b:2").run().success();

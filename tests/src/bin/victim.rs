@@ -1,0 +1,56 @@
+//! The job that `chaos` harms: `victim FILE`. Rank 0 announces each phase, and every rank checks what it gets.
+//!
+//! Afterwards FILE holds the numbers from 0 up, as `u64`.
+
+use lull_mpi::op::Sum;
+use lull_mpi::{Comm, Result};
+use lull_mpiio::File;
+
+const ROUNDS: usize = 60;
+const BLOCK: usize = 500;
+
+fn traffic(world: &Comm) -> Result<usize> {
+    let (rank, size) = (world.rank(), world.size());
+    let mut answer = 0;
+    for round in 0..ROUNDS {
+        let (to, from) = ((rank + round) % size, (rank + size - round % size) % size);
+        let message = |sender| vec![(sender * ROUNDS + round) as u32; 1 << (round % 17)];
+        let mut received = message(size);
+        world.send_receive((&message(rank), to, 0), (&mut received, from, 0))?;
+        assert!(received == message(from), "round {round} brought wrong bytes");
+        answer += world.all_reduce(&(rank + 1), Sum)?;
+    }
+    Ok(answer / ROUNDS)
+}
+
+fn write_and_read(world: &Comm, path: &str) -> Result<()> {
+    let file = File::create(world, path)?;
+    let block = |round: usize, rank| {
+        let first = ((round * world.size() + rank) * BLOCK) as u64;
+        (8 * first, (first..).take(BLOCK).collect::<Vec<u64>>())
+    };
+    for round in 0..ROUNDS {
+        let (offset, numbers) = block(round, world.rank());
+        file.collective().write(offset, &numbers)?;
+    }
+    file.sync()?;
+    world.barrier()?;
+    file.sync()?;
+    for round in 0..ROUNDS {
+        let ((offset, numbers), mut found) = (block(round, round % world.size()), vec![0_u64; BLOCK]);
+        file.read(offset, &mut found)?;
+        assert!(found == numbers, "the file holds wrong bytes at {offset}");
+    }
+    file.close()
+}
+
+fn main() -> Result<()> {
+    let world = lull_mpi::init()?;
+    let announce = |news: &str| (world.rank() == 0).then(|| println!("{news}"));
+    announce("traffic");
+    let answer = traffic(&world)?;
+    announce("files");
+    write_and_read(&world, &std::env::args().nth(1).expect("usage: victim FILE"))?;
+    announce(&format!("finalize with {answer} and {} numbers", ROUNDS * world.size() * BLOCK));
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Filters, signals, forks, small allowances and long runs.
+
+use lull_tests::{Job, compile_c, compile_mpi, example, lull, program, tempdir};
+use nix::libc;
+
+use crate::after;
+
+/// The job of four ranks over shared memory, over TCP, and over both.
+fn on_each_transport(job: impl Fn() -> Job) -> [Job; 3] {
+    [job(), job().flags(["--transport", "tcp"]), job().on_fake_hosts("a:2,b:2")]
+}
+
+#[test]
+fn calls_that_containers_deny_are_done_without() {
+    let folder = tempdir().unwrap();
+    let denying = compile_c("cc", "tests/c/denying.c", &[], folder.path());
+    let denied = |calls: &[libc::c_long]| {
+        let numbers: Vec<_> = calls.iter().map(ToString::to_string).collect();
+        Job::command(&denying).arg(numbers.join(",")).arg(lull()).args(["run", "-n", "2"])
+    };
+    let optional = [
+        libc::SYS_process_vm_readv,
+        libc::SYS_process_vm_writev,
+        libc::SYS_membarrier,
+        libc::SYS_sched_setaffinity,
+        libc::SYS_ptrace,
+        libc::SYS_pidfd_open,
+    ];
+    denied(&optional).arg(program("stress")).args(["5", "100"]).run().success();
+    denied(&optional).arg(compile_mpi("windows", &folder)).run().success();
+    denied(&[libc::SYS_memfd_create]).arg(example("hello")).run().failure(125, &["allow memfd_create"]);
+}
+
+#[test]
+fn signals_interrupt_nothing() {
+    let folder = tempdir().unwrap();
+    let ticking = compile_c("cc", "tests/c/ticking.c", &["-shared", "-fPIC"], folder.path());
+    let ticked = |program| Job::new(4, program).flag(format!("--genv=LD_PRELOAD={}", ticking.display()));
+    let (soak, file) = (compile_mpi("soak", &folder), folder.path().join("data"));
+    let stress = on_each_transport(|| ticked(program("stress")).args(["3", "15"]));
+    for job in stress.into_iter().chain(on_each_transport(|| ticked(soak.clone()).arg("0").arg(&file))) {
+        job.run().success();
+    }
+    ticked(compile_mpi("spawning_late", &folder)).arg("/").run().success();
+}
+
+#[test]
+fn ranks_may_fork_and_run_commands() {
+    let folder = tempdir().unwrap();
+    let forking = compile_mpi("forking", &folder);
+    for job in on_each_transport(|| Job::new(4, &forking)) {
+        job.run().success();
+    }
+}
+
+#[test]
+fn every_shortage_of_descriptors_is_named() {
+    let mut has_finished = false;
+    for limit in (4..40).step_by(3).chain([64]) {
+        for (which, transport) in [("-n", "auto"), ("-Sn", "tcp")] {
+            let job = after(&format!("ulimit {which} {limit}")).flags(["-n", "6", "--transport", transport]);
+            let outcome = job.arg(program("stress")).args(["1", "5"]).run();
+            assert!(outcome.status == 0 || outcome.stderr.contains("`ulimit -"), "{outcome}");
+            has_finished = outcome.status == 0;
+        }
+    }
+    assert!(has_finished);
+}
+
+#[test]
+fn limits_on_files_and_addresses_are_named() {
+    let hello = |limit| after(limit).flags(["-n", "128"]).arg(example("hello")).run();
+    hello("ulimit -f 50000").failure(1, &["raise `ulimit -f`"]);
+    hello("ulimit -v 400000").failure(1, &["raise `ulimit -v`"]);
+}
+
+#[test]
+fn inherited_oddities_do_no_harm() {
+    for oddity in ["trap '' CHLD PIPE", "exec <&-", "umask 777", "ulimit -s 256", "unset HOME PATH"] {
+        let outcome = after(oddity).flags(["-n", "3"]).arg(example("hello")).run().success();
+        assert_eq!(outcome.stdout.lines().count(), 3, "{outcome}");
+    }
+}
+
+#[test]
+fn objects_that_come_and_go_leave_nothing() {
+    let folder = tempdir().unwrap();
+    let soak = Job::new(4, compile_mpi("soak", &folder)).arg("4").arg(folder.path().join("data"));
+    assert_eq!(soak.on_fake_hosts("a:2,b:2").run().success().stdout.lines().count(), 4);
+}
