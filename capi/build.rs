@@ -8,7 +8,6 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("exports.rs"), api.exports()).expect("OUT_DIR is writable");
     println!("cargo::rerun-if-changed=src");
-    println!("cargo::rerun-if-changed=missing");
     // The longer of the library's two names, which `lull-prefix` overwrites in the copy that has the other.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
     // `MPI_X` reaches `PMPI_X` by a direct jump. A full -Bsymbolic would break the exported variables.

@@ -2,9 +2,11 @@
  *
  *     bench CASE SIZE SECONDS
  *
- * Rank 0 prints "result FIGURE". Before each send the sender writes to every cache line of the message, and the
- * receiver checks every one, as a program that used the data would. Untimed steps at the start and the end write
- * and check every word. A wrong value aborts the job.
+ * Rank 0 prints "result FIGURE"; for "peak-CASE" that is the most memory that any rank had, in MiB.
+ *
+ * Before each send the sender writes to every cache line of the message, and the receiver checks every one, as a
+ * program that used the data would. Untimed steps at the start and the end write and check every word. A wrong value
+ * aborts the job.
  */
 #define _GNU_SOURCE
 #include <linux/futex.h>
@@ -14,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -346,24 +349,65 @@ static double slowdown(void) {
     return wait_for(compute_and_compare_clocks);
 }
 
+/* Milliseconds to make communicators that all live at once, to use each, and to free them. */
+static double communicators(void) {
+    MPI_Comm *made = allocate(count * sizeof(MPI_Comm));
+    double start = now();
+    for (int i = 0; i < count; i++) MPI_Comm_dup(MPI_COMM_WORLD, &made[i]);
+    for (int i = 0, sum; i < count; i++) {
+        MPI_Allreduce(&i, &sum, 1, MPI_INT, MPI_SUM, made[i]);
+        if (sum != i * ranks) fail("a sum is wrong");
+    }
+    for (int i = 0; i < count; i++) MPI_Comm_free(&made[i]);
+    return 1e3 * (now() - start);
+}
+
+/* Opens a new file in the working directory, which goes when it is closed. */
+static MPI_File scratch_file(char name[static 64]) {
+    int job = getpid();
+    MPI_File file;
+    MPI_Bcast(&job, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    snprintf(name, 64, "bench-%d.dat", job);
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+    return file;
+}
+
+/* Milliseconds to describe, write and read back words that lie at irregular places in a file. */
+static double extents(void) {
+    char name[64];
+    int *places = allocate(count * sizeof(int));
+    for (int i = 0; i < count; i++) places[i] = 3 * (i * ranks + rank) + rand() % 3;
+    allocate_buffers(count);
+    fill(outgoing, count, 1, rank);
+    MPI_File file = scratch_file(name);
+    MPI_Datatype pattern;
+    double start = now();
+    MPI_Type_create_indexed_block(count, 1, places, MPI_DOUBLE, &pattern);
+    MPI_Type_commit(&pattern);
+    MPI_File_set_view(file, 0, MPI_DOUBLE, pattern, "native", MPI_INFO_NULL);
+    MPI_File_write_at_all(file, 0, outgoing, count, MPI_DOUBLE, MPI_STATUS_IGNORE);
+    MPI_File_read_at_all(file, 0, incoming, count, MPI_DOUBLE, MPI_STATUS_IGNORE);
+    double took = now() - start;
+    check(incoming, count, 1, rank, 1);
+    MPI_File_close(&file);
+    MPI_Type_free(&pattern);
+    return 1e3 * took;
+}
+
 /* Milliseconds for a collective write or read of a new file in the working directory, in which the ranks' blocks of
  * `count` words alternate. It is the second of two passes, and the file is then read back without MPI. */
 static double interleaved_file(int times_reading) {
     const int total = (64 << 20) / sizeof(double), blocks = total / count / ranks, own = blocks * count;
-    int job = getpid();
     char name[64];
-    MPI_Bcast(&job, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    snprintf(name, sizeof name, "bench-%d.dat", job);
     allocate_buffers(own);
     for (int i = 0; i < blocks; i++) fill(outgoing + i * count, count, 1, (i * ranks + rank) * count);
     MPI_Datatype pattern;
     MPI_Type_vector(blocks, count, ranks * count, MPI_DOUBLE, &pattern);
     MPI_Type_commit(&pattern);
-    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     double took[2];
     for (int pass = 0; pass < 2; pass++) {
-        MPI_File file;
-        MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+        MPI_File file = scratch_file(name);
         MPI_File_set_view(file, rank * count * sizeof(double), MPI_DOUBLE, pattern, "native", MPI_INFO_NULL);
         for (int reads = 0; reads < 2; reads++) {
             MPI_Barrier(MPI_COMM_WORLD);
@@ -433,6 +477,14 @@ static double get(void) { return one_sided(get_step); }
 /* For timing the launch from outside. */
 static double nothing(void) { return 0; }
 
+static double peak_memory(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    double own = usage.ru_maxrss / 1024.0, most;
+    MPI_Allreduce(&own, &most, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return most;
+}
+
 static const struct {
     const char *name;
     double (*run)(void);
@@ -449,6 +501,7 @@ static const struct {
     {"put", put, 1, sizeof(double)},           {"get", get, 1, sizeof(double)},
     {"probe", probe, 0, sizeof(double)},       {"halo-memory", halo_memory, 0, sizeof(double)},
     {"wake-up", wake_up, 1, 1},                {"nothing", nothing, 0, 1},
+    {"communicators", communicators, 0, 1},    {"extents", extents, 0, 1},
 };
 
 int main(int argc, char **argv) {
@@ -458,8 +511,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (argc != 4) fail("usage: bench CASE SIZE SECONDS");
-    size_t chosen = 0;
-    while (strcmp(CASES[chosen].name, argv[1]) != 0)
+    size_t chosen = 0, prefix = strncmp(argv[1], "peak-", 5) == 0 ? 5 : 0;
+    while (strcmp(CASES[chosen].name, argv[1] + prefix) != 0)
         if (++chosen == sizeof CASES / sizeof *CASES) fail("no such case");
     count = atoi(argv[2]) / CASES[chosen].unit;
     budget = atof(argv[3]);
@@ -467,6 +520,7 @@ int main(int argc, char **argv) {
     if (CASES[chosen].needs_pair && ranks != 2) fail("this case needs 2 ranks");
 
     double figure = CASES[chosen].run();
+    if (prefix) figure = peak_memory();
     if (rank == 0) printf("result %.9g\n", figure);
     MPI_Finalize();
     return 0;

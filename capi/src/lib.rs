@@ -21,8 +21,6 @@
 //!   only in [`param::Out`] and [`param::Array`].
 //! - A function returns a C value, or a `Result` whose error goes to the handler of its first communicator or file.
 //!
-//! The standard's other functions are listed in `missing/`. They are exported too, and raise an error.
-//!
 //! # Safety
 //!
 //! The exported functions are `unsafe`: their callers promise what the MPI standard asks, namely that each pointer

@@ -69,7 +69,11 @@ pub struct Listener {
 impl Listener {
     /// Starts to listen.
     pub fn bind(options: &Options) -> io::Result<Self> {
-        let local = if options.loopback_only { Vec::new() } else { local_addresses()? };
+        let local = local_addresses()?;
+        if options.loopback_only && !local.iter().any(|address| address.net.addr().is_loopback()) {
+            let cause = "loopback is down; raise it with `ip link set lo up`";
+            return Err(io::Error::new(io::ErrorKind::NetworkDown, cause));
+        }
         let ips = match &options.interfaces {
             _ if options.loopback_only => vec![Ipv4Addr::LOCALHOST.into()],
             Some(interfaces) => interfaces.select(&local)?,

@@ -165,11 +165,6 @@ impl Link {
 }
 
 impl Endpoint {
-    /// Whether the endpoint has been woken since it was armed.
-    pub fn is_woken(&self) -> bool {
-        self.network.lock().ports[self.me].woken
-    }
-
     /// Blocks the thread until the armed endpoint is woken.
     pub fn sleep(&self) {
         let bell = &self.network.0.bells[self.me];

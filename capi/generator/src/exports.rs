@@ -7,9 +7,8 @@ use crate::{Api, Function};
 impl Api {
     /// The text that `capi/src/exports.rs` includes.
     pub fn exports(&self) -> String {
-        let refused = REFUSED.split_whitespace().map(|name| refusing(&format!("MPIX_{name}"), "not_offered"));
-        let missing = self.missing.iter().map(|function| refusing(&function.name, "not_built"));
-        self.functions.iter().map(built).chain(missing).chain(refused).collect()
+        let refused = REFUSED.split_whitespace().map(|name| refusing(&format!("MPIX_{name}")));
+        self.functions.iter().map(built).chain(refused).collect()
     }
 }
 
@@ -56,8 +55,8 @@ fn observed(name: &str, signature: &str, passed: &str, code: &str) -> String {
 }
 
 /// Callers clean up their arguments, so a function that reads none need not declare them.
-fn refusing(name: &str, excuse: &str) -> String {
-    pair(name, "() -> c_int", "", &format!("settle_abi(); {excuse}({name:?})"))
+fn refusing(name: &str) -> String {
+    pair(name, "() -> c_int", "", &format!("settle_abi(); not_offered({name:?})"))
 }
 
 /// A function under its profiling name, and under its plain name, which a tool may replace.

@@ -14,7 +14,6 @@ use ctype::CType;
 /// Everything that the C library offers.
 pub struct Api {
     functions: Vec<Function>,
-    missing: Vec<Missing>,
     constants: Vec<Constant>,
     header_template: String,
 }
@@ -48,11 +47,4 @@ struct Param {
     required: bool,
     /// An expression for the object whose error handler serves the call, if this parameter names one.
     subject: Option<String>,
-}
-
-/// A standard function that is not built yet.
-struct Missing {
-    name: String,
-    chapter: String,
-    prototype: String,
 }

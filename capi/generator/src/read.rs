@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use syn::{Expr, FnArg, ImplItem, Item, ItemConst, ItemFn, ItemImpl, Lit, LitStr, Pat, ReturnType, Type};
 
 use crate::ctype::{CType, split};
-use crate::{Api, Constant, Function, Missing, Param};
+use crate::{Api, Constant, Function, Param};
 
 impl Api {
     /// Reads the package `lull-capi` in the folder `root`.
@@ -38,34 +38,20 @@ impl Api {
         }
         let functions: Vec<_> =
             declarations.iter().flat_map(|(module, item)| types.expand(module, item)).collect();
-        let mut missing: Vec<_> =
-            files(&root.join("missing")).iter().flat_map(|file| missing(file)).collect();
-        missing.retain(|listed| functions.iter().all(|built| built.name != listed.name));
-        Self { functions, missing, constants, header_template: contents(&root.join("mpi.h.in")) }
+        Self { functions, constants, header_template: contents(&root.join("mpi.h.in")) }
     }
 }
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
     let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    paths.retain(|path| {
-        path.is_dir() || path.extension().is_some_and(|ending| ending == "rs" || ending == "h")
-    });
+    paths.retain(|path| path.is_dir() || path.extension().is_some_and(|ending| ending == "rs"));
     paths.sort();
     paths.into_iter().flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
 fn contents(file: &Path) -> String {
     fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
-}
-
-fn missing(file: &Path) -> Vec<Missing> {
-    let chapter = file.file_stem().unwrap_or_default().display().to_string();
-    let entry = |prototype: &str| {
-        let name = prototype.split_once('(')?.0.rsplit(' ').next()?.to_owned();
-        Some(Missing { name, chapter: chapter.clone(), prototype: prototype.to_owned() })
-    };
-    contents(file).lines().filter_map(entry).collect()
 }
 
 /// A constant that is one integer, or an `Either` of two.

@@ -15,8 +15,7 @@ impl Api {
         let (conversions, common): (Vec<_>, Vec<_>) = (self.functions.iter())
             .filter(|function| function.chapter != "bindings")
             .partition(|function| is_outside_standard_abi(&function.name));
-        let missing = self.missing.iter().map(|function| function.prototype.clone());
-        let functions: String = common.into_iter().map(prototype).chain(missing).map(twins).collect();
+        let functions: String = common.into_iter().map(prototype).map(twins).collect();
         (self.header_template.replace("@MPICH_CONSTANTS@\n", &mpich))
             .replace("@STANDARD_CONSTANTS@\n", &standard)
             .replace(
@@ -28,35 +27,19 @@ impl Api {
 
     /// The text of `docs/coverage.md`.
     pub fn coverage(&self) -> String {
-        let mut chapters = BTreeMap::<&str, [Vec<&str>; 2]>::new();
+        let mut chapters = BTreeMap::<&str, Vec<&str>>::new();
         for function in self.functions.iter().filter(|function| function.name.starts_with("MPI_")) {
-            chapters.entry(&function.chapter).or_default()[0].push(&function.name);
+            chapters.entry(&function.chapter).or_default().push(&function.name);
         }
-        for function in &self.missing {
-            chapters.entry(&function.chapter).or_default()[1].push(&function.name);
-        }
-        let total = |which: usize| chapters.values().map(|lists| lists[which].len()).sum::<usize>();
         let mut page = format!(
             "# Coverage of the C interface\n\n\
              <!-- Generated: cargo run -p lull-capi-generator --example coverage > docs/coverage.md -->\n\n\
-             Of the {} functions of MPI 5.0 in MPICH's ABI, {} are built and {} are missing. A missing function \
-             links and\nloads; calling it raises `MPI_ERR_UNSUPPORTED_OPERATION` with its name. Each function has its \
-             `PMPI_` twin.\n`[_c]` marks a function and its large-count form, which count as two.\n\n\
-             | Chapter | Built | Missing |\n|---|---|---|\n",
-            total(0) + total(1),
-            total(0),
-            total(1)
+             lull has all {} functions of MPI 5.0 in MPICH's ABI, each with its `PMPI_` twin. None is missing.\n\
+             `[_c]` marks a function and its large-count form, which count as two.\n",
+            chapters.values().map(Vec::len).sum::<usize>()
         );
-        for (chapter, [built, missing]) in &chapters {
-            page += &format!("| {} | {} | {} |\n", title(chapter), built.len(), missing.len());
-        }
-        for (chapter, lists) in &chapters {
-            page += &format!("\n## {}\n", title(chapter));
-            for (label, names) in
-                ["Built", "Missing"].iter().zip(lists).filter(|(_, names)| !names.is_empty())
-            {
-                page += &format!("\n**{label}:**\n{}\n", listing(names));
-            }
+        for (chapter, names) in &chapters {
+            page += &format!("\n## {}\n\n{}\n", title(chapter), listing(names));
         }
         page
     }
@@ -103,7 +86,7 @@ mod tests {
     fn the_coverage_page_is_current() {
         let capi = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
         let page = std::fs::read_to_string(capi.join("../docs/coverage.md")).unwrap();
-        assert!(page.contains("Of the 700 functions"), "a standard function is listed twice or not at all");
+        assert!(page.contains("all 700 functions"), "a standard function is listed twice or not at all");
         assert!(
             page == crate::Api::read(&capi).coverage(),
             "run: cargo run -p lull-capi-generator --example coverage > docs/coverage.md"

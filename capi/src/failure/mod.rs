@@ -140,15 +140,6 @@ pub fn null_argument(call: &'static str, subject: Subject, name: &'static CStr) 
 
 #[cold]
 #[inline(never)]
-#[allow(dead_code, reason = "nothing is missing at present")]
-pub fn not_built(call: &'static str) -> c_int {
-    let error =
-        Error::new(ErrorKind::Unsupported, "lull does not offer this function yet; see docs/coverage.md");
-    report(call, Subject::None, error.into())
-}
-
-#[cold]
-#[inline(never)]
 pub fn not_offered(call: &'static str) -> c_int {
     let error =
         Error::new(ErrorKind::Unsupported, "this is an extension of MPICH's, which lull does not offer");

@@ -6,23 +6,32 @@ use lull_tests::{Job, Outcome};
 
 use super::{SLOW, STUCK, WAYS, cores, sharing_cores};
 
-/// Whatever else runs on the machine is reported too, and such a run is made again this often.
-const ATTEMPTS: usize = 20;
+/// Whatever else runs on the machine is reported too and can hide the cause, so such a run is made again.
+const ATTEMPTS: usize = 8;
+const ACQUITTAL: &str = "No rank held up the others.";
 
 fn verdict(outcome: &Outcome) -> Vec<&str> {
     outcome.stderr.lines().map(str::trim).filter(|line| line.ends_with('.')).collect()
 }
 
-/// Gives `check` the verdict of each way to run, in which the only competitor is the one that the cause plants.
+/// Gives `check` the verdict of each way to run, without the competitors that the cause did not plant.
 fn for_each_verdict(cause: &str, seconds: &str, check: impl Fn(&[&str]) -> bool) {
     let _cores = cores(File::lock);
-    let is_planted = |line: &str| cause == "contested" && line.contains(", rank 1 competed");
-    let is_disturbed =
-        |outcome: &Outcome| verdict(outcome).iter().any(|it| it.contains("competed") && !is_planted(it));
+    let is_bystander = |line: &&str| {
+        line.contains("competed") && !(cause == "contested" && line.contains(", rank 1 competed"))
+    };
     for way in WAYS {
-        let run = || Job::new(2, &*SLOW).flag("--report").flags(way).args([cause, seconds]).run().success();
-        let outcome = (1..ATTEMPTS).map(|_| run()).find(|outcome| !is_disturbed(outcome)).unwrap_or_else(run);
-        assert!(check(&verdict(&outcome)), "{outcome}");
+        for attempt in 1.. {
+            let outcome =
+                Job::new(2, &*SLOW).flag("--report").flags(way).args([cause, seconds]).run().success();
+            let (bystanders, mut planted): (Vec<_>, Vec<_>) =
+                verdict(&outcome).into_iter().partition(is_bystander);
+            planted.extend(planted.is_empty().then_some(ACQUITTAL));
+            if check(&planted) {
+                break;
+            }
+            assert!(!bystanders.is_empty() && attempt < ATTEMPTS, "{outcome}");
+        }
     }
 }
 
@@ -65,7 +74,7 @@ fn a_rank_that_blocks_elsewhere_is_named() {
 
 #[test]
 fn a_balanced_job_gets_no_accusation() {
-    for_each_verdict("balanced", "0.4", |verdict| verdict == ["No rank held up the others."]);
+    for_each_verdict("balanced", "0.4", |verdict| verdict == [ACQUITTAL]);
 }
 
 #[test]

@@ -87,6 +87,22 @@ pub const CASES: &[Case] = &[
     own(16, "scale-alltoall-16", "Memory a rank after an alltoall, 16 ranks, MiB", "memory", KIB),
     own(64, "scale-alltoall-64", "Memory a rank after an alltoall, 64 ranks, MiB", "memory", KIB),
     own(256, "scale-alltoall-256", "Memory a rank after an alltoall, 256 ranks, MiB", "memory", KIB),
+    Case { times_launch: true, ..own(32, "growth-ranks-32", "32 ranks, ms", "nothing", 1) },
+    own(32, "growth-ranks-32-peak", "32 ranks, peak MiB a rank", "peak-nothing", 1),
+    Case { times_launch: true, ..own(320, "growth-ranks-320", "320 ranks, ms", "nothing", 1) },
+    own(320, "growth-ranks-320-peak", "320 ranks, peak MiB a rank", "peak-nothing", 1),
+    own(2, "growth-requests-100k", "100,000 requests, ms", "reverse", 100_000),
+    own(2, "growth-requests-100k-peak", "100,000 requests, peak MiB a rank", "peak-reverse", 100_000),
+    own(2, "growth-requests-1m", "1,000,000 requests, ms", "reverse", 1_000_000),
+    own(2, "growth-requests-1m-peak", "1,000,000 requests, peak MiB a rank", "peak-reverse", 1_000_000),
+    own(2, "growth-communicators-10k", "10,000 communicators, ms", "communicators", 10_000),
+    own(2, "growth-communicators-10k-peak", "10,000 communicators, peak MiB a rank", "peak-communicators", 10_000),
+    own(2, "growth-communicators-100k", "100,000 communicators, ms", "communicators", 100_000),
+    own(2, "growth-communicators-100k-peak", "100,000 communicators, peak MiB a rank", "peak-communicators", 100_000),
+    own(2, "growth-extents-100k", "100,000 file extents, ms", "extents", 100_000),
+    own(2, "growth-extents-100k-peak", "100,000 file extents, peak MiB a rank", "peak-extents", 100_000),
+    own(2, "growth-extents-1m", "1,000,000 file extents, ms", "extents", 1_000_000),
+    own(2, "growth-extents-1m-peak", "1,000,000 file extents, peak MiB a rank", "peak-extents", 1_000_000),
 ];
 
 impl Case {

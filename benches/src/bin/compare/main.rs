@@ -34,6 +34,9 @@ struct Arguments {
     /// The `lull` command to measure; by default the workspace is built
     #[arg(long, value_name = "PATH")]
     lull: Option<PathBuf>,
+    /// Try each peer's usual tunings on each case, and use the best
+    #[arg(long)]
+    tuned: bool,
     /// Print the figure of every run on standard error
     #[arg(long)]
     verbose: bool,
@@ -45,7 +48,7 @@ struct Arguments {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     if arguments.list {
-        CASES.iter().for_each(|case| println!("{:18} {}", case.name, case.title));
+        CASES.iter().for_each(|case| println!("{:34} {}", case.name, case.title));
         return Ok(());
     }
     if let Some(word) = arguments.cases.iter().find(|word| !CASES.iter().any(|case| case.answers_to(word))) {
@@ -75,13 +78,18 @@ fn main() -> Result<()> {
 fn take_turns(case: &Case, mpis: &[Mpi], arguments: &Arguments) -> Vec<(Kind, Cell)> {
     let start = |kind: Kind| (kind, if kind.runs(case) { Cell::Figures(Vec::new()) } else { Cell::NotRun });
     let mut cells: Vec<_> = mpis.iter().map(|mpi| start(mpi.kind)).collect();
+    let budget = Duration::from_millis(arguments.millis);
+    let tune = |mpi: &Mpi| {
+        if arguments.tuned && mpi.kind.runs(case) { best_tuning(case, mpi, budget / 2) } else { "" }
+    };
+    let tunings: Vec<_> = mpis.iter().map(tune).collect();
     for round in 0..usize::from(arguments.rounds) {
         for index in (0..mpis.len()).map(|turn| (round + turn) % mpis.len()) {
             let (kind, Cell::Figures(figures)) = &mut cells[index] else { continue };
-            match measure(case, &mpis[index], Duration::from_millis(arguments.millis)) {
+            match measure(case, &mpis[index], tunings[index], budget) {
                 Ok(figure) => {
                     if arguments.verbose {
-                        eprintln!("{} on {}: {figure}", case.name, kind.title());
+                        eprintln!("{} on {}: {figure} {}", case.name, kind.title(), tunings[index]);
                     }
                     figures.push(figure);
                 }
@@ -95,9 +103,15 @@ fn take_turns(case: &Case, mpis: &[Mpi], arguments: &Arguments) -> Vec<(Kind, Ce
     cells
 }
 
-fn measure(case: &Case, mpi: &Mpi, budget: Duration) -> Result<f64> {
+/// The trial's figures are not kept, since the least of several would flatter.
+fn best_tuning(case: &Case, mpi: &Mpi, budget: Duration) -> &'static str {
+    let tried = mpi.kind.tunings().iter().filter_map(|&it| Some((measure(case, mpi, it, budget).ok()?, it)));
+    tried.min_by(|left, right| left.0.total_cmp(&right.0)).map_or("", |(_, tuning)| tuning)
+}
+
+fn measure(case: &Case, mpi: &Mpi, tuning: &str, budget: Duration) -> Result<f64> {
     let deadline = Duration::from_secs(30) + 5 * budget;
-    let (output, took) = process::run_job(&mut mpi.command(case, budget.as_secs_f64()), deadline)?;
+    let (output, took) = process::run_job(&mut mpi.command(case, tuning, budget.as_secs_f64()), deadline)?;
     let figure = output.lines().find_map(|line| line.strip_prefix("result ")?.parse().ok());
     let figure = figure.with_context(|| format!("it printed no result:\n{output}"))?;
     Ok(if case.times_launch { 1e3 * took.as_secs_f64() } else { figure })

@@ -61,6 +61,26 @@ impl Kind {
         }
     }
 
+    /// Settings that its users turn to for speed. The first is the default.
+    pub fn tunings(self) -> &'static [&'static str] {
+        match self {
+            Self::Lull | Self::LullPoll | Self::LullRust => &[""],
+            Self::Mpich4 => &["", "HYDRA_BINDING=core"],
+            Self::Mpich5 => {
+                &["", "HYDRA_BINDING=core MPIR_CVAR_CH4_CMA_ENABLE=1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE=1"]
+            }
+            Self::Openmpi => &[
+                "",
+                "OMPI_MCA_pml=ob1 OMPI_MCA_btl=sm,self",
+                "OMPI_MCA_pml=ob1 OMPI_MCA_btl=sm,self OMPI_MCA_smsc=^cma OMPI_MCA_btl_sm_eager_limit=32768",
+                "OMPI_MCA_fcoll=dynamic_gen2 OMPI_MCA_btl_tcp_eager_limit=4200000 OMPI_MCA_mpi_yield_when_idle=1",
+            ],
+            Self::Intel => {
+                &["", "I_MPI_FABRICS=shm", "I_MPI_FABRICS=shm I_MPI_THREAD_YIELD=1 I_MPI_SPIN_COUNT=1"]
+            }
+        }
+    }
+
     fn name(self) -> String {
         self.to_possible_value().expect("no kind is hidden").get_name().into()
     }
@@ -137,8 +157,8 @@ impl Mpi {
         Ok(Self { kind, prefix, program })
     }
 
-    /// The command that runs a case, with default settings except that all traffic stays on loopback.
-    pub fn command(&self, case: &Case, seconds: f64) -> Command {
+    /// The command that runs a case, with default settings but for `tuning`, and with all traffic on loopback.
+    pub fn command(&self, case: &Case, tuning: &str, seconds: f64) -> Command {
         let launcher = if self.kind == Kind::Mpich4 { "bin/mpiexec.mpich" } else { "bin/mpiexec" };
         let mut command = Command::new(self.prefix.join(launcher));
         let (flags, always, for_tcp) = match self.kind {
@@ -162,7 +182,9 @@ impl Mpi {
                 ("-hosts 127.0.0.1", "FI_TCP_IFACE=lo", "I_MPI_FABRICS=ofi FI_PROVIDER=tcp")
             }
         };
-        let settings = always.split(' ').chain(for_tcp.split(' ').filter(|_| case.uses_tcp));
+        let settings = [tuning, always, if case.uses_tcp { for_tcp } else { "" }]
+            .into_iter()
+            .flat_map(str::split_whitespace);
         command.envs(settings.filter_map(|setting| setting.split_once('=')));
         command.args(flags.split_whitespace()).args(["-n", &case.ranks.to_string()]).arg(&self.program);
         command.args([case.program, &case.size.to_string(), &seconds.to_string()]);

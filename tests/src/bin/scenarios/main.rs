@@ -1,4 +1,4 @@
-//! Small jobs on the safe API that check themselves: `scenarios NAME [RANKS]`. Given `RANKS`, it starts them.
+//! Small jobs on the safe API that check themselves: `scenarios NAME [RANKS | FOLDER]`. Given `RANKS`, it starts them.
 
 mod collectives;
 mod endings;
@@ -18,8 +18,7 @@ fn main() -> Result<()> {
         [messages::ALL, collectives::ALL, waiting::ALL, memory::ALL, endings::ALL, windows::ALL, others::ALL]
             .concat();
     let (_, scenario) = all.into_iter().find(|(name, _)| *name == wanted).expect("no such scenario");
-    let world =
-        lull_mpi::launch(std::env::args().nth(2).map_or(1, |ranks| ranks.parse().expect("a number")))?;
+    let world = lull_mpi::launch(std::env::args().nth(2).and_then(|ranks| ranks.parse().ok()).unwrap_or(1))?;
     scenario(&world)?;
     if world.rank() == 0 {
         println!("{wanted}: ok");
