@@ -25,7 +25,7 @@ int main(int argc, char **argv) {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (argc > 1) {
         int code = MPI_Win_allocate(1 << 30, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window);
-        REFUSED(code, MPI_ERR_NO_MEM, "available");
+        REFUSED(code, MPI_ERR_NO_MEM, world_rank() == 0 ? "available" : "rank 0 could not");
         return MPI_Finalize();
     }
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest, &has);
