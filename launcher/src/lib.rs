@@ -45,7 +45,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => cli::manual::print_completions(shell),
         Command::Man => cli::manual::print_page(),
         Command::Spawn => spawn::run(),
-        Command::Agent { scratch } => agent::run_remote(scratch),
+        Command::Agent { scratch, patience } => agent::run_remote(scratch, patience),
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {
         let failure = Failure::from_error(error, failure::USAGE);

@@ -5,6 +5,7 @@
 use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::prctl;
@@ -29,13 +30,22 @@ pub fn fork_local(
         Side::Guard(pid) => Ok(Connection { pid, input, output, errors: None }),
         Side::Agent { guard } => {
             drop((input, output, std::mem::take(earlier)));
-            live(Birth { input: its_input, output: its_output, remote: false, scratch, guard, signals })
+            live(Birth {
+                input: its_input,
+                output: its_output,
+                remote: false,
+                patience: None,
+                scratch,
+                guard,
+                signals,
+            })
         }
     }
 }
 
 /// `lull agent`, whose link is its standard input and output.
-pub fn run_remote(scratch: Option<PathBuf>) -> Result<u8> {
+pub fn run_remote(scratch: Option<PathBuf>, seconds: u64) -> Result<u8> {
+    let patience = (seconds > 0).then(|| Duration::from_secs(seconds));
     let (signals, scratch) = (signals::block()?, scratch.as_deref());
     let copy = |fd: &dyn AsFd| -> std::io::Result<OwnedFd> { fd.as_fd().try_clone_to_owned() };
     let (input, output) = (copy(&std::io::stdin())?, copy(&std::io::stdout())?);
@@ -43,7 +53,9 @@ pub fn run_remote(scratch: Option<PathBuf>) -> Result<u8> {
     let _ = std::io::stdout().write_all(shell::greeting().as_bytes());
     let agent = match fork()? {
         Side::Guard(agent) => agent,
-        Side::Agent { guard } => live(Birth { input, output, remote: true, scratch, guard, signals }),
+        Side::Agent { guard } => {
+            live(Birth { input, output, remote: true, patience, scratch, guard, signals })
+        }
     };
     let status = loop {
         match signals.wait()? {

@@ -65,6 +65,8 @@ struct Birth<'a> {
     output: OwnedFd,
     /// Whether the link passes through a remote shell, and so needs heartbeats.
     remote: bool,
+    /// For the first message, which brings the job's own.
+    patience: Option<Duration>,
     scratch: Option<&'a Path>,
     /// The parent, which cleans up if the agent is killed.
     guard: Pid,
@@ -97,6 +99,7 @@ enum Stage {
 async fn serve(birth: Birth<'_>) -> Result<()> {
     let signals = Signals::new(birth.signals)?;
     let mut input = Reader::new(process::receiver(birth.input)?);
+    input.patience = birth.patience;
     let (job, host, below) = match input.receive().await? {
         Some(Down::Setup { job, host, below }) => (job, host, below),
         Some(_) => bail!("the launcher did not begin with a job"),

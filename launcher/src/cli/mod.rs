@@ -48,6 +48,9 @@ pub enum Command {
         /// A folder for staged files, which the agent removes
         #[arg(long)]
         scratch: Option<PathBuf>,
+        /// For how many seconds to wait for the job; 0 is for ever
+        #[arg(long, default_value_t = 0)]
+        patience: u64,
     },
 }
 

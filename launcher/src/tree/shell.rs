@@ -38,11 +38,18 @@ pub fn name(remote: &Remote) -> String {
 /// Runs the remote shell. Nothing of the job is on its command line.
 pub fn connect(job: &Job, host: &str) -> Result<Connection> {
     let remote = &job.remote;
-    // Every login shell can run `sh`, which then reads the staging script from the link.
-    let words: Vec<&OsStr> = match (&remote.stage, &remote.agent) {
-        (None, Some(agent)) => vec![agent.as_ref(), "agent".as_ref()],
-        _ => vec!["sh".as_ref()],
+    let words: Vec<OsString> = match (&remote.stage, &remote.agent) {
+        (Some(folder), _) => {
+            // Every login shell can pass this on to `sh`, which the script itself might not survive.
+            let (patience, size) = (patience(remote), staging_script(remote, folder)?.len());
+            vec!["sh".into(), "-c".into(), format!(r#"eval "$(timeout {patience} head -c {size})""#).into()]
+        }
+        (None, agent) => {
+            let agent = agent.as_ref().context("there is no path for the agent")?;
+            vec![agent.into(), "agent".into(), "--patience".into(), patience(remote).to_string().into()]
+        }
     };
+    let words: Vec<_> = words.iter().map(OsString::as_os_str).collect();
     let (command, environment) = match &remote.shell {
         RemoteShell::Command(shell) => {
             let words = words.into_iter().map(quote).collect::<Result<Vec<_>>>()?;
@@ -73,6 +80,11 @@ pub fn connect(job: &Job, host: &str) -> Result<Connection> {
     };
     let pid = spawn.start().with_context(|| format!("cannot run `{}` (see --rsh)", name(remote)))?;
     Ok(Connection { pid, input, output, errors: Some(errors) })
+}
+
+/// The seconds for which a host waits at each step before it has the job, so that a cut link leaves nothing there.
+fn patience(remote: &Remote) -> u64 {
+    remote.launch_timeout.map_or(0, |limit| limit.as_secs() + 1)
 }
 
 fn is_ssh_the_systems() -> bool {
@@ -133,8 +145,10 @@ fn check_versions(versions: &str) -> Result<()> {
 
 /// Makes a scratch folder, receives the agent into it unless one is installed, and becomes the agent.
 ///
-/// It is one compound command, and nothing follows it until it asks, because `sh` may read ahead.
+/// It is one compound command, so that none of it runs unless all has come. Nothing follows it until it asks, because
+/// `head` may read ahead.
 fn staging_script(remote: &Remote, folder: &StageFolder) -> Result<OsString> {
+    let patience = patience(remote);
     let mut script = OsString::from("{ folder=$(mktemp -d ");
     script.push(match folder {
         StageFolder::Temporary => r#""${TMPDIR:-/tmp}""#.into(),
@@ -144,13 +158,13 @@ fn staging_script(remote: &Remote, folder: &StageFolder) -> Result<OsString> {
     match &remote.agent {
         Some(agent) => script.push(quote(agent.as_ref())?),
         None => script.push(format!(
-            r#"$folder/lull; echo; echo {SEND_AGENT}; head -c {size} >"$agent" || exit
+            r#"$folder/lull; echo; echo {SEND_AGENT}; timeout {patience} head -c {size} >"$agent" || exit
             [ "$(wc -c <"$agent")" -eq {size} ] && chmod +x "$agent" || exit
             [ -x "$agent" ] || {{ echo "programs cannot run from $folder; see --stage-dir" >&2; exit 1; }}"#,
             size = own_executable()?.len()
         )),
     }
-    script.push("; exec \"$agent\" agent --scratch \"$folder\"; }\n");
+    script.push(format!(r#"; exec "$agent" agent --patience {patience} --scratch "$folder"; }}"#) + "\n");
     Ok(script)
 }
 

@@ -3,8 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
-use lull_tests::{Job, compile_c, example, fake_rsh, lull, script, tempdir};
+use lull_tests::{Job, compile_c, eventually, example, fake_rsh, lull, script, tempdir};
 use nix::sys::signal::Signal;
 
 use crate::{actors, on_terminal};
@@ -184,5 +185,29 @@ fn a_staged_job_runs_from_copies_that_are_removed() {
     job.wait_for_lines(3);
     assert!(!is_empty(stage.path()));
     job.signal(Signal::SIGKILL);
-    assert!(lull_tests::eventually(std::time::Duration::from_secs(20), || is_empty(stage.path())));
+    assert!(eventually(Duration::from_secs(20), || is_empty(stage.path())));
+}
+
+#[test]
+fn a_host_that_hears_nothing_more_gives_up_and_tidies() {
+    // Passes on so many bytes, and then is a cut link: the host's side outlives ours, and sees no end.
+    let relay = r#"shift
+        mkfifo link && exec 3<&0 4<>link && rm link
+        { timeout 1 stdbuf -o0 head -c "$BYTES" >&4; } <&3 &
+        setsid sh -c "$*; touch ended" <&4 &
+        wait"#;
+    let attempt = |(bytes, flags): (&str, &[&str])| {
+        let (folder, stage) = (tempdir().unwrap(), tempdir().unwrap());
+        let job =
+            Job::shell(1, "true").flags(["--hosts=far", "--launch-timeout=1", "--link-timeout=3", "--rsh"]);
+        let job = job.flag(script(folder.path(), "rsh", relay)).flags(flags).env("BYTES", bytes);
+        job.env("TMPDIR", stage.path()).current_dir(folder.path()).run().failure(125, &["host far"]);
+        assert!(eventually(Duration::from_secs(10), || folder.path().join("ended").exists()));
+        assert!(is_empty(stage.path()));
+    };
+    std::thread::scope(|scope| {
+        for case in [("0", &[][..]), ("9", &["--stage"]), ("9000", &["--stage"])] {
+            scope.spawn(move || attempt(case));
+        }
+    });
 }
