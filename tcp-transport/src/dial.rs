@@ -25,6 +25,8 @@ const STAGGER: Duration = Duration::from_millis(25);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 /// How often an address may hang up without proving itself. The peer does so to a caller that is slow to speak.
 const MAX_HANG_UPS: u32 = 10;
+/// The pause before another call to a host that is unreachable, which the kernel may say of a brief outage.
+const UNREACHABLE_PAUSE: Duration = Duration::from_millis(200);
 /// How long a call back may wait to connect, in milliseconds.
 const CALL_BACK_WAIT: u16 = 100;
 
@@ -35,12 +37,14 @@ pub struct Dial {
     attempts: Vec<Attempt>,
     /// What went wrong with each address that was given up.
     failures: Vec<String>,
+    began: Instant,
 }
 
 #[derive(Clone, Copy)]
 struct Route {
     address: SocketAddr,
     hang_ups: u32,
+    is_new: bool,
 }
 
 struct Attempt {
@@ -61,9 +65,9 @@ enum Stage {
 impl Dial {
     pub fn new(peer: Peer, addresses: Vec<SocketAddr>) -> Self {
         let now = Instant::now();
-        let plan = |(address, place)| (now + STAGGER * place, Route { address, hang_ups: 0 });
+        let plan = |(address, place)| (now + STAGGER * place, Route { address, hang_ups: 0, is_new: true });
         let planned = addresses.into_iter().zip(0..).map(plan).collect();
-        Self { peer, planned, attempts: Vec::new(), failures: Vec::new() }
+        Self { peer, planned, attempts: Vec::new(), failures: Vec::new(), began: now }
     }
 
     /// Whether the peer may already have welcomed this dial.
@@ -93,7 +97,7 @@ impl Dial {
                     Err(Failure::HungUp) if has_won => {
                         self.plan(STAGGER, Route { hang_ups: 0, ..attempt.route })
                     }
-                    Err(failure) => self.fail(attempt.route, failure),
+                    Err(failure) => self.fail(attempt.route, failure, identity),
                 }
                 if has_won {
                     break;
@@ -102,7 +106,7 @@ impl Dial {
             let Some(route) = self.next_route() else { break };
             match self.call(route, identity, registry) {
                 Ok(attempt) => self.attempts.push(attempt),
-                Err(error) => self.fail(route, Failure::Io(socket::with_cure(error))),
+                Err(error) => self.fail(route, Failure::Io(socket::with_cure(error)), identity),
             }
         }
         if self.attempts.is_empty() && self.planned.is_empty() {
@@ -113,7 +117,7 @@ impl Dial {
 
     fn next_route(&mut self) -> Option<Route> {
         let &(due, route) = self.planned.front()?;
-        let has_no_rival = self.attempts.is_empty() && route.hang_ups == 0 && !self.failures.is_empty();
+        let has_no_rival = self.attempts.is_empty() && route.is_new && !self.failures.is_empty();
         (has_no_rival || due <= Instant::now()).then(|| {
             self.planned.pop_front();
             route
@@ -136,14 +140,23 @@ impl Dial {
 
     fn plan(&mut self, pause: Duration, route: Route) {
         let due = Instant::now() + pause;
-        self.planned.insert(self.planned.partition_point(|&(other, _)| other <= due), (due, route));
+        self.planned.insert(
+            self.planned.partition_point(|&(other, _)| other <= due),
+            (due, Route { is_new: false, ..route }),
+        );
     }
 
-    fn fail(&mut self, route: Route, failure: Failure) {
+    fn fail(&mut self, route: Route, failure: Failure, identity: &Identity) {
         let cause = match failure {
             Failure::HungUp if route.hang_ups < MAX_HANG_UPS => {
                 let pause = FIRST_PAUSE * (1 << route.hang_ups);
                 return self.plan(pause, Route { hang_ups: route.hang_ups + 1, ..route });
+            }
+            Failure::Io(error)
+                if error.kind() == io::ErrorKind::HostUnreachable
+                    && self.began.elapsed() < identity.link_timeout =>
+            {
+                return self.plan(UNREACHABLE_PAUSE, route);
             }
             Failure::HungUp => "whatever listens there keeps hanging up".into(),
             Failure::Garbage => "something other than lull answered".into(),

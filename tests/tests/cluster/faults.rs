@@ -6,7 +6,7 @@ use lull_tests::{Job, Lingering, Pastime, example, status_number};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::lab::{everywhere, in_lab, nothing_is_left, shell};
+use crate::lab::{SMALL, everywhere, in_lab, nothing_is_left, shell};
 
 /// Does `harm` to a job with a rank on each of four hosts.
 fn ends(pastime: Pastime, configure: fn(Job) -> Job, harm: fn(&Lingering), status: i32, words: &[&str]) {
@@ -101,5 +101,20 @@ fn a_slow_rank_is_no_fault() {
         std::thread::sleep(Duration::from_secs(9));
         kill(job.ranks[1], Signal::SIGCONT).unwrap();
         job.release().success();
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_host_that_is_briefly_unreachable_is_no_fault() {
+    in_lab(&[], || {
+        let routes = |verb| {
+            shell(&format!("for i in 1 2; do ip -n node$i route {verb} unreachable 192.0.2.$((3 - i)); done"))
+        };
+        routes("add");
+        let job = everywhere(Job::new(4, example("heat"))).args(SMALL).start();
+        std::thread::sleep(Duration::from_secs(3));
+        routes("del");
+        job.finish().success();
     });
 }
