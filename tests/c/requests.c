@@ -32,7 +32,9 @@ static void outliving(int other) {
         for (int i = 0; i < 2 * LARGE; i++) sent[i] = i + round;
         MPI_Startall(2, requests);
         if (round == 2) MPI_Request_free(&requests[0]);
-        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        MPI_Status statuses[2] = {{.MPI_ERROR = -1}, {.MPI_ERROR = -1}};
+        MPI_Waitall(2, requests, statuses);
+        CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_SUCCESS);
         for (int i = 0; i < LARGE; i++) CHECK(got[i] == 2 * i + round);
     }
     MPI_Request_free(&requests[1]);

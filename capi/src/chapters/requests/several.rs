@@ -50,19 +50,16 @@ impl Requests {
         if self.verb == Verb::Look { request.input().look(status) } else { request.complete(status) }
     }
 
-    /// Reports each into the next status. The error fields are written only if some request failed.
+    /// Reports each into the next status. The standard asks for the error fields only if some request failed, but
+    /// programs for MPICH read them after a success too.
     fn report_each(&self, indices: impl Iterator<Item = usize>, statuses: StatusOut) -> Result<(), Failure> {
         let mut first_failure = None;
         for (place, index) in indices.enumerate() {
             match self.report(index, statuses.at(place)) {
-                Ok(()) if first_failure.is_none() => {}
                 Ok(()) => statuses.at(place).set_error(MPI_SUCCESS),
                 Err(failure) => {
                     statuses.at(place).set_error(failure.code("a request"));
-                    if first_failure.is_none() {
-                        (0..place).for_each(|earlier| statuses.at(earlier).set_error(MPI_SUCCESS));
-                        first_failure = Some(failure.in_status());
-                    }
+                    first_failure.get_or_insert_with(|| failure.in_status());
                 }
             }
         }
