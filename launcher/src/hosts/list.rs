@@ -41,7 +41,11 @@ pub fn parse_list(list: &str) -> Result<Vec<Entry>> {
 }
 
 fn parse_entry(text: &str) -> Result<Entry> {
-    let text = close_up(&close_up(text, "="), ":");
+    let mut text = close_up(text, "=");
+    // An IPv6 address may end with a colon that no count follows.
+    if !text.split_whitespace().next().is_some_and(is_ipv6) {
+        text = close_up(&text, ":");
+    }
     let mut words = text.split_whitespace();
     let (name, count) = split_count(words.next().unwrap_or_default());
     let mut entry = Entry::new(name, count.map(parse_count).transpose()?);
@@ -128,6 +132,7 @@ mod tests {
     fn addresses_and_users_are_names() {
         let names = [("::1".into(), None), ("fd00::2".into(), Some(4)), ("me@127.0.0.2".into(), Some(2))];
         assert_eq!(slots("::1\n[fd00::2]:4\n127.0.0.2:2 user=me"), names);
+        assert_eq!(slots("fd00:: slots=2"), [("fd00::".into(), Some(2))]);
     }
 
     #[test]
