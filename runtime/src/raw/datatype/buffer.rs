@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 
-use super::copy::Copier;
+use super::copy::{Copier, copy_bytes};
 use super::{Blend, Datatype, Layout, Plan, Repr, Stride};
 
 /// How much [`Buffer::copy_from`] moves at a time when both sides are scattered.
@@ -183,7 +183,10 @@ impl Buffer {
         // SAFETY: the caller's promise.
         unsafe {
             match (self.contiguous(), source.contiguous()) {
-                (Some(to), Some(from)) => ptr::copy(from, to, source.size),
+                (Some(to), Some(from)) if to.addr().abs_diff(from.addr()) < source.size => {
+                    ptr::copy(from, to, source.size);
+                }
+                (Some(to), Some(from)) => copy_bytes(from, to, source.size),
                 (Some(to), None) => source.pack_raw(0, to, source.size),
                 (None, Some(from)) => self.unpack_raw(0, from, source.size),
                 (None, None) => self.copy_through_scratch(source),
@@ -217,7 +220,7 @@ unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
         match len {
             8..=16 => both_ends(8),
             4..8 => both_ends(4),
-            _ => ptr::copy_nonoverlapping(from, to, len),
+            _ => copy_bytes(from, to, len),
         }
     }
 }

@@ -4,6 +4,36 @@ use std::ptr;
 
 use super::plan::Visitor;
 
+/// The C library copies more than this with `rep movsb`.
+const PIECE: usize = 2 << 10;
+
+/// `ptr::copy_nonoverlapping`, at full speed wherever the two lie.
+///
+/// On AMD's Zen 3 and 4, `rep movsb` is ten times slower if the target is 1 to 31 bytes further into its page than
+/// the source. That is just how a large block from `malloc` lies to a chunk of shared memory.
+///
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`.
+#[inline(always)]
+pub(super) unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len > PIECE && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096)) {
+            copy_in_pieces(from, to, len);
+        } else {
+            ptr::copy_nonoverlapping(from, to, len);
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_in_pieces(from: *const u8, to: *mut u8, len: usize) {
+    for offset in (0..len).step_by(PIECE) {
+        // SAFETY: this is a part of what `copy_bytes` was given.
+        unsafe { ptr::copy_nonoverlapping(from.add(offset), to.add(offset), PIECE.min(len - offset)) }
+    }
+}
+
 /// Packs the runs that it is shown into the stream if `PACK`, and otherwise fills them from it.
 pub(super) struct Copier<const PACK: bool> {
     base: *mut u8,
@@ -28,7 +58,7 @@ impl<const PACK: bool> Copier<PACK> {
     unsafe fn copy(memory: *mut u8, stream: *mut u8, len: usize) {
         let (from, to) = if PACK { (memory, stream) } else { (stream, memory) };
         // SAFETY: the caller passes part of a run and its place in the stream; see `new`.
-        unsafe { ptr::copy_nonoverlapping(from, to, len) }
+        unsafe { copy_bytes(from, to, len) }
     }
 
     /// Copies `len` bytes, from `N` to `2 * N`, as two moves that may overlap.
@@ -94,5 +124,25 @@ impl<const PACK: bool> Visitor for Copier<PACK> {
             };
         }
         by_length!(1, 2, 3, 4, 8, 16; 5..8 => 4, 9..16 => 8, 17..=32 => 16, 33..=64 => 32, 65..=128 => 64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_is_exact_at_any_distance() {
+        const APART: usize = 4 * 4096;
+        for (skew, len) in (0..34).flat_map(|skew| [PIECE, PIECE + 1, 3 * PIECE, 9001].map(|len| (skew, len)))
+        {
+            let mut memory: Vec<u8> = (0..2 * APART).map(|index| (index % 251) as u8).collect();
+            let mut expected = memory.clone();
+            expected.copy_within(..len, APART + skew);
+            let start = memory.as_mut_ptr();
+            // SAFETY: the two ranges are within the memory, and apart.
+            unsafe { copy_bytes(start, start.add(APART + skew), len) };
+            assert!(memory == expected, "{len} bytes at a skew of {skew}");
+        }
     }
 }
