@@ -189,7 +189,9 @@ impl Progress {
                 Pause::Spin
             } else {
                 let now = Instant::now();
-                state.counters.waiting += idleness.observe(now);
+                let passed = idleness.observe(now);
+                state.counters.waiting += passed;
+                state.habits.time_round(self.mode(), passed);
                 let pause = idleness.choose(self.mode(), &state.habits, state.engine.volume());
                 state.watch.waits(&self.situation(&state.engine, awaited, news), now, pause == Pause::Sleep);
                 pause

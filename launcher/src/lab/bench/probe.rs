@@ -124,6 +124,8 @@ impl Rank {
 
     /// Rank 0 computes while rank 1 idles, and polls for the answer. So the way back is one between polling ranks.
     fn wake(&self, idle_times: &[u64]) -> Result<()> {
+        // A sleep ends the patience that the large messages of other experiments have earned.
+        self.world.with_wait_mode(WaitMode::Block, || self.trips_after(TRICKLE, 1))?;
         let (way_back, _) =
             self.world.with_wait_mode(WaitMode::Poll, || self.trips_after(Duration::ZERO, 50))?;
         for &idle in idle_times {

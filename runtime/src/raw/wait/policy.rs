@@ -8,8 +8,11 @@ use std::time::{Duration, Instant};
 use super::WaitMode;
 use super::switches::Switches;
 
-/// Polls between two readings of the clock. A wait that ends within the first round never reads it.
+/// The most polls between two readings of the clock. A wait that ends within the first round never reads it.
 const ROUND: u32 = 32;
+
+/// Rounds have fewer polls if they would take longer than this, as they do where each poll is a system call.
+const LONGEST_ROUND: Duration = Duration::from_micros(6);
 
 /// The bounds of the time for which a wait polls. Sleeping and waking cost 5 µs, or 50 once a core has idled.
 const LEAST_PATIENCE: Duration = Duration::from_micros(10);
@@ -58,6 +61,8 @@ pub enum Pause {
 /// What a rank has learnt from its earlier waits.
 #[derive(Clone, Copy)]
 pub struct Habits {
+    /// The polls in a round, which are a power of two.
+    round: u32,
     patience: Duration,
     /// The user's choice, which takes the place of all patience that is learnt or earned.
     budget: Option<Duration>,
@@ -82,6 +87,7 @@ impl Habits {
     pub fn new(budget: Option<Duration>) -> Self {
         let patience = MOST_PATIENCE / 2;
         Self {
+            round: ROUND,
             patience,
             budget,
             volume_at_sleep: 0,
@@ -106,7 +112,19 @@ impl Habits {
     /// How often a receive polls before it is even posted.
     #[inline(always)]
     pub fn first_polls(&self, mode: WaitMode) -> u32 {
-        if self.spins(mode) { 2 * ROUND } else { 1 }
+        if self.spins(mode) { 2 * self.round } else { 1 }
+    }
+
+    /// Learns from the time between two readings of the clock in one wait, which is zero at the first.
+    pub fn time_round(&mut self, mode: WaitMode, took: Duration) {
+        if !self.spins(mode) || took.is_zero() {
+            return;
+        }
+        if took > LONGEST_ROUND {
+            self.round = self.round.div_ceil(2);
+        } else if took < LONGEST_ROUND / 2 {
+            self.round = ROUND.min(2 * self.round);
+        }
     }
 
     fn patience(&self, volume: u64) -> Duration {
@@ -215,7 +233,7 @@ impl Idleness {
     #[inline(always)]
     pub fn spins_blindly(&mut self, mode: WaitMode, habits: &Habits) -> bool {
         self.spins = self.spins.wrapping_add(1);
-        habits.spins(mode) && !self.spins.is_multiple_of(ROUND)
+        habits.spins(mode) && self.spins & (habits.round - 1) != 0
     }
 
     pub fn observe(&mut self, now: Instant) -> Duration {
@@ -268,5 +286,24 @@ impl Idleness {
         let passed = self.observe(now);
         habits.slept(self.waited, volume);
         passed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settled_round(habits: &mut Habits, poll: Duration) -> u32 {
+        (0..10).for_each(|_| habits.time_round(WaitMode::Adaptive, poll * habits.round));
+        let mut idleness = Idleness::default();
+        (1..).find(|_| !idleness.spins_blindly(WaitMode::Adaptive, habits)).unwrap()
+    }
+
+    #[test]
+    fn the_clock_is_read_after_fewer_polls_while_they_are_slow() {
+        let mut habits = Habits::new(None);
+        for (nanoseconds, round) in [(50, 32), (1000, 4), (50_000, 1), (50, 32)] {
+            assert_eq!(settled_round(&mut habits, Duration::from_nanos(nanoseconds)), round);
+        }
     }
 }
