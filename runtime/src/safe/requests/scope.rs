@@ -69,14 +69,20 @@ impl Comm {
         let ledger = Ledger { comm: self.clone(), transfers: RefCell::default() };
         let scope = Scope { ledger, lifetimes: PhantomData };
         let result = work(&scope)?;
-        let mut remaining = scope.ledger.transfers.take().into_iter();
-        named("scope", || remaining.try_for_each(|(_, transfer)| transfer.finish().map(drop)))?;
+        named("scope", || finish_all(scope.ledger.transfers.take()))?;
         Ok(result)
     }
 }
 
+fn finish_all(mut transfers: Slab<Transfer>) -> Result<()> {
+    for (_, transfer) in &mut transfers {
+        transfer.finish_in_place()?;
+    }
+    Ok(())
+}
+
 impl<'scope> Scope<'scope, '_> {
-    #[inline]
+    #[inline(always)]
     fn track(&'scope self, transfer: Transfer) -> Handle<'scope> {
         Handle { ledger: &self.ledger, key: self.ledger.transfers.borrow_mut().insert(transfer) }
     }
@@ -88,7 +94,9 @@ impl<'scope> Scope<'scope, '_> {
         address: (usize, i32, SendMode),
     ) -> Result<Sending<'scope>> {
         // SAFETY: the data is borrowed for the scope, which finishes or drops the transfer.
-        Ok(Sending(self.track(unsafe { Transfer::send(self.ledger.comm.raw(), data, address) }?)))
+        let transfer = unsafe { Transfer::send(self.ledger.comm.raw(), data, address) }?;
+        let handle = if transfer.request().is_trivial() { None } else { Some(self.track(transfer)) };
+        Ok(Sending { runtime: self.ledger.comm.raw().runtime(), handle })
     }
 
     /// Starts a [`Comm::send`].
@@ -156,7 +164,11 @@ impl Handle<'_> {
 }
 
 /// A send in progress. If it is dropped, its scope waits for it.
-pub struct Sending<'scope>(Handle<'scope>);
+pub struct Sending<'scope> {
+    runtime: &'static Runtime,
+    /// `None` if it was done at once, as most small sends are.
+    handle: Option<Handle<'scope>>,
+}
 
 /// A receive in progress. If it is dropped, its scope waits for it.
 pub struct Receiving<'scope, D: ?Sized> {
@@ -174,7 +186,10 @@ impl Sending<'_> {
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        self.0.is_done()
+        match &self.handle {
+            Some(handle) => handle.is_done(),
+            None => self.runtime.test(|_| Some(())).is_some(),
+        }
     }
 }
 
@@ -205,16 +220,16 @@ impl Request for Sending<'_> {
 
 impl sealed::Request<()> for Sending<'_> {
     fn runtime(&self) -> &'static Runtime {
-        self.0.runtime()
+        self.runtime
     }
 
     fn is_done_for(&self, inspector: &Inspector<'_>) -> bool {
-        self.0.is_done_for(inspector)
+        self.handle.as_ref().is_none_or(|handle| handle.is_done_for(inspector))
     }
 
     #[inline]
     fn finish(self) -> Result<()> {
-        self.0.take().finish().map(drop)
+        self.handle.map_or(Ok(()), |handle| handle.take().finish().map(drop))
     }
 }
 

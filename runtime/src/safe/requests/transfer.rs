@@ -1,7 +1,7 @@
 //! A send or receive in progress on memory that something else keeps valid.
 
 use crate::Result;
-use crate::raw::{self, Guarded, Label, Manner, Outcome, Pattern, SendMode};
+use crate::raw::{self, Guarded, Manner, Outcome, Pattern, SendMode};
 use crate::safe::data::{Element, Outgoing, Payload, Span, count_of, label_of};
 use crate::safe::status::Status;
 
@@ -9,7 +9,8 @@ use crate::safe::status::Status;
 pub struct Transfer {
     /// Comes first, so that it is dropped before any stage.
     request: Guarded,
-    judge: fn(Outcome) -> Result<Status>,
+    /// Refuses a message of another type. It takes a reference, since copying an outcome that was just stored stalls.
+    judge: fn(&raw::Status) -> Result<()>,
     /// Owns the stage, if there is one, and is told how many bytes were received.
     rest: Option<Box<dyn FnOnce(usize) -> Result<()> + Send>>,
 }
@@ -33,7 +34,7 @@ impl Transfer {
                 Ok(())
             }) as _
         });
-        Ok(Self { request, judge: |outcome| Status::of(outcome, Label::NONE), rest })
+        Ok(Self { request, judge: |_| Ok(()), rest })
     }
 
     /// # Safety
@@ -45,9 +46,9 @@ impl Transfer {
         let request = unsafe { comm.start_receive(into.buffer.clone(), pattern) }?.guarded();
         // SAFETY: the caller's promise.
         let rest = into.is_staged().then(|| Box::new(|bytes| unsafe { into.finish(bytes) }) as _);
-        let judge = |outcome| {
-            let status = Status::of(outcome, label_of::<T>())?;
-            count_of::<T>(status.bytes()).map(|_| status)
+        let judge = |status: &raw::Status| {
+            Status::of(Outcome { status: *status, error: None }, label_of::<T>())?;
+            count_of::<T>(status.bytes).map(drop)
         };
         Ok(Self { request, judge, rest })
     }
@@ -63,9 +64,17 @@ impl Transfer {
     }
 
     /// Waits until it is done.
-    #[inline]
-    pub fn finish(self) -> Result<Status> {
-        let status = (self.judge)(self.request.wait())?;
-        self.rest.map_or(Ok(()), |rest| rest(status.bytes())).map(|()| status)
+    #[inline(always)]
+    pub fn finish(mut self) -> Result<Status> {
+        self.finish_in_place()
+    }
+
+    /// The same, without moving it. Afterwards it is only good for dropping.
+    #[inline(always)]
+    pub fn finish_in_place(&mut self) -> Result<Status> {
+        let outcome = self.request.0.finish();
+        (self.judge)(&outcome.status)?;
+        let status = Status(outcome.into_result()?);
+        self.rest.take().map_or(Ok(()), |rest| rest(status.bytes())).map(|()| status)
     }
 }
