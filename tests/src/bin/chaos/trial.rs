@@ -58,7 +58,7 @@ impl Trial {
         let uses_ssh = hosts > 0 && rng.random_bool(if is_harmed { 0.5 } else { 0.02 });
         let mut flags = vec!["--wait", ["adaptive", "adaptive", "block", "yield"].choose(rng).unwrap()];
         for (is_given, words) in [
-            (hosts > 0 && !uses_ssh, &["--rsh", "on-host"][..]),
+            (hosts > 0 && !uses_ssh, &["--rsh", "quick-ssh"][..]),
             (hosts > 0 && rng.random_bool(0.3), &["--fanout", "1"]),
             (rng.random_bool(if is_harmed { 0.2 } else { 0.02 }), &["--stage"]),
             (rng.random_bool(0.15), &["--transport", "tcp"]),
