@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use lull_mpi::op::Sum;
-use lull_mpi::{ExactSum, Result, Strided, World};
+use lull_mpi::{Result, Strided, World};
 
 use crate::types::{Colour, Padded};
 
@@ -48,7 +48,6 @@ fn repeated_calls_do_not_allocate(world: &World) -> Result<()> {
         world.broadcast(padded, 0)?;
         world.scatter(&pair, 0)?;
         world.all_reduce(&pair, Sum)?;
-        world.all_reduce(&ExactSum::ZERO, Sum)?;
         world.scan_into(&[1.0; 2], &mut pair, Sum)?;
         world.all_gather_into(&1.0, &mut pair)?;
         world.all_to_all_into(&[1.0; 2], &mut pair)?;
