@@ -3,7 +3,7 @@
 //!
 //! # Declaring a function
 //!
-//! A `pub fn` under [`chapters`] whose name begins with `MPI` is a declaration. The build script reads its signature
+//! A `pub fn` under `chapters` whose name begins with `MPI` is a declaration. The build script reads its signature
 //! and writes the `MPI_` and `PMPI_` symbols; the same reading yields `mpi.h` and the coverage page.
 //!
 //! ```ignore
@@ -12,13 +12,13 @@
 //! }
 //! ```
 //!
-//! - Parameters are the types of [`param`], or plain C types. They carry their name and are checked when they are
+//! - Parameters are the types of `param`, or plain C types. They carry their name and are checked when they are
 //!   read, since many matter only on some ranks.
-//! - If a parameter is wider in MPI's large-count interface, as [`param::Count`] is, the function gets a `_c` form.
+//! - If a parameter is wider in MPI's large-count interface, as `param::Count` is, the function gets a `_c` form.
 //! - A last parameter of type `Form` adds the non-blocking and persistent forms of a collective.
 //! - `#[doc(alias = "MPI_Old_name")]` exports the function under that name too; a `_c` form needs its own.
-//! - A constant that differs between the ABIs is an [`abi::Either`]. Handles in memory differ too, so they travel
-//!   only in [`param::Out`] and [`param::Array`].
+//! - A constant that differs between the ABIs is an `abi::Either`. Handles in memory differ too, so they travel
+//!   only in `param::Out` and `param::Array`.
 //! - A function returns a C value, or a `Result` whose error goes to the handler of its first communicator or file.
 //!
 //! # Safety
