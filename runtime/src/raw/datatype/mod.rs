@@ -1,7 +1,7 @@
 //! Datatypes: what they hold, where its bytes lie, and how to move them.
 //!
 //! A [`Recipe`] is what the user asked for. Building it checks it and yields a type map (bounds, and a
-//! [`plan`] of the bytes), which a [`Buffer`] follows to pack and unpack.
+//! `plan` of the bytes), which a [`Buffer`] follows to pack and unpack.
 
 mod array;
 mod blend;

@@ -1,8 +1,8 @@
 //! One-sided communication.
 //!
 //! A rank reaches a target *directly*, by loads and stores, if it has the target's memory mapped. Otherwise it sends
-//! commands from its [`outbox`] to the target's [`server`], a task that obeys each origin's commands in order. Both
-//! ways meet in the target's [`control`] block, so they exclude each other as locks and accumulates require.
+//! commands from its `outbox` to the target's `server`, a task that obeys each origin's commands in order. Both
+//! ways meet in the target's `control` block, so they exclude each other as locks and accumulates require.
 
 mod access;
 mod attached;
