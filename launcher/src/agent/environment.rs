@@ -58,6 +58,15 @@ impl Environment {
         self.add("LD_LIBRARY_PATH", folder.as_ref(), true)
     }
 
+    /// Stops preloading every library of this name.
+    pub fn forget_preload(&mut self, name: &str) {
+        if let Some(list) = self.0.get_mut(OsStr::new("LD_PRELOAD")) {
+            let entries = list.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
+            let kept = entries.filter(|entry| Path::new(entry).file_name().is_some_and(|it| it != name));
+            *list = kept.collect::<Vec<_>>().join(OsStr::new(":"));
+        }
+    }
+
     /// The user's own preloads stay ahead, since a profiler among them must intercept MPI calls.
     pub fn preload(&mut self, library: &OsStr) -> Result<()> {
         self.add("LD_PRELOAD", library, false)

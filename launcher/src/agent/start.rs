@@ -93,6 +93,8 @@ impl Command {
             if staged.is_none() {
                 environment.search_first(&folder)?;
             }
+            // A rank that spawns passes on its preload, which would decide the ABI of this program too.
+            environment.forget_preload(lull_prefix::STANDARD_LIBRARY);
             if let Some(sanitizer) = executable.sanitizer() {
                 environment.preload(sanitizer)?;
             }
