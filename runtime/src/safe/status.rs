@@ -80,11 +80,15 @@ impl Status {
     /// The status of a receive, if it succeeded and its message has the type.
     #[inline(always)]
     pub(super) fn of(outcome: Outcome, label: Label) -> Result<Self> {
-        if !label.accepts(outcome.status.signature) {
-            return Err(mismatch(outcome.status, label));
-        }
+        check_label(&outcome.status, label)?;
         outcome.into_result().map(Self)
     }
+}
+
+/// Refuses a message of another type.
+#[inline(always)]
+pub(super) fn check_label(status: &raw::Status, label: Label) -> Result<()> {
+    if label.accepts(status.signature) { Ok(()) } else { Err(mismatch(*status, label)) }
 }
 
 #[cold]

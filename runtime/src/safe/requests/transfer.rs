@@ -1,9 +1,9 @@
 //! A send or receive in progress on memory that something else keeps valid.
 
 use crate::Result;
-use crate::raw::{self, Guarded, Manner, Outcome, Pattern, SendMode};
+use crate::raw::{self, Guarded, Manner, Pattern, SendMode};
 use crate::safe::data::{Element, Outgoing, Payload, Span, count_of, label_of};
-use crate::safe::status::Status;
+use crate::safe::status::{Status, check_label};
 
 /// Dropping it lets go of the memory at once: a send goes on from a copy, and a receive is cancelled.
 pub struct Transfer {
@@ -47,7 +47,7 @@ impl Transfer {
         // SAFETY: the caller's promise.
         let rest = into.is_staged().then(|| Box::new(|bytes| unsafe { into.finish(bytes) }) as _);
         let judge = |status: &raw::Status| {
-            Status::of(Outcome { status: *status, error: None }, label_of::<T>())?;
+            check_label(status, label_of::<T>())?;
             count_of::<T>(status.bytes).map(drop)
         };
         Ok(Self { request, judge, rest })
