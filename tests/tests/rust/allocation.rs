@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use lull_mpi::op::Sum;
-use lull_mpi::{Result, Strided, World};
+use lull_mpi::{ExactSum, Result, Strided, World};
 
 use crate::types::{Colour, Padded};
 
@@ -56,5 +56,15 @@ fn repeated_calls_do_not_allocate(world: &World) -> Result<()> {
     };
     let counts = (0..30).map(|_| round()).collect::<Result<Vec<_>>>()?;
     assert!(counts.contains(&0), "{counts:?}");
+    Ok(())
+}
+
+/// It has one rank, because a sum that arrived early would be too large to keep without allocating.
+#[lull_mpi::test(ranks = 1)]
+fn an_exact_sum_does_not_allocate(world: &World) -> Result<()> {
+    world.all_reduce(&ExactSum::ZERO, Sum)?;
+    let before = ALLOCATIONS.get();
+    world.all_reduce(&ExactSum::ZERO, Sum)?;
+    assert_eq!(ALLOCATIONS.get(), before);
     Ok(())
 }
