@@ -9,7 +9,7 @@ const PIECE: usize = 2 << 10;
 
 /// `ptr::copy_nonoverlapping`, at full speed wherever the two lie.
 ///
-/// On AMD's Zen 3 and 4, `rep movsb` is ten times slower if the target is 1 to 31 bytes further into its page than
+/// On AMD's Zen 3, `rep movsb` is ten times slower if the target is 1 to 31 bytes further into its page than
 /// the source. That is just how a large block from `malloc` lies to a chunk of shared memory.
 ///
 /// # Safety
