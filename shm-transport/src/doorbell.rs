@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use lull_transport::WaitSource;
@@ -196,11 +197,11 @@ impl Doorbell {
 }
 
 impl WaitSource for Doorbell {
-    fn wait(&self) -> bool {
+    fn wait(&self, limit: Option<Duration>) -> bool {
         let futex = &self.control().mark;
         let mark = futex.word.load(Acquire);
         if mark != 0 {
-            futex.wait(mark);
+            futex.wait(mark, limit);
         }
         futex.word.load(Relaxed) == 0
     }

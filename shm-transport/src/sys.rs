@@ -5,9 +5,11 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+use std::time::Duration;
 
 use lull_transport::above_stdio;
 use nix::sys::socket::{UnixAddr, bind};
+use nix::sys::time::TimeSpec;
 
 /// A cell with the interface of loom's.
 #[repr(transparent)]
@@ -32,20 +34,21 @@ pub struct Futex {
 }
 
 impl Futex {
-    /// Sleeps if the word still holds `value`. It may return early, as for a signal.
-    pub fn wait(&self, value: u32) {
-        self.call(libc::FUTEX_WAIT, value);
+    /// Sleeps if the word still holds `value`, for at most `limit`. It may return early, as for a signal.
+    pub fn wait(&self, value: u32, limit: Option<Duration>) {
+        self.call(libc::FUTEX_WAIT, value, limit.map(TimeSpec::from_duration));
     }
 
     pub fn wake(&self) {
-        self.call(libc::FUTEX_WAKE, 1);
+        self.call(libc::FUTEX_WAKE, 1, None);
     }
 
-    fn call(&self, operation: i32, value: u32) {
-        // SAFETY: the word is a live, aligned 32-bit integer, and a null time-out means none.
-        unsafe {
-            libc::syscall(libc::SYS_futex, self.word.as_ptr(), operation, value, std::ptr::null::<u8>())
-        };
+    fn call(&self, operation: i32, value: u32, limit: Option<TimeSpec>) {
+        let limit = limit
+            .as_ref()
+            .map_or(std::ptr::null(), |limit| std::ptr::from_ref::<libc::timespec>(limit.as_ref()));
+        // SAFETY: the word is a live, aligned 32-bit integer, and the time-out is live or null.
+        unsafe { libc::syscall(libc::SYS_futex, self.word.as_ptr(), operation, value, limit) };
     }
 }
 

@@ -53,7 +53,7 @@ impl Rank {
 
     fn poll_or_sleep(&mut self) {
         if !self.transport.poll(&mut self.inbox).unwrap() && self.transport.arm() {
-            self.transport.doorbell().wait();
+            self.transport.doorbell().wait(None);
             self.transport.disarm();
         }
     }
@@ -190,7 +190,7 @@ fn a_thread_wakes_its_own_rank() {
         while !event.load(Acquire) {
             assert!(rank.transport.arm());
             if !event.load(Acquire) {
-                rank.transport.doorbell().wait();
+                rank.transport.doorbell().wait(None);
             }
             rank.transport.disarm();
         }
@@ -207,7 +207,7 @@ fn an_exit_wakes_the_others_and_follows_the_last_frame() {
         });
         while let Ok(moved) = other.transport.poll(&mut other.inbox) {
             if !moved && other.transport.arm() {
-                other.transport.doorbell().wait();
+                other.transport.doorbell().wait(None);
                 other.transport.disarm();
             }
         }

@@ -213,10 +213,10 @@ impl Endpoint {
 }
 
 impl WaitSource for Doorbell {
-    fn wait(&self) -> bool {
-        let Self(network, me) = self;
-        network.0.doorbells[*me].wait_while(&mut network.lock(), |state| !state.mailboxes[*me].woken);
-        true
+    fn wait(&self, limit: Option<std::time::Duration>) -> bool {
+        let (Self(network, me), limit) = (self, limit.unwrap_or(std::time::Duration::MAX));
+        let is_quiet = |state: &mut State| !state.mailboxes[*me].woken;
+        !network.0.doorbells[*me].wait_while_for(&mut network.lock(), is_quiet, limit).timed_out()
     }
 }
 

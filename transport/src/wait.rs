@@ -4,13 +4,14 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags, ppoll};
 
 /// Where a thread sleeps until an armed transport has work. It is used without the transport, and so without its lock.
 pub trait WaitSource: Send + Sync {
-    /// Sleeps on this source alone, and says whether it was woken, since a signal may end the sleep early.
-    fn wait(&self) -> bool;
+    /// Sleeps on this source alone for at most `limit`, and says whether it was woken, since a signal may end the sleep early.
+    fn wait(&self, limit: Option<Duration>) -> bool;
 
     /// A descriptor that is readable when the transport has work, for [`wait_for_any`]. If it is ever asked for, it
     /// takes the place of [`wait`](Self::wait) from the next time that the transport is armed.
@@ -26,8 +27,8 @@ pub trait WaitSource: Send + Sync {
 pub struct Readable(pub OwnedFd);
 
 impl WaitSource for Readable {
-    fn wait(&self) -> bool {
-        wait_for_any([self])
+    fn wait(&self, limit: Option<Duration>) -> bool {
+        wait_for_any([self], limit)
     }
 
     fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
@@ -36,10 +37,10 @@ impl WaitSource for Readable {
 }
 
 /// [`WaitSource::wait`] for all these sources at once. Each has given its descriptor before its transport was armed.
-pub fn wait_for_any<const N: usize>(sources: [&dyn WaitSource; N]) -> bool {
+pub fn wait_for_any<const N: usize>(sources: [&dyn WaitSource; N], limit: Option<Duration>) -> bool {
     let mut descriptors = sources
         .map(|source| PollFd::new(source.descriptor().expect("it has given one before"), PollFlags::POLLIN));
-    let was_woken = poll(&mut descriptors, PollTimeout::NONE).is_ok();
+    let was_woken = ppoll(&mut descriptors, limit.map(Into::into), None).is_ok_and(|ready| ready > 0);
     for (source, descriptor) in sources.iter().zip(&descriptors) {
         if descriptor.any() == Some(true) {
             source.acknowledge();

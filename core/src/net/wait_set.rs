@@ -6,6 +6,7 @@ use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use lull_shm_transport::Doorbell;
 use lull_transport::{WaitSource, wait_for_any};
@@ -43,14 +44,6 @@ impl WaitSet {
         self.network.is_armed.store(true, Relaxed);
     }
 
-    /// Sleeps until an armed transport has work or the doorbell rings, and says whether that is why it returned.
-    pub fn sleep(&self) -> bool {
-        match self.network.source.get().filter(|_| self.network.is_armed.load(Relaxed)) {
-            None => self.doorbell.wait(),
-            Some(network) => wait_for_any([&self.doorbell, &**network]),
-        }
-    }
-
     /// Whether another rank seems to wait for the caller's core.
     pub fn is_core_wanted(&self) -> bool {
         self.doorbell.is_core_wanted()
@@ -68,7 +61,10 @@ impl WaitSet {
 }
 
 impl WaitSource for WaitSet {
-    fn wait(&self) -> bool {
-        self.sleep()
+    fn wait(&self, limit: Option<Duration>) -> bool {
+        match self.network.source.get().filter(|_| self.network.is_armed.load(Relaxed)) {
+            None => self.doorbell.wait(limit),
+            Some(network) => wait_for_any([&self.doorbell, &**network], limit),
+        }
     }
 }

@@ -182,7 +182,7 @@ impl ProgressEngine {
         if is_in_use {
             thread::park_timeout(STANDING_BACK);
         } else if !self.tasks.has_work() {
-            self.doze(events);
+            self.doze(events, None);
         }
     }
 }

@@ -181,9 +181,9 @@ pub struct CsGuard<'a, T, S> {
 }
 
 impl<T, S> CsGuard<'_, T, S> {
-    /// Steps outside until `condition` is notified. It may return early.
-    pub fn wait(&mut self, condition: &Condvar) {
-        self.lock.iter_mut().for_each(|lock| condition.wait(lock));
+    /// Steps outside until `condition` is notified, which it says, or `limit` has passed. It may return early.
+    pub fn wait(&mut self, condition: &Condvar, limit: Option<Duration>) -> bool {
+        self.lock.iter_mut().all(|lock| !condition.wait_for(lock, limit.unwrap_or(Duration::MAX)).timed_out())
     }
 }
 

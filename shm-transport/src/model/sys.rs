@@ -5,6 +5,7 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
 
 pub use loom::cell::UnsafeCell;
 pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -19,7 +20,7 @@ pub struct Futex {
 }
 
 impl Futex {
-    pub fn wait(&self, value: u32) {
+    pub fn wait(&self, value: u32, _limit: Option<Duration>) {
         let bucket = self.bucket.lock().unwrap();
         if self.word.load(Relaxed) == value {
             drop(self.sleepers.wait(bucket).unwrap());

@@ -35,7 +35,7 @@ impl<F: Fixture> Node<F> {
     /// Gives the sleep that follows an arming, for any thread to call.
     pub fn sleeper(&self) -> impl FnOnce() -> bool + Send + use<F> {
         let source = self.source.clone();
-        move || if F::SLEEPS_ON_DESCRIPTOR { wait_for_any([&*source]) } else { source.wait() }
+        move || if F::SLEEPS_ON_DESCRIPTOR { wait_for_any([&*source], None) } else { source.wait(None) }
     }
 
     /// Polls until the transport agrees to sleep, and leaves it armed.

@@ -7,9 +7,23 @@ mod policy;
 mod tests;
 mod yield_classifier;
 
+use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 pub(crate) use policy::{Adaptive, WaitAction, WaitState};
+
+use crate::config::settings::Settings;
+
+/// How the rank has chosen to wait. Any thread may read or change it at any time.
+pub(super) struct Choice {
+    pub mode: AtomicU8,
+}
+
+impl Choice {
+    pub fn new(settings: &Settings) -> Self {
+        Self { mode: AtomicU8::new(settings.wait as u8) }
+    }
+}
 
 /// How a rank has waited since it started. Each count only grows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
