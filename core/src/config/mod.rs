@@ -3,10 +3,12 @@
 #![forbid(unsafe_code)]
 
 pub mod info;
+mod progress_mode;
 pub mod settings;
 mod wait_mode;
 
 pub use info::Info;
+pub use progress_mode::ProgressMode;
 pub use wait_mode::WaitMode;
 
 /// The most ranks that a job can have.

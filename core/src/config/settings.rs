@@ -5,7 +5,7 @@ use std::io::Write;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::WaitMode;
+use super::{ProgressMode, WaitMode};
 use crate::{Error, ErrorKind, Result, fail};
 
 /// One environment variable.
@@ -39,6 +39,12 @@ pub const TABLE: &[Setting] = &[
             };
             Ok(())
         },
+    },
+    Setting {
+        variable: "LULL_PROGRESS",
+        default: "auto",
+        help: "Operations advance while a rank computes, `auto`, or only in its `calls`",
+        store: |settings, text| text.parse().map(|mode| settings.progress = mode),
     },
     Setting {
         variable: "LULL_TRANSPORT",
@@ -181,6 +187,7 @@ pub(crate) fn refuse_word(text: &str, kind: &str, words: &[&str]) -> Error {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub wait: WaitMode,
+    pub progress: ProgressMode,
     pub spin: Option<Duration>,
     pub is_tcp_only: bool,
     pub network: lull_tcp_transport::Options,

@@ -100,7 +100,7 @@ impl ProgressEngine {
             calls_until_poll: AtomicU32::new(0),
             waiters: Condvar::new(),
             tasks: RunQueue::default(),
-            thread: ProgressThread::default(),
+            thread: ProgressThread::new(settings.progress),
             job,
             is_finalized: AtomicBool::new(false),
         }

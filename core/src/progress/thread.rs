@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 
 use super::internal_work::InternalWork;
 use super::{ProgressEngine, State, mark_internal_thread};
+use crate::config::ProgressMode;
 use crate::net::abort;
 use crate::p2p::Awaited;
 use crate::sys::without_signals;
@@ -43,9 +44,14 @@ pub(super) struct ProgressThread {
     /// How many guards there are for each kind of work.
     servers: AtomicUsize,
     futures: AtomicUsize,
+    is_forbidden: AtomicBool,
 }
 
 impl ProgressThread {
+    pub fn new(mode: ProgressMode) -> Self {
+        Self { is_forbidden: (mode == ProgressMode::Calls).into(), ..Self::default() }
+    }
+
     fn unpark(&self) {
         self.handle.lock().iter().for_each(|handle| handle.thread().unpark());
     }
@@ -73,6 +79,16 @@ impl Drop for ProgressGuard {
 }
 
 impl ProgressEngine {
+    /// Where this rank's operations advance.
+    pub fn progress_mode(&self) -> ProgressMode {
+        if self.thread.is_forbidden.load(SeqCst) { ProgressMode::Calls } else { ProgressMode::Auto }
+    }
+
+    /// Changes that. Any thread may call it, outside the critical section.
+    pub fn set_progress_mode(&self, mode: ProgressMode) {
+        self.thread.is_forbidden.store(mode == ProgressMode::Calls, SeqCst);
+    }
+
     /// Has the thread advance a server. It starts at the first call.
     pub fn require_thread(&'static self) -> io::Result<ProgressGuard> {
         self.start_thread()?;
