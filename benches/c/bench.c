@@ -2,98 +2,15 @@
  *
  *     bench CASE SIZE SECONDS
  *
- * Rank 0 prints "result FIGURE"; for "peak-CASE" that is the most memory that any rank had, in MiB.
+ * Rank 0 prints "result FIGURE"; for "peak-CASE" that is the most memory that any rank had, in MiB. Some cases
+ * print "cpu PERCENT" too.
  *
  * Before each send the sender writes to every cache line of the message, and the receiver checks every one, as a
  * program that used the data would. Untimed steps at the start and the end write and check every word. A wrong value
  * aborts the job.
  */
-#define _GNU_SOURCE
-#include <linux/futex.h>
-#include <mpi.h>
-#include <sched.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
-enum { LINE = 64 / sizeof(double), WINDOW = 64, WORK = 20000, LIFETIME_SECONDS = 300 };
-
-static int rank, ranks;
-/* The length of a message in doubles, or the number of messages. */
-static int count;
-static double budget;
-static double *outgoing, *incoming;
-/* The distance between the words that are written and checked. */
-static int stride = 1;
-/* Differs in every step, so that stale data is noticed. */
-static double stamp;
-
-static void fail(const char *cause) {
-    fprintf(stderr, "bench: rank %d: %s\n", rank, cause);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-}
-
-static double seconds(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec + 1e-9 * time.tv_nsec;
-}
-
-static double now(void) { return seconds(CLOCK_MONOTONIC); }
-
-static void *allocate(size_t bytes) {
-    void *memory = NULL;
-    if (posix_memalign(&memory, 4096, bytes) != 0) fail("out of memory");
-    return memset(memory, 0, bytes);
-}
-
-static void allocate_buffers(size_t words) {
-    outgoing = allocate(words * sizeof(double));
-    incoming = allocate(words * sizeof(double));
-}
-
-/* Word i is base + i. */
-static void fill(double *words, int length, int step, double base) {
-    for (int i = 0; i < length; i += step) words[i] = base + i;
-}
-
-/* Word i must be base + slope * i. */
-static void check(const double *words, int length, int step, double base, double slope) {
-    int wrong = 0;
-    for (int i = 0; i < length; i += step) wrong |= words[i] != base + slope * i;
-    if (wrong) fail("wrong data arrived");
-}
-
-static double time_batch(void (*step)(void), long steps) {
-    double start = now();
-    for (long i = 0; i < steps; i++) {
-        stamp++;
-        step();
-    }
-    double took = now() - start;
-    MPI_Bcast(&took, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
-    return took;
-}
-
-/* The mean time of a step in microseconds. Batches grow to an eighth of the budget, which is the warm-up, and are
- * then repeated until the budget is spent. */
-static double time_steps(void (*step)(void)) {
-    time_batch(step, 1);
-    stride = LINE;
-    long steps = 1, batches = 0;
-    while (time_batch(step, steps) < budget / 16) steps *= 2;
-    steps *= 2;
-    double total = 0;
-    for (; total < budget; batches++) total += time_batch(step, steps);
-    stride = 1;
-    time_batch(step, 1);
-    return 1e6 * total / (batches * steps);
-}
+#include "common.h"
+#include "progress.h"
 
 /* There and back, with `spacing` words in memory for each one sent. */
 static void bounce(int items, MPI_Datatype type, int spacing) {
@@ -114,6 +31,27 @@ static void pingpong_step(void) { bounce(count, MPI_DOUBLE, 1); }
 static double pingpong(void) {
     allocate_buffers(count);
     return time_steps(pingpong_step) / 2;
+}
+
+static void *receive_own_number(void *number) {
+    int tag = (long)number, received;
+    MPI_Recv(&received, 1, MPI_INT, 1 - rank, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (received != tag) fail("a thread got another's message");
+    return NULL;
+}
+
+/* A round trip of 8 B between ranks of `count` threads, all but one of which wait for a message that comes last. */
+static double beside_threads(void) {
+    int threads = count;
+    pthread_t *idlers = allocate(threads * sizeof(pthread_t));
+    for (long i = 1; i < threads; i++)
+        if (pthread_create(&idlers[i], NULL, receive_own_number, (void *)i) != 0) fail("cannot start a thread");
+    usleep(20000);
+    count = 1;
+    double trip = 2 * pingpong();
+    for (int i = 1; i < threads; i++) MPI_Send(&i, 1, MPI_INT, 1 - rank, i, MPI_COMM_WORLD);
+    for (int i = 1; i < threads; i++) pthread_join(idlers[i], NULL);
+    return trip;
 }
 
 static MPI_Datatype every_second;
@@ -167,14 +105,6 @@ static double allreduce(void) {
 static void barrier_step(void) { MPI_Barrier(MPI_COMM_WORLD); }
 
 static double barrier(void) { return time_steps(barrier_step); }
-
-/* A fixed chain of arithmetic, some tens of microseconds long. */
-static void compute(void) {
-    static volatile double sink = 1;
-    double value = sink;
-    for (int i = 0; i < WORK; i++) value = value * 0.999 + 0.5;
-    sink = value;
-}
 
 static void halo_step(void) {
     const int neighbours[2] = {(rank + ranks - 1) % ranks, (rank + 1) % ranks};
@@ -265,10 +195,6 @@ static double probe(void) {
     return time;
 }
 
-static int ascending(const void *left, const void *right) {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
-}
-
 /* How long a message takes to wake rank 0 after `count` idle microseconds, as a multiple of what a bare futex takes.
  * The two take turns, and their medians are compared. */
 static double wake_up(void) {
@@ -304,8 +230,7 @@ static double wake_up(void) {
         }
     }
     MPI_Win_free(&page);
-    for (int is_bare = 0; is_bare < 2; is_bare++) qsort(delays[is_bare], TURNS, sizeof(double), ascending);
-    return delays[0][TURNS / 2] / delays[1][TURNS / 2];
+    return median(delays[0], TURNS) / median(delays[1], TURNS);
 }
 
 /* Rank 0 waits in a receive while rank 1 does `activity` and sends its outcome. */
@@ -508,12 +433,24 @@ static const struct {
     {"wake-up", wake_up, 1, 1},                {"nothing", nothing, 0, 1},
     {"communicators", communicators, 0, 1},    {"extents", extents, 0, 1},
     {"put-malloc", put_malloc, 1, sizeof(double)},
+    {"threads", beside_threads, 1, 1},
+    {"periodic", periodic, 1, 1},
+    {"unmatched", unmatched, 1, sizeof(double)},
+    {"busy-sender", busy_sender, 1, sizeof(double)},
+    {"waiting-sender", waiting_sender, 1, sizeof(double)},
+    {"busy-receiver", busy_receiver, 1, sizeof(double)},
+    {"waiting-receiver", waiting_receiver, 1, sizeof(double)},
+    {"busy-partner", busy_partner, 1, sizeof(double)},
+    {"waiting-partner", waiting_partner, 1, sizeof(double)},
 };
 
 int main(int argc, char **argv) {
     /* A launcher that is killed at its deadline may leave ranks behind. */
     alarm(LIFETIME_SECONDS);
-    MPI_Init(&argc, &argv);
+    int has_threads = argc > 1 && strcmp(argv[1], "threads") == 0, level = 0;
+    if (has_threads) MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+    else MPI_Init(&argc, &argv);
+    if (has_threads && level != MPI_THREAD_MULTIPLE) fail("this MPI lacks MPI_THREAD_MULTIPLE");
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (argc != 4) fail("usage: bench CASE SIZE SECONDS");

@@ -20,7 +20,7 @@ pub struct Case {
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-const fn case(name: &'static str, title: &'static str, program: &'static str, size: usize) -> Case {
+pub const fn case(name: &'static str, title: &'static str, program: &'static str, size: usize) -> Case {
     Case {
         name,
         title,
@@ -105,10 +105,3 @@ pub const CASES: &[Case] = &[
     own(2, "growth-extents-1m", "1,000,000 file extents, ms", "extents", 1_000_000),
     own(2, "growth-extents-1m-peak", "1,000,000 file extents, peak MiB a rank", "peak-extents", 1_000_000),
 ];
-
-impl Case {
-    /// Whether `word` is its name, or the part of its name before a hyphen.
-    pub fn answers_to(&self, word: &str) -> bool {
-        self.name.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
-    }
-}

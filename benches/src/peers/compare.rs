@@ -1,6 +1,6 @@
 //! Runs `c/bench.c` on lull and on other MPIs in turns, and prints the medians side by side.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,9 +8,10 @@ use clap::Parser;
 use clap::builder::ArgPredicate;
 
 use super::cases::{CASES, Case};
-use super::mpi::{Kind, Mpi};
+use super::mpi::Kind;
+use super::peer::{Figures, Peer};
 use super::row::{self, Cell};
-use super::{build, in_workspace, process};
+use super::{process, targets};
 use crate::{distinct, turns};
 
 /// Runs one C benchmark on lull and on other MPIs in turns, and prints the medians as a Markdown table.
@@ -20,9 +21,13 @@ use crate::{distinct, turns};
 struct Arguments {
     /// The cases to run, by name or by the start of it, as in `latency tcp`; by default all
     cases: Vec<String>,
-    /// The MPIs to run; with --baseline, by default only lull
+    /// Print the table of progress and waiting instead, with each target and whether it is met
+    #[arg(long, conflicts_with_all = ["baseline", "tuned"])]
+    targets: bool,
+    /// The MPIs to run; by default only lull with --baseline, and lull and mpich5 with --targets
     #[arg(long, value_delimiter = ',', default_value = "lull,mpich4,mpich5,openmpi,intel")]
     #[arg(default_value_if("baseline", ArgPredicate::IsPresent, "lull"))]
+    #[arg(default_value_if("targets", "true", "lull,mpich5"))]
     peers: Vec<Kind>,
     /// Another `lull` command to run in turns, with a column for lull's ratio to it; * marks one beyond the noise
     #[arg(long, value_name = "PATH")]
@@ -47,36 +52,42 @@ struct Arguments {
     list: bool,
 }
 
-/// An MPI, and the benchmark as built for it.
-struct Peer {
-    mpi: Mpi,
-    program: PathBuf,
-}
-
 /// Reads the command line, and prints the table.
 pub fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    let known: Vec<_> = match arguments.targets {
+        true => targets::PARTS.iter().map(|part| (part.name, part.title)).collect(),
+        false => CASES.iter().map(|case| (case.name, case.title)).collect(),
+    };
     if arguments.list {
-        CASES.iter().for_each(|case| println!("{:34} {}", case.name, case.title));
+        known.iter().for_each(|(name, title)| println!("{name:34} {title}"));
         return Ok(());
     }
-    if let Some(word) = arguments.cases.iter().find(|word| !CASES.iter().any(|case| case.answers_to(word))) {
+    if let Some(word) = arguments.cases.iter().find(|word| !known.iter().any(|it| answers_to(it.0, word))) {
         bail!("there is no case `{word}`; see --list");
     }
+    let is_chosen =
+        |name: &str| arguments.cases.is_empty() || arguments.cases.iter().any(|word| answers_to(name, word));
     let kinds =
         distinct(arguments.peers.iter().copied().chain(arguments.baseline.as_ref().map(|_| Kind::Baseline)));
     let scratch = tempfile::tempdir()?;
     let prepare = |&kind: &Kind| {
-        Peer::prepare(kind, &arguments, scratch.path())
+        let given = if kind == Kind::Baseline { &arguments.baseline } else { &arguments.lull };
+        Peer::prepare(kind, given.as_deref(), scratch.path())
             .with_context(|| format!("cannot prepare {}", kind.title()))
     };
     let peers = kinds.iter().map(prepare).collect::<Result<Vec<_>>>()?;
     process::keep_two_cores()?;
 
+    if arguments.targets {
+        let Arguments { rounds, millis, verbose: is_verbose, .. } = arguments;
+        let effort = targets::Effort { rounds, budget: Duration::from_millis(millis), is_verbose };
+        return targets::print(&peers, effort, is_chosen);
+    }
     println!("{}", row::heading(&kinds));
     let mut failures = 0;
     for case in CASES {
-        if arguments.cases.is_empty() || arguments.cases.iter().any(|word| case.answers_to(word)) {
+        if is_chosen(case.name) {
             let cells = take_turns(case, &peers, &arguments);
             failures += cells.iter().filter(|(_, cell)| matches!(cell, Cell::Failed)).count();
             println!("{}", row::row(case.title, &cells));
@@ -84,6 +95,11 @@ pub fn main() -> Result<()> {
     }
     ensure!(failures == 0, "{failures} of the table's cells failed");
     Ok(())
+}
+
+/// Whether `word` is the name, or the part of it before a hyphen.
+fn answers_to(name: &str, word: &str) -> bool {
+    name.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }
 
 fn take_turns(case: &Case, peers: &[Peer], arguments: &Arguments) -> Vec<(Kind, Cell)> {
@@ -97,7 +113,7 @@ fn take_turns(case: &Case, peers: &[Peer], arguments: &Arguments) -> Vec<(Kind, 
     for index in turns::order(peers.len(), arguments.rounds) {
         let (kind, Cell::Figures(figures)) = &mut cells[index] else { continue };
         match peers[index].measure(case, tunings[index], budget) {
-            Ok(figure) => {
+            Ok(Figures { result: figure, .. }) => {
                 if arguments.verbose {
                     eprintln!("{} on {}: {figure} {}", case.name, kind.title(), tunings[index]);
                 }
@@ -110,38 +126,4 @@ fn take_turns(case: &Case, peers: &[Peer], arguments: &Arguments) -> Vec<(Kind, 
         }
     }
     cells
-}
-
-impl Peer {
-    fn prepare(kind: Kind, arguments: &Arguments, scratch: &Path) -> Result<Self> {
-        let given = if kind == Kind::Baseline { &arguments.baseline } else { &arguments.lull }.as_deref();
-        let mpi = Mpi::find(kind, given)?;
-        let program = match (kind, given) {
-            (Kind::LullRust, None) => build("lull-benches", "rust-bench")?,
-            (Kind::LullRust, Some(lull)) => lull.with_file_name("rust-bench"),
-            _ => {
-                let program = scratch.join(format!("bench-{}", kind as u8));
-                mpi.compile(&in_workspace("benches/c/bench.c"), &program)?;
-                program
-            }
-        };
-        Ok(Self { mpi, program })
-    }
-
-    /// The figures of these runs are not kept, since the least of several would flatter.
-    fn best_tuning(&self, case: &Case, budget: Duration) -> &'static str {
-        let tunings = self.mpi.kind.tunings().iter();
-        let tried = tunings.filter_map(|&it| Some((self.measure(case, it, budget).ok()?, it)));
-        tried.min_by(|left, right| left.0.total_cmp(&right.0)).map_or("", |(_, tuning)| tuning)
-    }
-
-    fn measure(&self, case: &Case, tuning: &str, budget: Duration) -> Result<f64> {
-        let mut job = self.mpi.mpiexec(tuning, case.uses_tcp);
-        job.args(["-n", &case.ranks.to_string()]).arg(&self.program);
-        job.args([case.program, &case.size.to_string(), &budget.as_secs_f64().to_string()]);
-        let (output, took) = process::run_job(&mut job, Duration::from_secs(30) + 5 * budget)?;
-        let figure = output.lines().find_map(|line| line.strip_prefix("result ")?.parse().ok());
-        let figure = figure.with_context(|| format!("it printed no result:\n{output}"))?;
-        Ok(if case.times_launch { 1e3 * took.as_secs_f64() } else { figure })
-    }
 }

@@ -4,9 +4,11 @@ mod cases;
 pub mod compare;
 pub mod launch;
 mod mpi;
+mod peer;
 mod process;
 mod row;
 pub mod sweep;
+mod targets;
 
 use std::path::{Path, PathBuf};
 

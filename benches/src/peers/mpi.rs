@@ -135,7 +135,7 @@ impl Mpi {
     /// The program will look for the MPI's libraries in `run_path`.
     pub fn compile_for(&self, source: &Path, program: &Path, run_path: &Path) -> Result<()> {
         let mut compiler = Command::new(if self.kind == Kind::Mpich4 { "mpicc.mpich" } else { "cc" });
-        compiler.args(["-O2", "-o"]).arg(program).arg(source);
+        compiler.args(["-O2", "-pthread", "-o"]).arg(program).arg(source);
         if self.kind != Kind::Mpich4 {
             // The wrappers of conda's packages would want conda's compiler.
             let libraries = self.prefix.join("lib");
