@@ -10,10 +10,10 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::config::WaitMode;
 
-/// Waits for a descriptor during start-up or shut-down, when no message can come. Such waits are long, so the
-/// adaptive mode sleeps at once.
+/// Waits for a descriptor during start-up or shut-down, when no message can come. Such waits are long, so only the
+/// two modes that never sleep stay awake.
 pub fn until_readable(descriptor: BorrowedFd<'_>, mode: WaitMode) -> io::Result<()> {
-    let sleeps = matches!(mode, WaitMode::Adaptive | WaitMode::Block);
+    let sleeps = !matches!(mode, WaitMode::Poll | WaitMode::Yield);
     loop {
         let timeout = if sleeps { PollTimeout::NONE } else { PollTimeout::ZERO };
         match poll(&mut [PollFd::new(descriptor, PollFlags::POLLIN)], timeout) {
