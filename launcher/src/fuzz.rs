@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::hosts::placement::{Order, place};
 use crate::hosts::universe::Universe;
-use crate::hosts::{self, list, slurm};
+use crate::hosts::{self, allocation, list, slurm};
 use crate::process;
 use crate::tree::link::{Reader, encode};
 use crate::wire::{Down, Up};
@@ -19,7 +19,8 @@ const PIPE: usize = 4096;
 pub fn hostfile(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let _ = (slurm::expand_names(&text), slurm::expand_counts(&text));
-    for entries in [list::parse_file(bytes), list::parse_list(&text)].into_iter().flatten() {
+    let allocated = [allocation::grid_engine_hosts(bytes), allocation::lsf_pairs(&text)];
+    for entries in [list::parse_file(bytes), list::parse_list(&text)].into_iter().chain(allocated).flatten() {
         let hosts = hosts::merge(entries);
         let is_plain = |name: &str| !name.starts_with('-') && !name.contains([' ', '$', '`', ';', '\'', '"']);
         assert!(hosts.iter().all(|host| is_plain(&host.name)));

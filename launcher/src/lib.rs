@@ -60,6 +60,8 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => cli::manual::print_completions(shell),
         Command::Man => cli::manual::print_page(),
         Command::Spawn => spawn::run(),
+        Command::Call(call) => tree::call_back::call(call),
+        Command::Answer { host, port } => tree::call_back::answer(&host, port),
         Command::Agent { scratch, patience } => agent::run_remote(scratch, patience),
     });
     ExitCode::from(result.unwrap_or_else(|error| {

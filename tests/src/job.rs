@@ -9,6 +9,8 @@ use crate::{Outcome, Running, fake_rsh, lull};
 
 /// Generous, because a deadline only has to tell a hang from a loaded machine.
 const DEADLINE: Duration = Duration::from_secs(120);
+/// Prefixes of the variables that lull obeys.
+const STEERING: &str = "LULL_ MPIEXEC_ PMI_ HYDRA_ I_MPI_ OMPI_ PRTE_ SLURM_ PBS_ LSB_ PE_HOSTFILE";
 
 /// A job under `lull run`, or any other command, with a deadline.
 #[must_use]
@@ -34,8 +36,7 @@ impl Job {
     /// Any command. It inherits none of lull's settings and no scheduler's variables.
     pub fn command(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
-        let steers =
-            |name: &str| ["LULL_", "MPIEXEC_", "PMI_", "SLURM_"].iter().any(|it| name.starts_with(it));
+        let steers = |name: &str| STEERING.split(' ').any(|prefix| name.starts_with(prefix));
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(steers)) {
             command.env_remove(name);
         }

@@ -5,22 +5,34 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::hosts::slurm;
 use crate::loader::Environment;
 use crate::wire::{Job, Program, RemoteShell};
 
 /// Variables that describe a host or a login, so the agent's own value is the true one.
 const OF_THE_HOST: [&str; 5] = ["HOSTNAME", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY"];
+/// Prefixes of the variables that a batch system sets for the task that it starts on each host.
+const OF_A_TASK: [&str; 8] =
+    ["PBS_", "LSB_", "LSF_", "SGE_", "QUEUE", "TMP", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
 /// Prefixes of the variables by which a launcher further out would claim the ranks.
 const OF_A_LAUNCHER: [&str; 5] = ["LULL_BOARD", "PMI_", "PMIX_", "MPI_LOCAL", "OMPI_COMM_WORLD_"];
+
+fn begins_with_any(name: &OsStr, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
+}
 
 impl Environment {
     /// The agent's variables, overlaid with the launcher's and then with the program's.
     pub fn new(job: &Job, program: &Program) -> Self {
         let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
-        let under_srun = matches!(job.remote.shell, RemoteShell::Srun);
         for (name, value) in &job.environment {
-            // srun has brought the launcher's variables already, and adjusted them to this node.
-            let adjusted = under_srun && variables.contains_key(name);
+            let adjusted = variables.contains_key(name)
+                && match job.remote.shell {
+                    // srun has brought the launcher's variables already, and adjusted them to this node.
+                    RemoteShell::Srun => !slurm::describes_tasks(name),
+                    RemoteShell::Tool(_) => begins_with_any(name, &OF_A_TASK),
+                    RemoteShell::Command(_) => false,
+                };
             if !adjusted && !OF_THE_HOST.iter().any(|local| name == local) {
                 variables.insert(name.clone(), value.clone());
             }
@@ -28,10 +40,7 @@ impl Environment {
         variables.remove(OsStr::new(lull_pmi::spawn::PARENT_PORT));
         variables.remove(OsStr::new(crate::hosts::universe::VARIABLE));
         variables.extend(program.environment.iter().cloned());
-        variables.retain(|name, _| {
-            name == "PMI_DEBUG"
-                || !OF_A_LAUNCHER.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
-        });
+        variables.retain(|name, _| name == "PMI_DEBUG" || !begins_with_any(name, &OF_A_LAUNCHER));
         variables.insert("LULL_LAUNCHER".into(), crate::executable::own_path());
         let mut environment = Self(variables);
         // A staged program may spawn itself, and then needs its libraries.

@@ -45,6 +45,12 @@ pub enum Command {
     /// Start a job for MPI_Comm_spawn, which runs this itself
     #[command(hide = true)]
     Spawn,
+    /// Be a remote shell under PBS; `lull run` starts this itself
+    #[command(hide = true)]
+    Call(crate::tree::call_back::Call),
+    /// Be the far end of `lull call`
+    #[command(hide = true)]
+    Answer { host: String, port: u16 },
     /// Serve one host of a job; `lull run` starts this itself
     #[command(hide = true)]
     Agent {

@@ -12,20 +12,29 @@ const MAX_FILE: u64 = 64 << 20;
 const SPELLINGS: &str = "write `HOST`, `HOST:4` or `HOST slots=4`";
 
 pub fn read_file(path: &Path) -> Result<Vec<Entry>> {
+    parse_file(&read_bytes(path)?).with_context(|| format!("hostfile {}", path.display()))
+}
+
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read the hostfile {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE, "the hostfile {} is larger than 64 MiB", path.display());
-    parse_file(&bytes).with_context(|| format!("hostfile {}", path.display()))
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= MAX_FILE, "{} is larger than 64 MiB", path.display());
+    Ok(bytes)
 }
 
 pub fn parse_file(bytes: &[u8]) -> Result<Vec<Entry>> {
+    parse_lines(bytes, parse_entry)
+}
+
+/// Parses each line that is neither blank nor a comment, however the file was saved.
+pub fn parse_lines<T>(bytes: &[u8], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     let (text, mut entries) = (encoding_rs::UTF_8.decode(bytes).0, Vec::new());
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         // Files that were joined with `cat` have a byte order mark in the middle.
         let line = line.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
         if !line.is_empty() {
-            entries.push(parse_entry(line).with_context(|| format!("line {number}"))?);
+            entries.push(parse(line).with_context(|| format!("line {number}"))?);
             ensure!(entries.len() <= MAX_RANKS as usize, "it has more than {MAX_RANKS} entries");
         }
     }
@@ -40,7 +49,13 @@ pub fn parse_list(list: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn parse_entry(text: &str) -> Result<Entry> {
+/// A name and a count that came as two words.
+pub fn counted(name: &str, slots: &str) -> Result<Entry> {
+    check_name(name)?;
+    Ok(Entry::new(name, Some(parse_count(slots)?)))
+}
+
+pub fn parse_entry(text: &str) -> Result<Entry> {
     let mut text = close_up(text, "=");
     // An IPv6 address may end with a colon that no count follows.
     if !text.split_whitespace().next().is_some_and(is_ipv6) {

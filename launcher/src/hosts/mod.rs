@@ -1,5 +1,6 @@
 //! Which hosts a job may use, and which ranks go where.
 
+pub mod allocation;
 pub mod list;
 pub mod placement;
 pub mod slurm;
@@ -39,6 +40,13 @@ pub fn merge(entries: Vec<Entry>) -> Vec<Entry> {
         first.max_slots = first.max_slots.zip(entry.max_slots).map(|(a, b)| a.saturating_add(b));
     }
     merged
+}
+
+/// As MPICH reads a list: a name without a count is one slot, and only repeats in a row are joined.
+pub fn in_order(entries: Vec<Entry>) -> Vec<Entry> {
+    let rows = entries.chunk_by(|one, other| one.name.eq_ignore_ascii_case(&other.name));
+    let runs = rows.flat_map(|row| merge(row.to_vec()));
+    runs.map(|run| Entry { slots: run.slots.or(Some(1)), ..run }).collect()
 }
 
 /// Whether `name` means the host called `own_name`. No resolver is asked.

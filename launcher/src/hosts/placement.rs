@@ -46,10 +46,15 @@ pub fn place(hosts: &[Entry], size: u32, order: Order) -> Result<Vec<Host>> {
     Ok(placed)
 }
 
-/// The index in `hosts` for each of `names`, which were [merged](super::merge) into them.
-pub fn as_named(hosts: &[Entry], names: &[String]) -> Vec<Host> {
-    let index: HashMap<_, _> = hosts.iter().map(|host| host.name.to_ascii_lowercase()).zip(0..).collect();
-    names.iter().map(|name| index[&name.to_ascii_lowercase()]).collect()
+/// Sorts [merged](super::merge) hosts by their first rank, and gives the index of each rank's host.
+pub fn number(mut hosts: Vec<Entry>, names: &[&str]) -> (Vec<Entry>, Vec<Host>) {
+    let (mut numbers, mut ranks) = (HashMap::new(), Vec::with_capacity(names.len()));
+    for run in names.chunk_by(PartialEq::eq) {
+        let next = numbers.len() as Host;
+        ranks.resize(ranks.len() + run.len(), *numbers.entry(run[0].to_ascii_lowercase()).or_insert(next));
+    }
+    hosts.sort_by_cached_key(|host| numbers.get(&host.name.to_ascii_lowercase()).map_or(Host::MAX, |&it| it));
+    (hosts, ranks)
 }
 
 #[cfg(test)]

@@ -1,18 +1,20 @@
 //! From flags to a job. Whatever can be refused is refused here, before any process starts.
 
+mod placing;
+mod remote;
+
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use lull_core::MAX_HOST_RANKS;
+use anyhow::{Context, Result, anyhow};
 
 use crate::cli::run::{self, Assignment, Binding, Run};
+use crate::hosts::MAX_RANKS;
 use crate::hosts::universe::Universe;
-use crate::hosts::{self, Entry, MAX_RANKS, slurm};
-use crate::wire::{Host, Job, Program, Remote, RemoteShell, StageFolder, StageItem, Variables};
+use crate::wire::{Host, Job, Program, Remote, RemoteShell, StageItem, Variables};
 
 pub struct Plan {
     pub job: Job,
@@ -28,54 +30,33 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(mut run: Run) -> Result<Self> {
+    pub fn new(run: Run) -> Result<Self> {
         if run.stage && run.agent.is_none() {
             // Read now, it comes from a file server in a few large requests, and not in one for each page fault.
             crate::tree::shell::own_executable()?;
         }
         let own_name = nix::unistd::gethostname()?.to_string_lossy().into_owned();
         let folder = std::env::current_dir().context("cannot find the present folder")?;
-        let (remote, timeout) = (remote(&run)?, timeout(&run)?);
+        let timeout = timeout(&run)?;
+        let placed = placing::place(&run, &own_name)?;
+        let (names, size) = (placed.used_hosts(), placed.ranks.len() as u32);
+        let (remote, local_hosts) = remote::choose(&run, &names, &own_name)?;
         let mut shared = shared_variables(&run, &remote)?;
-        let entries = host_entries(&run, &own_name)?;
-        let slots = entries.iter().fold(0u32, |sum, entry| sum.saturating_add(entry.slots.unwrap_or(1)));
-
-        let further = std::mem::take(&mut run.further);
-        let default_ranks = if further.is_empty() { slots } else { 1 };
-        let requests = || std::iter::once(&run.program).chain(&further);
-        let size = requests().fold(0u32, |sum, it| sum.saturating_add(it.ranks.unwrap_or(default_ranks)));
-        ensure!(size <= MAX_RANKS, "a job can have at most {MAX_RANKS} ranks");
-        let placement = match &run.placed[..] {
-            [] => hosts::placement::place(&entries, size, run.map_by)?,
-            names => hosts::placement::as_named(&entries, names),
-        };
-        check_crowding(&entries, &placement)?;
         // What is staged is on the hosts of this job alone.
-        if run.placed.is_empty() && entries.len() > 1 && !run.stage {
-            shared.push(Universe::after(&entries, &placement, &own_name).variable());
+        if run.placed.is_empty() && placed.hosts.len() > 1 && !run.stage {
+            shared.push(Universe::after(&placed.hosts, &placed.ranks, &own_name).variable());
         }
-        let used = placement.iter().max().map_or(0, |&last| last as usize + 1);
-        let names: Vec<String> = entries.into_iter().take(used).map(|entry| entry.name).collect();
-
-        let is_local = |name: &str| match remote.shell {
-            RemoteShell::Srun => name == "localhost",
-            // With a remote shell of the user's own, even a loopback address may lead to another host.
-            _ => {
-                hosts::is_local(name, &own_name)
-                    || (run.rsh.is_none() && ["127.0.0.1", "::1"].contains(&name))
-            }
-        };
-        let local_hosts: Vec<Host> =
-            (0..).zip(&names).filter(|(_, name)| is_local(name)).map(|it| it.0).collect();
-        let programs =
-            requests().map(|it| program(it, default_ranks, &shared, &folder)).collect::<Result<_>>()?;
+        let programs = programs(&run)
+            .zip(&placed.counts)
+            .map(|(it, &ranks)| program(it, ranks, &shared, &folder))
+            .collect::<Result<_>>()?;
         let began = Instant::now();
         let mut job = Job {
             name: format!("lull-{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_micros()),
             programs,
             hosts: names,
-            mapping: lull_pmi::mapping::format(&placement),
-            universe_size: run.universe_size.unwrap_or(slots).clamp(size, MAX_RANKS),
+            mapping: lull_pmi::mapping::format(&placed.ranks),
+            universe_size: run.universe_size.unwrap_or(placed.slots).clamp(size, MAX_RANKS),
             environment: std::env::vars_os().collect(),
             folder,
             bind_to_cores: run.bind_to == Binding::Core,
@@ -93,16 +74,8 @@ impl Plan {
     }
 }
 
-fn check_crowding(hosts: &[Entry], placement: &[Host]) -> Result<()> {
-    let mut counts = vec![0; hosts.len()];
-    placement.iter().for_each(|&host| counts[host as usize] += 1);
-    hosts.iter().zip(counts).try_for_each(|(Entry { name, .. }, count)| {
-        ensure!(
-            count <= MAX_HOST_RANKS,
-            "host {name} would get {count} ranks, but can hold at most {MAX_HOST_RANKS}"
-        );
-        Ok(())
-    })
+fn programs(run: &Run) -> impl Iterator<Item = &run::Program> {
+    std::iter::once(&run.program).chain(&run.further)
 }
 
 fn unless_zero(duration: Duration) -> Option<Duration> {
@@ -119,57 +92,6 @@ fn timeout(run: &Run) -> Result<Option<Duration>> {
         }
     };
     Ok(run.timeout.or(from_variable).and_then(unless_zero))
-}
-
-fn host_entries(run: &Run, own_name: &str) -> Result<Vec<Entry>> {
-    let mut entries = hosts::merge(match (&run.hosts, &run.hostfile) {
-        _ if !run.placed.is_empty() => run.placed.iter().map(|name| Entry::new(name, None)).collect(),
-        (Some(list), _) => hosts::list::parse_list(list)?,
-        (None, Some(path)) => hosts::list::read_file(path)?,
-        (None, None) if slurm::in_allocation() => slurm::hosts()?,
-        (None, None) => vec![Entry::new(own_name, None)],
-    });
-    entries.iter_mut().for_each(|entry| entry.slots = run.ppn.or(entry.slots));
-    Ok(entries)
-}
-
-fn remote(run: &Run) -> Result<Remote> {
-    let shell = match &run.rsh {
-        Some(command) => RemoteShell::Command(shell_words(command).context("--rsh")?),
-        None if slurm::in_allocation() => RemoteShell::Srun,
-        None => RemoteShell::Command(vec!["ssh".into()]),
-    };
-    let stage_folder =
-        run.stage_dir.as_deref().map(std::path::absolute).transpose().context("--stage-dir")?;
-    let own_path = crate::executable::own_path();
-    // The path of a staged copy exists on no other host, where a stranger could make it.
-    let stages = run.stage || (run.agent.is_none() && crate::stage::is_staged_command(own_path.as_ref()));
-    Ok(Remote {
-        shell,
-        agent: run.agent.clone().map(Into::into).or((!stages).then_some(own_path)),
-        stage: stages.then(|| stage_folder.map_or(StageFolder::Temporary, StageFolder::Given)),
-        fanout: run.fanout as usize,
-        launch_timeout: unless_zero(run.launch_timeout),
-        link_timeout: unless_zero(run.link_timeout),
-    })
-}
-
-/// Splits a command as a shell would, unless the whole of it is the path of a file.
-fn shell_words(command: &OsString) -> Result<Vec<OsString>> {
-    let is_path = command.as_bytes().contains(&b'/') && Path::new(command).is_file();
-    let words = if is_path {
-        Some(vec![command.as_bytes().to_vec()])
-    } else {
-        shlex::bytes::split(command.as_bytes())
-    };
-    let mut words: Vec<_> =
-        words.context("a quote is not closed")?.into_iter().map(OsString::from_vec).collect();
-    let program = words.first_mut().context("the command is empty")?;
-    // Agents further down the tree run it from another folder.
-    if program.as_bytes().contains(&b'/') {
-        *program = std::path::absolute(&*program)?.into();
-    }
-    Ok(words)
 }
 
 /// The variables that flags set for every program.
@@ -220,16 +142,11 @@ pub fn command(request: &run::Program) -> Result<Vec<OsString>> {
     Ok(built.into_iter().chain(request.command.iter().cloned()).collect())
 }
 
-fn program(
-    request: &run::Program,
-    default_ranks: u32,
-    shared: &Variables,
-    present: &Path,
-) -> Result<Program> {
+fn program(request: &run::Program, ranks: u32, shared: &Variables, present: &Path) -> Result<Program> {
     let folder = request.wdir.as_ref().map(|folder| present.join(folder));
     let shell_folder = folder.as_ref().map(|folder| ("PWD".into(), folder.into()));
     Ok(Program {
-        ranks: request.ranks.unwrap_or(default_ranks),
+        ranks,
         command: command(request)?,
         environment: shell_folder
             .into_iter()

@@ -4,6 +4,7 @@
 //! listens on no port and only those whom the shell has authenticated can speak to it.
 
 mod branch;
+pub mod call_back;
 pub mod link;
 pub mod shell;
 
@@ -64,7 +65,7 @@ impl Tree {
         for share in 0..shares {
             let share = &hosts[share * hosts.len() / shares..(share + 1) * hosts.len() / shares];
             let (host, name) = (share[0], self.job.host_name(share[0]));
-            match shell::connect(&self.job, name) {
+            match shell::connect(&self.job, host) {
                 Ok(connection) => self.adopt(connection, host, &share[1..]),
                 Err(error) => {
                     let error = error.context(format!("cannot start an agent on host {name}"));

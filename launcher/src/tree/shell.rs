@@ -13,7 +13,7 @@ use tokio::net::unix::pipe::Sender;
 use super::branch::{Connection, Transcript};
 use super::link::Reader;
 use crate::process::spawn::{Spawn, c_strings, c_variables};
-use crate::wire::{self, Job, Remote, RemoteShell, StageFolder, Variables};
+use crate::wire::{self, Host, Job, Remote, RemoteShell, StageFolder, Variables};
 use crate::{executable, loader, process};
 
 /// Begins an agent's first line. Every release must keep this and the two words after it.
@@ -42,13 +42,13 @@ pub fn greeting() -> String {
 
 pub fn name(remote: &Remote) -> String {
     match &remote.shell {
-        RemoteShell::Command(words) => words[0].display().to_string(),
+        RemoteShell::Command(words) | RemoteShell::Tool(words) => words[0].display().to_string(),
         RemoteShell::Srun => "srun".into(),
     }
 }
 
 /// Runs the remote shell. Nothing of the job is on its command line.
-pub fn connect(job: &Job, host: &str) -> Result<Connection> {
+pub fn connect(job: &Job, host: Host) -> Result<Connection> {
     let remote = &job.remote;
     let words: Vec<OsString> = match (&remote.stage, &remote.agent) {
         (Some(folder), _) => {
@@ -63,7 +63,7 @@ pub fn connect(job: &Job, host: &str) -> Result<Connection> {
     };
     let words: Vec<_> = words.iter().map(OsString::as_os_str).collect();
     let (command, environment) = match &remote.shell {
-        RemoteShell::Command(shell) => {
+        RemoteShell::Command(shell) | RemoteShell::Tool(shell) => {
             let words = words.into_iter().map(quote).collect::<Result<Vec<_>>>()?;
             let (mut shell, mut environment) = (shell.clone(), std::env::vars_os().collect::<Variables>());
             if shell[0] == "ssh" && is_ssh_the_systems() {
@@ -71,23 +71,23 @@ pub fn connect(job: &Job, host: &str) -> Result<Connection> {
                 shell[0] = SYSTEM_SSH.into();
                 environment.retain(|(name, _)| name != "LD_LIBRARY_PATH");
             }
-            ([&shell, &[host.into()][..], &words].concat(), environment)
+            ([&shell, &[job.host_name(host).into()][..], &words].concat(), environment)
         }
-        RemoteShell::Srun => crate::hosts::slurm::srun(host, &words, &job.environment),
+        RemoteShell::Srun => crate::hosts::slurm::srun(job, host, &words),
     };
     let command = c_strings(command)?;
     let ((its_input, input), (output, its_output)) = (process::pipe()?, process::pipe()?);
     let (errors, its_errors) = process::pipe()?;
-    // ssh stays in the terminal's group so that it can ask for a password. srun handles Ctrl-C even when told
-    // to ignore it, and if killed takes the agent with it before that can tidy up.
-    let srun = matches!(remote.shell, RemoteShell::Srun);
+    // ssh stays in the terminal's group so that it can ask for a password. A batch system's tool handles Ctrl-C even
+    // when told to ignore it, and if killed takes the agent with it before that can tidy up.
+    let is_tool = !matches!(remote.shell, RemoteShell::Command(_));
     let spawn = Spawn {
         path: &command[0],
         arguments: &command,
         environment: [&c_variables(loader::portable(environment))?, &[]],
         descriptors: &[(its_input.as_fd(), 0), (its_output.as_fd(), 1), (its_errors.as_fd(), 2)],
-        own_group: srun,
-        die_with_parent: !srun,
+        own_group: is_tool,
+        die_with_parent: !is_tool,
         ..Spawn::default()
     };
     let pid = spawn.start().with_context(|| format!("cannot run `{}` (see --rsh)", name(remote)))?;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// How much output an agent may send before the coordinator has written any of it. Since every bulk
 /// sender waits for credit, links are always drained and a failure never queues behind a slow reader.
@@ -119,6 +119,8 @@ pub struct Remote {
 pub enum RemoteShell {
     /// Called like ssh.
     Command(Vec<OsString>),
+    /// A batch system's own command, which is called in the same way.
+    Tool(Vec<OsString>),
     Srun,
 }
 

@@ -5,8 +5,12 @@ use nix::unistd::Pid;
 
 use crate::lab::{everywhere, greeted_from, hosts, in_lab, nothing_is_left, verifies};
 
+fn slurm_tool(command: &str) -> Job {
+    Job::command(command).env("SLURM_CONF", std::env::var_os("SLURM_CONF").unwrap())
+}
+
 fn slurm(command: &str) -> Job {
-    Job::command(command).env("SLURM_CONF", std::env::var_os("SLURM_CONF").unwrap()).flags(["-N4", "-n8"])
+    slurm_tool(command).flags(["-N4", "-n8"])
 }
 
 /// Runs the programs through a launcher that puts two ranks on each host.
@@ -47,6 +51,15 @@ fn lull_run_uses_an_allocation() {
         crate::lab::shell("kill $(cat /run/netns-lab/sshd-*.pid)");
         all_run_under(|| slurm("salloc").arg(lull()).arg("run"));
         nothing_is_left();
+
+        let salloc = |words: &str| slurm_tool("salloc").flags(words.split(' ')).arg(lull()).arg("run");
+        greeted_from(salloc("-N2 -n2 -c2").arg(example("hello")).run(), &[&[0], &[1]]);
+        greeted_from(
+            salloc("-N1 -n2 -wnode1 : -N1 -n1 -wnode2").arg(example("hello")).run(),
+            &[&[0, 1], &[2]],
+        );
+        let exact = salloc("-N2 -n4").args(["--ppn", "1"]).arg(example("hello")).env("SLURM_EXACT", "1");
+        greeted_from(exact.run(), &[&[0], &[1]]);
     });
 }
 

@@ -146,23 +146,6 @@ fn a_slow_launch_shows_its_progress_on_a_terminal() {
 }
 
 #[test]
-fn a_slurm_allocation_gives_the_hosts_and_the_remote_shell() {
-    let folder = tempdir().unwrap();
-    script(
-        folder.path(),
-        "srun",
-        r#"while case $1 in --nodelist=*) export NODE="${1#*=}";; --*) ;; *) false;; esac; do shift; done; exec "$@""#,
-    );
-    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
-    let job = Job::command(lull()).args(["run", "sh", "-c", "echo $PMI_RANK$NODE"]).env("PATH", path);
-    let job = job
-        .env("SLURM_JOB_ID", "7")
-        .env("SLURM_JOB_NODELIST", "n[09-10],x")
-        .env("SLURM_TASKS_PER_NODE", "1(x2),2");
-    assert_eq!(job.run().success().sorted_lines(), ["0n09", "1n10", "2x", "3x"]);
-}
-
-#[test]
 fn a_staged_job_runs_from_copies_that_are_removed() {
     let (folder, stage) = (tempdir().unwrap(), tempdir().unwrap());
     let staged = |job: Job| {

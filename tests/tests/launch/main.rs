@@ -1,5 +1,6 @@
 //! The launcher as its users see it, on this machine and without privileges.
 
+mod allocations;
 mod ending;
 mod flags;
 mod hosts;

@@ -1,5 +1,6 @@
 //! Finding the job's other ranks. It reads and writes no file, and asks no resolver.
 
+mod foreign;
 mod job_key;
 mod network;
 mod pmi;
@@ -20,22 +21,6 @@ use crate::config::{MAX_RANKS, WaitMode};
 pub use job_key::WIRE_VERSION;
 pub use pmi::PmiClient;
 pub use wire_up::{router_to_self, wire_up};
-
-/// Variables by which launchers that lull cannot speak to give the job's size, and what to do instead.
-const FOREIGN_SIZES: &[(&str, &str)] = &[
-    ("OMPI_COMM_WORLD_SIZE", "Open MPI's launcher; use `lull run`"),
-    ("SLURM_STEP_NUM_TASKS", "srun without PMI; use `srun --mpi=pmi2` or `lull run`"),
-    ("PMI_SIZE", "a launcher that passed no PMI_FD; use `lull run`"),
-    ("MV2_COMM_WORLD_SIZE", "MVAPICH's launcher; use `lull run`"),
-];
-
-/// Variables that show such a launcher without giving the size.
-const FOREIGN_MARKS: &[(&str, &str)] = &[
-    ("PMIX_RANK", "a PMIx launcher; use `srun --mpi=pmi2` or `lull run`"),
-    ("PMI_PORT", "a launcher that offers PMI on a port; drop `-pmi-port`, or use `lull run`"),
-    ("PALS_RANKID", "the PALS launcher; use `lull run`"),
-    ("ALPS_APP_PE", "the ALPS launcher; use `lull run`"),
-];
 
 static JOB: OnceLock<JobInfo> = OnceLock::new();
 
@@ -128,7 +113,7 @@ impl JobInfo {
 
 /// Whether the environment shows a launcher, even one that lull cannot speak to.
 pub fn is_launched() -> bool {
-    env::var_os("PMI_FD").is_some() || refuse_foreign_launcher().is_err()
+    foreign::offers_pmi() || foreign::refuse().is_err()
 }
 
 /// The job that the environment describes, or else a world of one.
@@ -138,8 +123,8 @@ pub fn find_job(settings: &Settings) -> io::Result<&'static JobInfo> {
 
 fn describe_job(settings: &Settings) -> io::Result<JobInfo> {
     let wired = OnceLock::new();
-    if env::var_os("PMI_FD").is_none() {
-        refuse_foreign_launcher()?;
+    if !foreign::offers_pmi() {
+        foreign::refuse()?;
         singleton::report_singleton();
         crate::sys::set_world_rank(0);
         let hosts = vec![0];
@@ -177,16 +162,4 @@ fn number<T: FromStr>(variable: &str) -> io::Result<T> {
     text.parse().map_err(|_| {
         io::Error::other(format!("{variable} is {text:?}, but the launcher should set a number"))
     })
-}
-
-/// A job of N ranks must never turn into N worlds of one.
-fn refuse_foreign_launcher() -> io::Result<()> {
-    let sizes = FOREIGN_SIZES.iter().filter(|(variable, _)| env::var(variable).is_ok_and(|size| size != "1"));
-    let marks = FOREIGN_MARKS.iter().filter(|(variable, _)| env::var_os(variable).is_some());
-    match sizes.chain(marks).next() {
-        Some((variable, advice)) => {
-            Err(io::Error::other(format!("{variable} shows that it was started by {advice}")))
-        }
-        None => Ok(()),
-    }
 }
