@@ -4,6 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::copy::{Packer, copy_bytes};
+use super::runs::Report;
 use super::{Dataloop, Datatype, Layout, ReduceOnRecv, Repr, Stride};
 
 /// How much [`Buffer::copy_from`] moves at a time when both sides are scattered.
@@ -98,6 +99,16 @@ impl Buffer {
     #[inline]
     pub fn contiguous(&self) -> Option<*mut u8> {
         self.layout.is_none().then_some(self.base)
+    }
+
+    /// Reports the addresses of the first `size` packed bytes, in order, as [`strided`](Self::strided) takes them.
+    #[inline]
+    pub fn for_each_stride(&self, size: usize, mut report: impl FnMut(Stride)) {
+        let offset = self.base.expose_provenance() as isize;
+        match &self.layout {
+            None => report(Stride { offset, len: size, step: 0, count: 1 }),
+            Some(it) => it.dataloop.walk_copies(offset, it.extent, 0, size, &mut Report(report)),
+        }
     }
 
     /// The first `size` packed bytes, or all of them if there are fewer.

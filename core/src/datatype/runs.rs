@@ -17,7 +17,7 @@ pub struct Stride {
     pub count: usize,
 }
 
-struct Report<F>(F);
+pub(super) struct Report<F>(pub F);
 
 impl<F: FnMut(Stride)> Visitor for Report<F> {
     fn run(&mut self, offset: isize, len: usize) {

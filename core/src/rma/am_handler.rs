@@ -1,14 +1,15 @@
 //! The task that carries out the commands of the origins that cannot reach this rank's memory themselves.
 //!
-//! It finishes each command, answer included, before it looks at the next. So an answer tells an origin that all its
-//! earlier commands are complete at both ends.
+//! It finishes each command, answer included, before it looks at the next, and an origin collects its short results
+//! before it asks for any other answer. So an answer tells an origin that all its earlier commands are complete at both
+//! ends.
 
 use std::collections::HashMap;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
-use super::lock_words::{LockKind, Ticket};
+use super::lock_words::{LockKind, Ticket, Watch};
 use super::wire::{BATCH, Command, INLINE, Opcode, STRIDE, Stream, read_strides, view};
 use super::{Flavour, WinShared};
 use crate::datatype::Buffer;
@@ -18,14 +19,16 @@ use crate::progress::Request;
 struct AmHandler {
     shared: Arc<WinShared>,
     /// The origins that wait for this rank's lock.
-    queue: Vec<(usize, Ticket)>,
+    queue: Vec<(usize, Ticket, Watch)>,
     /// The first address that each origin named and that was not attached.
     misses: HashMap<usize, usize>,
+    /// The short results that the batch in hand has yet to collect.
+    results: Vec<u8>,
 }
 
 /// Serves until it is told to stop.
 pub async fn serve(shared: Arc<WinShared>) -> Completion {
-    let mut handler = AmHandler { shared, queue: Vec::new(), misses: HashMap::new() };
+    let mut handler = AmHandler { shared, queue: Vec::new(), misses: HashMap::new(), results: Vec::new() };
     let mut batch = Box::<[u8]>::new_uninit_slice(BATCH);
     loop {
         let into = Buffer::bytes(batch.as_mut_ptr().cast(), BATCH);
@@ -53,8 +56,13 @@ impl AmHandler {
             Opcode::Put | Opcode::Get | Opcode::Accumulate | Opcode::Fetch => {
                 self.access(origin, command, rest).await
             }
-            Opcode::LockShared => self.queue.push((origin, control.queue_for(LockKind::Shared))),
-            Opcode::LockExclusive => self.queue.push((origin, control.queue_for(LockKind::Exclusive))),
+            Opcode::Collect => {
+                // SAFETY: the results stay as they are until the send is done.
+                unsafe { Stream::Answers.send(comm, origin, &view(&self.results)) }.await;
+                self.results.clear();
+            }
+            Opcode::LockShared => self.enqueue(origin, LockKind::Shared),
+            Opcode::LockExclusive => self.enqueue(origin, LockKind::Exclusive),
             Opcode::UnlockShared => drop(self.shared.wake(control.release(LockKind::Shared))),
             Opcode::UnlockExclusive => drop(self.shared.wake(control.release(LockKind::Exclusive))),
             Opcode::Flush => {
@@ -71,11 +79,18 @@ impl AmHandler {
         }
     }
 
+    fn enqueue(&mut self, origin: usize, kind: LockKind) {
+        let control = self.shared.control;
+        self.queue.push((origin, control.queue_for(kind), control.watch()));
+    }
+
     fn grant_locks(&mut self) {
         let WinShared { comm, control, local_rank, .. } = &*self.shared;
-        let granted =
-            self.queue.iter().take_while(|(_, ticket)| control.is_granted_or_watched(*ticket, *local_rank));
-        for (origin, _) in self.queue.drain(..granted.count()) {
+        let granted = self
+            .queue
+            .iter()
+            .take_while(|(_, ticket, _)| control.is_granted_or_watched(*ticket, *local_rank));
+        for (origin, ..) in self.queue.drain(..granted.count()) {
             drop(Stream::Grants.send_copy(comm, origin, &[]));
         }
     }
@@ -91,12 +106,16 @@ impl AmHandler {
             return;
         }
         let operand = view(self.take(origin, command.operand, rest, &mut operand).await);
-        let mut old = vec![0; if opcode == Opcode::Fetch { command.size } else { 0 }];
-        let old = Buffer::bytes(old.as_mut_ptr(), old.len());
+        let (mut long_result, is_short) = (Vec::new(), command.has_short_result());
+        let results = if is_short { &mut self.results } else { &mut long_result };
+        let start = results.len();
+        results.resize(start + if is_short || opcode == Opcode::Fetch { command.size } else { 0 }, 0);
+        let old = Buffer::bytes(results[start..].as_mut_ptr(), results.len() - start);
         // SAFETY: the target lies in the window, the origin has checked the sizes, and the answer is awaited.
         unsafe {
             let answer = match (opcode, target) {
                 (_, None) => Buffer::EMPTY,
+                (Opcode::Get, Some(target)) if is_short => return old.copy_from(&target),
                 (Opcode::Get, Some(target)) => target,
                 (Opcode::Put, Some(target)) => return target.copy_from(&operand),
                 (_, Some(target)) => {
@@ -109,7 +128,7 @@ impl AmHandler {
                     old
                 }
             };
-            if opcode.is_answered_with_data() {
+            if opcode.is_answered_with_data() && !is_short {
                 Stream::Answers.send(comm, origin, &answer).await;
             }
         }
@@ -159,13 +178,12 @@ impl AmHandler {
 }
 
 impl WinShared {
-    /// Makes the local peers whose bits are set look at a lock again, by sending each an empty batch.
+    /// Makes the local peers whose bits are set look at a lock again, by sending each an empty batch. One that waits
+    /// for no lock may be outside MPI, and gets none.
     pub(super) fn wake(&self, local_ranks: u64) -> Vec<Request> {
-        let woken = self
-            .local_peers
-            .iter()
-            .enumerate()
-            .filter(|(local_rank, _)| local_ranks >> (local_rank % 64) & 1 != 0);
-        woken.map(|(_, &rank)| Stream::Batches.send_copy(&self.comm, rank, &[])).collect()
+        let named = (0..64).filter(|bit| local_ranks >> bit & 1 != 0);
+        let peers = named.flat_map(|bit| self.local_peers.iter().skip(bit).step_by(64));
+        let woken = peers.filter(|(_, control)| control.is_watching());
+        woken.map(|&(rank, _)| Stream::Batches.send_copy(&self.comm, rank, &[])).collect()
     }
 }

@@ -226,7 +226,7 @@ impl Window {
             flavour,
             own: targets[rank].region,
             control: control_at(local_rank),
-            local_peers,
+            local_peers: local_peers.iter().enumerate().map(|(at, &rank)| (rank, control_at(at))).collect(),
             local_rank,
             attached: Mutex::default(),
             completed: 0.into(),

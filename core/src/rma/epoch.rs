@@ -254,6 +254,7 @@ impl Window {
     #[cold]
     fn await_turn(&self, control: Control, ticket: Ticket) {
         if !(0..SPINS).inspect(|_| std::hint::spin_loop()).any(|_| control.is_granted(ticket)) {
+            let _watch = self.shared.control.watch();
             let check = |_: &RequestView<'_>| {
                 control.is_granted_or_watched(ticket, self.shared.local_rank).then_some(())
             };

@@ -37,6 +37,8 @@ pub struct LockWords {
     released: AtomicU64,
     /// A bit for the local ranks, modulo 64, that must hear of the next release.
     waiters: AtomicU64,
+    /// How many of this rank's threads and handlers wait for any rank's lock. It tells apart those that share a bit.
+    watchers: AtomicU32,
     /// One of `FREE`, `TAKEN` and `WANTED`.
     latch: AtomicU32,
 }
@@ -78,7 +80,19 @@ impl Control {
         released == ticket.ahead || ticket.kind == LockKind::Shared && released as u32 == ticket.ahead as u32
     }
 
-    /// Like [`is_granted`](Self::is_granted), but if it is not, the next release names `local_rank`.
+    /// Says that the rank whose words these are waits for a lock, for as long as the result lives.
+    pub fn watch(self) -> Watch {
+        self.words().watchers.fetch_add(1, SeqCst);
+        Watch(self)
+    }
+
+    /// Whether the rank whose words these are waits for a lock.
+    pub fn is_watching(&self) -> bool {
+        self.words().watchers.load(SeqCst) > 0
+    }
+
+    /// Like [`is_granted`](Self::is_granted), but if it is not, the next release names `local_rank`. That rank must
+    /// hold a [`Watch`].
     pub fn is_granted_or_watched(&self, ticket: Ticket, local_rank: usize) -> bool {
         self.is_granted(ticket) || {
             // This and `release` each write one word and then read the other, so one of them sees both.
@@ -108,6 +122,15 @@ impl Control {
             futex(latch, libc::FUTEX_WAKE, 1);
         }
         result
+    }
+}
+
+/// See [`Control::watch`].
+pub struct Watch(Control);
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.0.words().watchers.fetch_sub(1, Relaxed);
     }
 }
 

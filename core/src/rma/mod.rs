@@ -86,8 +86,8 @@ struct WinShared {
     flavour: Flavour,
     own: Region,
     control: Control,
-    /// The ranks on this host in order, and the caller's index among them.
-    local_peers: Vec<usize>,
+    /// The ranks on this host in order, each with its words, and the caller's index among them.
+    local_peers: Vec<(usize, Control)>,
     local_rank: usize,
     attached: Mutex<Attached>,
     /// How many origins have completed their access, and not been waited for yet.

@@ -1,16 +1,30 @@
 //! An origin's commands to one distant target, which travel in batches.
+//!
+//! An origin stays only so far ahead of its target. Each time that its accesses have cost a share of [`AHEAD`], it sets
+//! a *checkpoint*, which is a question that the target answers in turn, and waits for the answer to the one before.
 
 use super::access::{CompletesBy, TargetBuf};
 use super::wire::{BATCH, Command, INLINE, Opcode, STRIDE, Stream, write_stride};
 use super::{Flavour, Window};
 use crate::comm::Comm;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Stride};
 use crate::progress::Request;
 use crate::{Result, fail};
+
+/// The memory that a window's accesses may take between two checkpoints, over all its targets.
+const AHEAD: usize = 4 << 20;
+/// Roughly what a send or receive in progress takes.
+const TRANSFER_COST: usize = 256;
+
+/// A batch goes once it has no room for the longest access and the commands that may follow it.
+const FULL: usize = BATCH - 2 * INLINE - 6 * size_of::<Command>();
 
 #[derive(Default)]
 pub struct OpQueue {
     batch: Vec<u8>,
+    /// The addresses that the batch's short results go to, and their size in all.
+    results: Vec<Stride>,
+    results_size: usize,
     /// How many accesses there have been, and how many of them are known to be complete.
     issued: u64,
     acked: u64,
@@ -18,6 +32,9 @@ pub struct OpQueue {
     borrowing: u64,
     /// The answer to the latest access, which makes asking for another needless.
     last_answer: Option<Request>,
+    /// What the accesses since the latest checkpoint or acknowledgement have cost, in bytes.
+    cost: usize,
+    checkpoint: Option<Request>,
 }
 
 impl OpQueue {
@@ -25,15 +42,46 @@ impl OpQueue {
         self.batch.extend_from_slice(bytemuck::bytes_of(&command));
     }
 
+    /// Notes that the next `size` bytes of short results go to `into`.
+    fn add_result(&mut self, into: &Buffer, size: usize) {
+        into.for_each_stride(size, |stride| self.results.push(stride));
+        self.results_size += size;
+    }
+
+    /// Asks for the short results, if there are any.
+    fn collect(&mut self, comm: &Comm, rank: usize) -> Option<Request> {
+        let into = match self.results[..] {
+            [] => return None,
+            [Stride { offset, len, count: 1, .. }] => {
+                Buffer::bytes(std::ptr::with_exposed_provenance_mut(offset as usize), len)
+            }
+            _ => Buffer::strided(std::ptr::null_mut(), self.results.iter().copied()),
+        };
+        self.results.clear();
+        self.results_size = 0;
+        self.push(Command::new(Opcode::Collect));
+        // SAFETY: the promise made to `issue` for each of the results.
+        Some(unsafe { Stream::Answers.receive(comm, Some(rank), into) })
+    }
+
     fn dispatch(&mut self, comm: &Comm, rank: usize) -> Option<Request> {
+        drop(self.collect(comm, rank));
         let request = (!self.batch.is_empty()).then(|| Stream::Batches.send_copy(comm, rank, &self.batch));
         self.batch.clear();
         request
     }
-}
 
-/// A batch goes once it has no room for the longest access and the commands that may follow it.
-const FULL: usize = BATCH - 2 * INLINE - 4 * size_of::<Command>();
+    /// Sets a checkpoint, and gives the one before.
+    #[cold]
+    fn set_checkpoint(&mut self, comm: &Comm, rank: usize) -> Option<Request> {
+        drop(self.collect(comm, rank));
+        let answer = Stream::Answers.expect(comm, rank);
+        self.push(Command::new(Opcode::Collect));
+        self.dispatch(comm, rank);
+        (self.cost, self.last_answer) = (0, None);
+        self.checkpoint.replace(answer)
+    }
+}
 
 /// An answer that will acknowledge a target's accesses.
 pub struct FlushAck {
@@ -67,8 +115,16 @@ impl Window {
         let (has_long_strides, has_long_operand) = (strides.len() > INLINE, operand.size() > INLINE);
 
         let mut op_queue = self.targets[rank].op_queue.lock();
-        // SAFETY: the caller's promise.
-        let answer = result.map(|into| unsafe { Stream::Answers.receive(comm, Some(rank), into.clone()) });
+        let mut answer = None;
+        match result {
+            Some(into) if command.has_short_result() => op_queue.add_result(into, command.size),
+            Some(into) => {
+                drop(op_queue.collect(comm, rank));
+                // SAFETY: the caller's promise.
+                answer = Some(unsafe { Stream::Answers.receive(comm, Some(rank), into.clone()) });
+            }
+            None => {}
+        }
         op_queue.push(command);
         if !has_long_strides {
             op_queue.batch.extend_from_slice(&strides);
@@ -80,7 +136,10 @@ impl Window {
             unsafe { operand.pack(0, &mut op_queue.batch[start..]) };
         }
         let is_urgent = completes_by == CompletesBy::Request || command.size > INLINE || has_long_strides;
-        if is_urgent || op_queue.batch.len() > FULL {
+        if completes_by == CompletesBy::Request && command.has_short_result() {
+            answer = op_queue.collect(comm, rank);
+        }
+        if is_urgent || op_queue.batch.len() > FULL || op_queue.results_size > BATCH {
             op_queue.dispatch(comm, rank);
         }
         if has_long_strides {
@@ -91,15 +150,25 @@ impl Window {
 
         op_queue.issued += 1;
         op_queue.last_answer = None;
-        if answer.is_some() || payload.is_some() {
+        if result.is_some() || payload.is_some() {
             op_queue.borrowing = op_queue.issued;
         }
-        if completes_by == CompletesBy::Request {
-            return answer.or(payload);
+        let transfers =
+            usize::from(is_urgent) + usize::from(answer.is_some()) + usize::from(has_long_operand);
+        let copied = strides.len() + if has_long_operand { 0 } else { operand.size() };
+        op_queue.cost += 2 * size_of::<Command>() + copied + transfers * TRANSFER_COST;
+        let request = if completes_by == CompletesBy::Request {
+            answer.or(payload)
+        } else {
+            op_queue.last_answer = answer;
+            None
+        };
+        if op_queue.cost > BATCH && op_queue.cost > AHEAD / self.distant.len() {
+            let earlier = op_queue.set_checkpoint(comm, rank);
+            drop(op_queue);
+            earlier.map(Request::wait);
         }
-        // Only the answer to a flush tells of a miss.
-        op_queue.last_answer = answer.filter(|_| self.flavour() != Flavour::Dynamic);
-        None
+        request
     }
 
     /// Sends a command that concerns no memory, with all that waits before it.
@@ -115,20 +184,24 @@ impl Window {
         if op_queue.acked == op_queue.issued && last.is_none() {
             return None;
         }
+        // Short results may be followed by accesses that have none, but are collected after those.
+        let latest = op_queue.collect(self.comm(), rank).or(op_queue.last_answer.take());
         last.into_iter().for_each(|opcode| op_queue.push(Command::new(opcode)));
         let mut miss = None;
-        let answer = op_queue.last_answer.take().filter(|_| last.is_none()).unwrap_or_else(|| {
-            op_queue.push(Command::new(Opcode::Flush));
-            let bytes = miss.insert(Box::new([0; size_of::<usize>()]));
-            // SAFETY: the `FlushAck` keeps the bytes until it has waited for the request, or detached it.
-            unsafe {
-                Stream::Answers.receive(
-                    self.comm(),
-                    Some(rank),
-                    Buffer::bytes(bytes.as_mut_ptr(), bytes.len()),
-                )
-            }
-        });
+        // Only the answer to a flush tells of a miss.
+        let answer =
+            latest.filter(|_| last.is_none() && self.flavour() != Flavour::Dynamic).unwrap_or_else(|| {
+                op_queue.push(Command::new(Opcode::Flush));
+                let bytes = miss.insert(Box::new([0; size_of::<usize>()]));
+                // SAFETY: the `FlushAck` keeps the bytes until it has waited for the request, or detached it.
+                unsafe {
+                    Stream::Answers.receive(
+                        self.comm(),
+                        Some(rank),
+                        Buffer::bytes(bytes.as_mut_ptr(), bytes.len()),
+                    )
+                }
+            });
         op_queue.dispatch(self.comm(), rank);
         Some(FlushAck { rank, issued: op_queue.issued, answer: answer.detach_on_drop(), miss })
     }
@@ -150,6 +223,9 @@ impl Window {
         let has_data = answer.wait().status.bytes > 0;
         let mut op_queue = self.targets[rank].op_queue.lock();
         op_queue.acked = op_queue.acked.max(issued);
+        if op_queue.acked == op_queue.issued {
+            (op_queue.cost, op_queue.checkpoint) = (0, None);
+        }
         if let Some(address) = miss.filter(|_| has_data).map(|bytes| usize::from_ne_bytes(*bytes)) {
             fail!(
                 RmaRange,

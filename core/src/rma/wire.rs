@@ -17,6 +17,9 @@ pub const INLINE: usize = 8 << 10;
 /// The most bytes in a batch.
 pub const BATCH: usize = 32 << 10;
 
+/// A result of up to this many bytes waits at the target, to be answered together with others.
+pub const SHORT_RESULT: usize = 1 << 10;
+
 /// The separate streams of a window's communicator.
 #[derive(Clone, Copy)]
 pub enum Stream {
@@ -36,6 +39,8 @@ pub enum Opcode {
     Accumulate,
     /// An accumulate that is answered with the old contents.
     Fetch,
+    /// Is answered with the short results since the last such command, if any, one after another.
+    Collect,
     LockShared,
     LockExclusive,
     UnlockShared,
@@ -49,13 +54,14 @@ pub enum Opcode {
 }
 
 impl Opcode {
-    const ALL: [Self; 11] = {
+    const ALL: [Self; 12] = {
         use Opcode::*;
         [
             Put,
             Get,
             Accumulate,
             Fetch,
+            Collect,
             LockShared,
             LockExclusive,
             UnlockShared,
@@ -105,6 +111,11 @@ impl Command {
 
     pub fn opcode(&self) -> Opcode {
         Opcode::ALL[self.opcode as usize]
+    }
+
+    /// Whether its result waits for the [`Opcode::Collect`] that follows in its batch.
+    pub fn has_short_result(&self) -> bool {
+        self.opcode().is_answered_with_data() && self.size <= SHORT_RESULT
     }
 
     pub fn atomic_op(&self) -> AtomicOp {
