@@ -75,53 +75,76 @@ fn view(blocks: &Option<OwnedBlocks>) -> Option<Blocks<'_>> {
     blocks.as_ref().map(OwnedBlocks::view)
 }
 
-impl CollArgs {
-    /// Runs the call on an intra-communicator.
-    pub async unsafe fn within<P: CollTransport>(&self, transport: &P) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self {
-                Self::Barrier => intra::barrier(transport).await,
-                Self::Broadcast { data, root: Root::Rank(root) } => {
-                    intra::broadcast(transport, data, *root).await
-                }
-                Self::Gather { send, receive, root: Root::Rank(root), is_even } => match is_even {
-                    true => intra::gather(transport, send.as_ref(), view(receive), *root).await,
-                    false => intra::gatherv(transport, send.as_ref(), view(receive), *root).await,
-                },
-                Self::Scatter { send, receive, root: Root::Rank(root), is_even } => match is_even {
-                    true => intra::scatter(transport, view(send), receive.as_ref(), *root).await,
-                    false => intra::scatterv(transport, view(send), receive.as_ref(), *root).await,
-                },
-                Self::Allgather { send, receive } => {
-                    intra::allgather(transport, send.as_ref(), receive.view()).await
-                }
-                Self::Alltoall { send, receive } => {
-                    intra::alltoall(transport, view(send), receive.view()).await
-                }
-                Self::Reduce { job: Some(job), root: Root::Rank(root) } => {
-                    intra::reduce(transport, job.view(), *root).await
-                }
-                Self::Allreduce(job) => intra::allreduce(transport, job.view()).await,
-                Self::ReduceScatter { job, counts: None } => {
-                    intra::reduce_scatter_block(transport, job.view()).await
-                }
-                Self::ReduceScatter { job, counts: Some(counts) } => {
-                    intra::reduce_scatter(transport, job.view(), counts).await
-                }
-                Self::Scan(job) => intra::scan(transport, job.view()).await,
-                Self::Exscan(job) => intra::exscan(transport, job.view()).await,
-                Self::NeighbourAllgather { topology, send, receive } => {
-                    neighbour::allgather(transport, topology, send, receive.view()).await
-                }
-                Self::NeighbourAlltoall { topology, send, receive } => {
-                    neighbour::alltoall(transport, topology, send.view(), receive.view()).await
-                }
-                Self::Broadcast { .. } | Self::Gather { .. } | Self::Scatter { .. } | Self::Reduce { .. } => {
-                    fail!(Root, "the root of an intra-communicator must be given by its rank")
-                }
+/// Awaits the collective that `args` name, with its future where the macro `place` puts it.
+macro_rules! run_within {
+    ($args:ident, $transport:ident, $place:ident) => {
+        match $args {
+            Self::Barrier => $place!(intra::barrier($transport)).await,
+            Self::Broadcast { data, root: Root::Rank(root) } => {
+                $place!(intra::broadcast($transport, data, *root)).await
+            }
+            Self::Gather { send, receive, root: Root::Rank(root), is_even } => match is_even {
+                true => $place!(intra::gather($transport, send.as_ref(), view(receive), *root)).await,
+                false => $place!(intra::gatherv($transport, send.as_ref(), view(receive), *root)).await,
+            },
+            Self::Scatter { send, receive, root: Root::Rank(root), is_even } => match is_even {
+                true => $place!(intra::scatter($transport, view(send), receive.as_ref(), *root)).await,
+                false => $place!(intra::scatterv($transport, view(send), receive.as_ref(), *root)).await,
+            },
+            Self::Allgather { send, receive } => {
+                $place!(intra::allgather($transport, send.as_ref(), receive.view())).await
+            }
+            Self::Alltoall { send, receive } => {
+                $place!(intra::alltoall($transport, view(send), receive.view())).await
+            }
+            Self::Reduce { job: Some(job), root: Root::Rank(root) } => {
+                $place!(intra::reduce($transport, job.view(), *root)).await
+            }
+            Self::Allreduce(job) => $place!(intra::allreduce($transport, job.view())).await,
+            Self::ReduceScatter { job, counts: None } => {
+                $place!(intra::reduce_scatter_block($transport, job.view())).await
+            }
+            Self::ReduceScatter { job, counts: Some(counts) } => {
+                $place!(intra::reduce_scatter($transport, job.view(), counts)).await
+            }
+            Self::Scan(job) => $place!(intra::scan($transport, job.view())).await,
+            Self::Exscan(job) => $place!(intra::exscan($transport, job.view())).await,
+            Self::NeighbourAllgather { topology, send, receive } => {
+                $place!(neighbour::allgather($transport, topology, send, receive.view())).await
+            }
+            Self::NeighbourAlltoall { topology, send, receive } => {
+                $place!(neighbour::alltoall($transport, topology, send.view(), receive.view())).await
+            }
+            Self::Broadcast { .. } | Self::Gather { .. } | Self::Scatter { .. } | Self::Reduce { .. } => {
+                fail!(Root, "the root of an intra-communicator must be given by its rank")
             }
         }
+    };
+}
+
+macro_rules! inline {
+    ($future:expr) => {
+        $future
+    };
+}
+
+macro_rules! boxed {
+    ($future:expr) => {
+        Box::pin($future)
+    };
+}
+
+impl CollArgs {
+    /// Runs the call on an intra-communicator. It allocates nothing, and has room for the largest collective's state.
+    pub async unsafe fn within<P: CollTransport>(&self, transport: &P) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { run_within!(self, transport, inline) }
+    }
+
+    /// The same for a call of which thousands may be pending. It allocates room for just its own state.
+    pub async unsafe fn within_boxed<P: CollTransport>(&self, transport: &P) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { run_within!(self, transport, boxed) }
     }
 
     /// Runs the call on an inter-communicator.

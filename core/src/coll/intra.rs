@@ -132,7 +132,7 @@ pub async unsafe fn allreduce<P: CollTransport>(transport: &P, job: Reduction<'_
 /// Combines the inputs and deals the result out. The job's count is what each rank gets.
 pub async unsafe fn reduce_scatter_block<P: CollTransport>(transport: &P, job: Reduction<'_>) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { reduce_and_deal(transport, job, RecvCounts::Even(job.count)).await }
+    unsafe { reduce_and_deal(transport, job, &RecvCounts::Even(job.count)).await }
 }
 
 /// Combines the inputs and deals the result out, `counts[i]` elements to rank `i`. The job's count is not used.
@@ -142,18 +142,18 @@ pub async unsafe fn reduce_scatter<P: CollTransport>(
     counts: &[usize],
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { reduce_and_deal(transport, job, RecvCounts::counted(counts)).await }
+    unsafe { reduce_and_deal(transport, job, &RecvCounts::counted(counts)).await }
 }
 
 async unsafe fn reduce_and_deal<P: CollTransport>(
     transport: &P,
     job: Reduction<'_>,
-    recv_counts: RecvCounts,
+    recv_counts: &RecvCounts,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let mut team = unsafe { Team::new(transport) };
     let job = Reduction { count: recv_counts.of(team.size - 1).end, ..job };
-    super::reduce_scatter::run(&mut team, job, &recv_counts).await?;
+    super::reduce_scatter::run(&mut team, job, recv_counts).await?;
     team.finish()
 }
 

@@ -19,7 +19,7 @@ use crate::Result;
 pub(super) enum RecvCounts {
     Even(usize),
     /// Where each share starts, and where the last one ends.
-    Starts(SmallVec<[usize; 17]>),
+    Starts(SmallVec<[usize; 9]>),
 }
 
 impl RecvCounts {

@@ -5,13 +5,12 @@
 use std::ops::Range;
 
 use super::blocks::BufPtr;
-use super::selection::KIB;
 use crate::datatype::{Buffer, PooledBytes};
 use crate::{Result, fail};
 
 /// Scratch memory starts on a cache line, which also suits any element.
 pub(super) const ALIGNMENT: usize = 64;
-const SMALLEST: usize = 4 * KIB;
+const SMALLEST: usize = 256;
 
 /// Bytes left over from earlier calls.
 pub(super) struct Scratch {

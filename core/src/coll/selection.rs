@@ -88,6 +88,9 @@ macro_rules! algorithms {
 /// Up to this many crowded ranks all send to all; more go through one root.
 const FEW: usize = 4;
 
+/// Up to this many crowded ranks exchange blocks directly. Beyond that, a message for each pair costs more than rounds.
+const MANY: usize = 32;
+
 /// Whether an allreduce is so large that halving's two extra rounds cost more than a message to each rank.
 fn is_worth_sharing_out(key: &SelectionKey) -> bool {
     let least_share = match key {
@@ -118,13 +121,13 @@ algorithms! { |key|
     } else Linear = "linear";
 
     Allgather = "allgather", hierarchical => key.bytes <= 2 * MIB, {
-        Root = "root" => key.crowded && key.ranks > FEW && key.bytes <= 8 * KIB;
-        Flat = "flat" => key.crowded || key.ranks <= 4;
+        Root = "root" => key.crowded && key.ranks > FEW && key.bytes <= (128 * key.ranks).max(8 * KIB);
+        Flat = "flat" => key.ranks <= if key.crowded { MANY } else { 4 };
         Bruck = "bruck" => key.bytes <= (4 * KIB * key.ranks).min(2 * MIB);
     } else Ring = "ring";
 
     Alltoall = "alltoall", hierarchical => key.bytes <= KIB && key.bytes * key.ranks * key.widest <= MIB, {
-        Bruck = "bruck" => !key.crowded && key.ranks > 16 && key.bytes <= 256;
+        Bruck = "bruck" => key.ranks > if key.crowded { MANY } else { 16 } && key.bytes <= 256;
     } else Flat = "flat";
 
     Reduce = "reduce", hierarchical needs key.commutative || key.consecutive => true, {
@@ -137,7 +140,7 @@ algorithms! { |key|
         Flat = "flat" => key.crowded && key.ranks <= FEW && key.bytes <= 8 * KIB;
         Root = "root" => key.crowded && key.bytes <= 16 * KIB;
         Ring = "ring", needs key.commutative => key.exact && !key.crowded && is_worth_sharing_out(key);
-        Direct = "direct" => (key.crowded || key.ranks <= 64) && is_worth_sharing_out(key);
+        Direct = "direct" => key.ranks <= 64 && is_worth_sharing_out(key);
     } else Halving = "halving";
 
     ReduceScatter = "reduce_scatter", {

@@ -20,6 +20,9 @@ use crate::{Error, ErrorKind, Result};
 /// An exchange keeps at most this many sends, and as many receives, in flight.
 const MOST_IN_FLIGHT: usize = 32;
 
+/// Every pending call has room for so many transfers. Small sends end at once, and take none of it.
+type Pending<P> = SmallVec<[<P as CollTransport>::Transfer; 7]>;
+
 /// The ranks that an algorithm runs on, numbered from zero.
 ///
 /// A failed transfer does not stop the algorithm, because the other ranks still wait for this one's messages.
@@ -188,6 +191,14 @@ impl<'a, P: CollTransport> Team<'a, P> {
         result.map_err(|error| self.fail(error)).ok()
     }
 
+    #[inline]
+    fn keep(&mut self, transfer: P::Transfer, pending: &mut Pending<P>) {
+        match P::result_of(&transfer) {
+            Some(result) => _ = self.note(result),
+            None => pending.push(transfer),
+        }
+    }
+
     pub(super) async fn send(&mut self, to: usize, data: Buffer) {
         let result = self.start_send(to, data).await;
         self.note(result);
@@ -214,9 +225,9 @@ impl<'a, P: CollTransport> Team<'a, P> {
         sends: impl Iterator<Item = (usize, Buffer)>,
         receives: impl Iterator<Item = (usize, Buffer)>,
     ) {
-        let mut pending = SmallVec::<[P::Transfer; 16]>::new();
-        sends.for_each(|(to, data)| pending.push(self.start_send(to, data)));
-        receives.for_each(|(from, into)| pending.push(self.start_receive(from, into)));
+        let mut pending = Pending::<P>::new();
+        sends.for_each(|(to, data)| self.keep(self.start_send(to, data), &mut pending));
+        receives.for_each(|(from, into)| self.keep(self.start_receive(from, into), &mut pending));
         while let Some(transfer) = pending.pop() {
             let result = transfer.await;
             self.note(result);
@@ -224,12 +235,12 @@ impl<'a, P: CollTransport> Team<'a, P> {
     }
 
     /// Sends to and receives from each other member for which the function gives a buffer.
-    pub(super) async fn exchange(
+    pub(super) fn exchange(
         &mut self,
         outgoing: impl Fn(usize) -> Option<Buffer>,
         incoming: impl Fn(usize) -> Option<Buffer>,
-    ) {
-        self.exchange_at(1..self.size, outgoing, incoming).await;
+    ) -> impl Future<Output = ()> {
+        self.exchange_at(1..self.size, outgoing, incoming)
     }
 
     /// An exchange with the ranks at the given distances, round a ring of `distances.end` places.

@@ -35,6 +35,12 @@ pub trait CollTransport: Send + Sync {
     /// `into` stays writable, and nothing else touches it, until the transfer ends.
     unsafe fn receive(&self, from: usize, into: Buffer) -> Self::Transfer;
 
+    /// The result of a transfer that ended as it started, and so need not be awaited.
+    #[inline]
+    fn result_of(_transfer: &Self::Transfer) -> Option<Result<usize>> {
+        None
+    }
+
     /// Starts a receive that will be awaited next, so that the transport may look for its message first.
     ///
     /// # Safety

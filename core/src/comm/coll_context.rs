@@ -183,6 +183,11 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
         self.transfer(self.comm().progress().with(fast_recv), &into)
     }
 
+    #[inline(always)]
+    fn result_of(transfer: &Transfer) -> Option<Result<usize>> {
+        transfer.request.0.is_trivial().then(|| transfer.check(transfer.done))
+    }
+
     #[inline]
     unsafe fn receive_next(&self, from: usize, into: Buffer) -> Transfer {
         let peer = self.peer(from);
@@ -247,8 +252,8 @@ impl Future for Transfer {
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if self.request.0.is_trivial() {
-            return Poll::Ready(self.check(self.done));
+        if let Some(result) = <CollContext>::result_of(&self) {
+            return Poll::Ready(result);
         }
         Pin::new(&mut self.request.0).poll(context).map(|completion| {
             self.witness.check_error(completion.error.as_ref())?;

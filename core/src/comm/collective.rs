@@ -21,7 +21,13 @@ impl Comm {
         unsafe { self.run_typed(collective, TypeTag::NONE) }
     }
 
-    /// The same, for data of one type.
+    /// Returns once every rank has called it.
+    pub fn barrier(&self) -> Result<()> {
+        // SAFETY: a barrier has no buffers.
+        unsafe { self.run(&CollArgs::Barrier) }
+    }
+
+    /// The same as [`Self::run`], for data of one type.
     ///
     /// # Safety
     /// As for [`Self::run`].
@@ -92,16 +98,19 @@ unsafe fn spawn(
     affinity: Affinity,
 ) -> Request {
     let affinity = if calls_user(collective.borrow()) { affinity } else { Affinity::Any };
-    call.comm().progress().spawn_on(affinity, async move {
+    let progress = call.comm().progress();
+    // Boxed, since a task has room for its future several times over.
+    let run = Box::pin(async move {
         // Borrowed, so that all forms share one compiled copy of the algorithms.
         let (call, collective) = (call.borrowed(), collective.borrow());
         // SAFETY: the caller's promise, and a spawned future runs to its end.
         let result = unsafe {
             match call.remote() {
-                None => collective.within(&call).await,
+                None => collective.within_boxed(&call).await,
                 Some(remote) => Box::pin(collective.between(&call, &remote)).await,
             }
         };
         result.map(|()| Status::EMPTY)
-    })
+    });
+    progress.spawn_on(affinity, run)
 }

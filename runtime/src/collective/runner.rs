@@ -56,7 +56,7 @@ impl Runner for CollContext {
     unsafe fn run(&self, collective: CollArgs, type_tag: TypeTag) -> Self::Step<'_> {
         let call = self.with_type_tag(type_tag);
         // SAFETY: the caller's promise. Transfers that are dropped let go of their buffers.
-        Box::pin(async move { unsafe { collective.within(&call) }.await })
+        Box::pin(async move { unsafe { collective.within_boxed(&call) }.await })
     }
 }
 
