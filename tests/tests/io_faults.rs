@@ -74,6 +74,16 @@ fn close_reports_a_failed_write_back() {
 }
 
 #[test]
+fn interleaved_independent_writes_lose_nothing_and_take_few_calls() {
+    let folder = tempdir().unwrap();
+    let program = compile_mpi("strided_writes", &folder);
+    Job::new(3, &program).arg("counted").current_dir(&folder).run().success();
+    let denying = compile_c("cc", "tests/programs/c/denying.c", &[], folder.path());
+    let job = Job::new(3, denying).arg(nix::libc::SYS_process_vm_readv.to_string());
+    job.arg(&program).current_dir(&folder).run().success();
+}
+
+#[test]
 fn a_copy_on_each_host_may_only_be_read() {
     let folder = tempdir().unwrap();
     let program = compile_mpi("file_faults", &folder);

@@ -41,3 +41,11 @@ fn scratch(len: usize) -> lull_core::Result<Vec<u8>> {
         Err(()) => lull_core::fail!(NoMem, "there is no memory for a buffer of {len} bytes"),
     }
 }
+
+/// The same for a buffer whose first contents do not matter. A repeated call gets pages that it has touched before.
+fn pooled_scratch(len: usize) -> lull_core::Result<lull_core::datatype::PooledBytes> {
+    match lull_core::datatype::PooledBytes::new(len) {
+        Some(bytes) => Ok(bytes),
+        None => lull_core::fail!(NoMem, "there is no memory for a buffer of {len} bytes"),
+    }
+}

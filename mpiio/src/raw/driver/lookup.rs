@@ -109,6 +109,7 @@ impl Target {
         let is_nfs = is_direct_nfs || self.prefix == Prefix::Nfs;
         let driver = Driver {
             cache: is_cached.then(|| Cache::new(&file, mode.write)).transpose()?,
+            mapped: (system == System::Local && !is_nfs).then(Default::default),
             file,
             path: self.path.clone(),
             system,

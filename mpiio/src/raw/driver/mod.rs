@@ -9,6 +9,7 @@ mod contents;
 mod evidence;
 mod identity;
 mod lookup;
+mod mapped;
 mod pieces;
 mod prefix;
 mod system;
@@ -25,6 +26,7 @@ pub(super) use identity::Identity;
 pub(super) use lookup::Target;
 pub use lookup::delete;
 use lull_core::{Error, ErrorKind, Result};
+use mapped::MappedWriter;
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::resource::{Resource, getrlimit};
@@ -42,6 +44,8 @@ pub(super) struct Driver {
     pub is_remote: bool,
     /// There if this client may keep what has gone stale.
     cache: Option<Cache>,
+    /// There if all who write the file share one page cache.
+    mapped: Option<MappedWriter>,
     /// Whether this rank has changed the file since its last sync.
     is_dirty: AtomicBool,
 }

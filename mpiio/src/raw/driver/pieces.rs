@@ -10,13 +10,15 @@ use lull_transport::valgrind::with_padding;
 use parking_lot::Mutex;
 
 use super::uninit::write_all_at;
-use super::{Driver, ReadBuf, failure};
-use crate::raw::{scratch, threads};
+use super::{Cache, Driver, ReadBuf, System, failure, mapped};
+use crate::raw::{pooled_scratch, threads};
 
 /// How many requests a rank keeps in flight to a server.
 const IN_FLIGHT: usize = 8;
 /// The most that is read at once in order to pick pieces out of it.
 const MAX_SIEVE: u64 = 2 << 20;
+/// The same where requests are cheap, so that the bytes are still in the processor's cache when they are picked.
+const MAX_LOCAL_SIEVE: u64 = 256 << 10;
 
 /// How often a read is repeated that ends before the file does.
 const MAX_SHORT_READS: usize = 100;
@@ -49,20 +51,32 @@ impl Driver {
         if self.writes_pages() {
             self.refresh()?;
         }
-        let written = self.in_flight(pieces.iter(), |piece| {
-            let bytes = &memory[piece.at..][..piece.len];
-            let write = || with_padding(bytes, || write_all_at(&self.file, bytes, piece.offset));
-            self.cache.as_ref().map_or_else(write, |cache| cache.attempt(&self.file, write)).map_err(
-                |cause| {
-                    failure(
-                        format_args!("write {} bytes at offset {} of", piece.len, piece.offset),
-                        &self.path,
-                        &cause,
-                    )
-                },
+        let write = |piece: &Piece| self.write_piece(piece, memory);
+        let Some(mapped) = &self.mapped else {
+            let written = self.in_flight(pieces.iter(), write);
+            let flush = |cache: &Cache| self.named("write", cache.flush(&self.file));
+            return written.and(self.cache.as_ref().map_or(Ok(()), flush));
+        };
+        mapped::groups(pieces).try_for_each(|group| match group {
+            [others @ .., last] if group.len() >= mapped::MIN_PIECES => {
+                // This makes the file long enough and, unlike setting its size, can never make it shorter.
+                write(last)?;
+                others[mapped.write(&self.file, others, memory)..].iter().try_for_each(write)
+            }
+            _ => group.iter().try_for_each(write),
+        })
+    }
+
+    fn write_piece(&self, piece: &Piece, memory: &[MaybeUninit<u8>]) -> Result<()> {
+        let bytes = &memory[piece.at..][..piece.len];
+        let write = || with_padding(bytes, || write_all_at(&self.file, bytes, piece.offset));
+        self.cache.as_ref().map_or_else(write, |cache| cache.attempt(&self.file, write)).map_err(|cause| {
+            failure(
+                format_args!("write {} bytes at offset {} of", piece.len, piece.offset),
+                &self.path,
+                &cause,
             )
-        });
-        written.and(self.cache.as_ref().map_or(Ok(()), |cache| self.named("write", cache.flush(&self.file))))
+        })
     }
 
     /// Reads pieces that ascend in memory, and reads over holes of up to `hole` bytes between them. Says where
@@ -71,12 +85,15 @@ impl Driver {
         if self.cache.as_ref().is_some_and(|cache| cache.is_bypassed) {
             self.refresh()?;
         }
-        let mut groups = Vec::new();
+        let (mut groups, most) = (
+            Vec::new(),
+            if self.system == System::Local && !self.is_nfs { MAX_LOCAL_SIEVE } else { MAX_SIEVE },
+        );
         let (mut rest, mut memory_at) = (pieces, 0);
         while let Some(first) = rest.first() {
             let is_near = |pair: &&[Piece]| {
                 (pair[0].end()..=pair[0].end() + hole as u64).contains(&pair[1].offset)
-                    && pair[1].end() - first.offset <= MAX_SIEVE
+                    && pair[1].end() - first.offset <= most
             };
             let (group, later) = rest.split_at(1 + rest.windows(2).take_while(is_near).count());
             let last = group[group.len() - 1];
@@ -110,7 +127,7 @@ impl Driver {
             let present = self.size()?.saturating_sub(first.offset).min(len as u64);
             read(memory.split_off(present as usize))?
         } else {
-            let mut sieve = scratch(len)?;
+            let mut sieve = pooled_scratch(len)?;
             let done = read(ReadBuf::new(&mut sieve))?;
             for piece in group {
                 let start = done.min((piece.offset - first.offset) as usize);
