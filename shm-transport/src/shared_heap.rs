@@ -1,19 +1,22 @@
 //! Further memory that the ranks of a host can share, beyond the end of their segment.
 //!
 //! Every rank already holds the segment's descriptor, so an offset is all that one must tell another. No offset is
-//! used twice, and only committed pages cost memory. Where `ulimit -f` keeps the file from growing, a region is a
+//! used twice, and only pages that are committed or touched cost memory. Where `ulimit -f` keeps the file from growing, a region is a
 //! System V segment of its own.
 
 #![forbid(unsafe_code)]
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
+use lull_transport::above_stdio;
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
+use nix::unistd::{Whence, lseek};
 
 use crate::memory::file_size_limit;
 use crate::{Mapping, Segment, system_v};
@@ -94,7 +97,39 @@ impl SharedHeap {
         Ok(())
     }
 
-    /// Maps reserved bytes. Only those that some rank has committed may be touched.
+    /// The offsets from `start`, below `len`, of the pages that may hold anything but zeroes. Reading any other page
+    /// would put memory behind it.
+    pub fn used(&self, start: Location, len: usize) -> Vec<Range<usize>> {
+        let mut used = Vec::new();
+        let seek = |offset: usize, whence| {
+            let first = start.in_file().ok_or(Errno::EINVAL)?;
+            let found = lseek(self.0.memory().file(), (first + offset as u64) as _, whence)?;
+            Ok(((found as u64 - first) as usize).min(len))
+        };
+        let mut end = 0;
+        while end < len {
+            let data = match seek(end, Whence::SeekData) {
+                Ok(data) if data < len => data,
+                Ok(_) | Err(Errno::ENXIO) => break,
+                Err(_) => end,
+            };
+            end = seek(data, Whence::SeekHole).ok().filter(|&hole| hole > data).unwrap_or(len);
+            used.push(data..end);
+        }
+        used
+    }
+
+    /// Whether pages must be committed before they are touched. Otherwise they come as `malloc`'s do: only a kernel
+    /// that never overcommits answers a first touch with `SIGBUS`.
+    pub fn needs_commit() -> bool {
+        static NEEDS: LazyLock<bool> = LazyLock::new(|| {
+            let mode = above_stdio(|| std::fs::read("/proc/sys/vm/overcommit_memory"));
+            !mode.is_ok_and(|mode| matches!(mode[..], [b'0' | b'1', ..]))
+        });
+        *NEEDS
+    }
+
+    /// Maps reserved bytes. See [`needs_commit`](Self::needs_commit) before touching them.
     pub fn map(&self, start: Location, len: usize) -> io::Result<Mapping> {
         match start.in_file() {
             Some(offset) => self.0.memory().map(offset, len),

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -146,6 +147,48 @@ static void many_and_large(void) {
     CHECK(resident_mebibytes() < resident + 16);
 }
 
+static long page_faults(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+/* It runs first, since what malloc has seen decides what it keeps. */
+static void freed_blocks_are_reused(void) {
+    long faults[2];
+    for (int by_malloc = 0; by_malloc < 2; by_malloc++) {
+        faults[by_malloc] = -page_faults();
+        for (int turn = 0; turn < 40; turn++) {
+            char *volatile block = by_malloc ? malloc(MIB) : take(MIB);
+            memset(block, 1, MIB);
+            by_malloc ? free(block) : (void)MPI_Free_mem(block);
+        }
+        faults[by_malloc] += page_faults();
+    }
+    CHECK(faults[0] < faults[1] + 10 * MIB / getpagesize());
+}
+
+/* Only the pages that either rank touches move, or take memory. */
+static void sparse_window(void) {
+    enum { SIZE = 256 * MIB, STEP = 3 * MIB + 1 };
+    long faults = page_faults();
+    char *block = take(SIZE);
+    int status;
+    for (int at = 0; at < SIZE; at += 2 * STEP) block[at] = 1;
+    MPI_Win window = expose(block, SIZE);
+    for (int at = STEP; at < SIZE; at += 2 * STEP) other_ranks(window)[at] = other_ranks(window)[at - STEP] + 1;
+    MPI_Win_fence(0, window);
+    pid_t child = fork();
+    if (child) MPI_Win_free(&window);
+    for (int at = 0; at < SIZE; at += STEP) {
+        if (block[at] != 1 + at / STEP % 2 || block[at + 1] || block[at + MIB / 2]) _exit(1);
+    }
+    if (!child) _exit(0);
+    CHECK(wait(&status) > 0 && status == 0);
+    CHECK(page_faults() - faults < SIZE / getpagesize() / 4);
+    MPI_Free_mem(block);
+}
+
 static void windows_again_and_again(void) {
     char *block = take(MIB);
     for (int turn = 0; turn < 8; turn++) {
@@ -263,6 +306,8 @@ int main(int argc, char **argv) {
         pages_move_only_while_nothing_else_can_touch_them();
         return MPI_Finalize();
     }
+    freed_blocks_are_reused();
+    sparse_window();
     windows_and_forks(40), windows_and_forks(100001), windows_and_forks(9 * MIB);
     many_and_large();
     windows_again_and_again();

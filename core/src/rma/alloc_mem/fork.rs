@@ -98,12 +98,18 @@ fn copy_smallest(mut all: Vec<SharedPages>, mut budget: usize) -> Vec<(SharedPag
     all.into_iter().map(with_copy).collect()
 }
 
-fn copy_of(SharedPages { pages, .. }: &SharedPages) -> io::Result<Mapping> {
-    let copy = Mapping::private(pages.len())?;
-    for step in steps(pages.clone(), STEP) {
-        check_available(pages.end - step.start)?;
+fn copy_of(shared: &SharedPages) -> io::Result<Mapping> {
+    let (copy, used) = (Mapping::private(shared.pages.len())?, shared.used());
+    let mut left: usize = used.iter().map(Range::len).sum();
+    let mut unchecked = STEP;
+    for step in used.into_iter().flat_map(|pages| steps(pages, STEP)) {
+        if unchecked >= STEP {
+            check_available(left)?;
+            unchecked = 0;
+        }
+        (left, unchecked) = (left - step.len(), unchecked + step.len());
         // SAFETY: the table is locked, so the pages stay mapped, and the copy has their size.
-        unsafe { copy_sparsely(step.clone(), copy.as_ptr().add(step.start - pages.start)) };
+        unsafe { copy_sparsely(step.clone(), copy.as_ptr().add(step.start - shared.pages.start)) };
     }
     Ok(copy)
 }

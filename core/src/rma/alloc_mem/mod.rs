@@ -43,6 +43,8 @@ struct Heap {
 /// Whole pages from `malloc`.
 struct Block {
     len: usize,
+    /// How far before them the allocation starts.
+    lead: usize,
     slab: Option<Slab>,
     /// How many windows have been made on it.
     windows: usize,
@@ -60,14 +62,22 @@ fn heap() -> MutexGuard<'static, Heap> {
 
 impl Heap {
     fn add_block(&mut self, size: usize, alignment: usize, slab: Option<Slab>) -> Option<usize> {
-        let (len, mut start) = (size.max(1).checked_next_multiple_of(page_size())?, std::ptr::null_mut());
-        // SAFETY: it only stores to `start`.
-        if unsafe { libc::posix_memalign(&mut start, alignment.max(page_size()), len) } != 0 {
-            return None;
-        }
-        let address = start.expose_provenance();
+        let len = size.max(1).checked_next_multiple_of(page_size())?;
+        let alignment = alignment.max(page_size());
+        let start = if checkers::are_present() {
+            let mut start = std::ptr::null_mut();
+            // SAFETY: it only stores to `start`, and only if it succeeds.
+            unsafe { libc::posix_memalign(&mut start, alignment, len) };
+            start
+        } else {
+            // glibc learns to keep large blocks for reuse only from `malloc`. It maps an aligned one afresh each time.
+            // SAFETY: it takes no pointer.
+            unsafe { libc::malloc(len.checked_add(alignment - 1)?) }
+        };
+        let start = (!start.is_null()).then(|| start.expose_provenance())?;
+        let address = start.next_multiple_of(alignment);
         checkers::forbid(address + size..address + len);
-        self.blocks.insert(!address, Block { len, slab, windows: 0 });
+        self.blocks.insert(!address, Block { len, lead: address - start, slab, windows: 0 });
         Some(address)
     }
 
@@ -109,8 +119,8 @@ impl Heap {
             // If it is not a block's start, `malloc` or a checker will say so.
             _ => address,
         };
-        self.blocks.remove(&!start);
-        shared::table().forget(start).then_some(start)
+        let lead = self.blocks.remove(&!start).map_or(0, |block| block.lead);
+        shared::table().forget(start).then_some(start - lead)
     }
 }
 

@@ -1,9 +1,12 @@
 //! Ranges of pages: sets of them, and copying them.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::ptr::with_exposed_provenance;
 
 use lull_shm_transport::page_size;
+use lull_transport::above_stdio;
 
 /// The whole pages that hold these bytes.
 pub fn pages_of(bytes: Range<usize>) -> Range<usize> {
@@ -13,6 +16,33 @@ pub fn pages_of(bytes: Range<usize>) -> Range<usize> {
 /// Cuts a range into pieces of at most `len`.
 pub fn steps(Range { start, end }: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
     (start..end).step_by(len).map(move |at| at..end.min(at + len))
+}
+
+/// Those of some private, anonymous pages that are in memory or swapped out. The others hold zeroes.
+pub fn touched(pages: Range<usize>) -> Option<Vec<Range<usize>>> {
+    const IS_PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+    let (page, map) = (page_size(), above_stdio(|| File::open("/proc/self/pagemap")).ok()?);
+    let read = |address: usize, entries: &mut [u64]| {
+        map.read_exact_at(bytemuck::cast_slice_mut(entries), (address / page * size_of::<u64>()) as u64).ok()
+    };
+    let is_touched = |entry: &u64| entry & IS_PRESENT_OR_SWAPPED != 0;
+    let (mut entries, mut own) = (vec![0; pages.len() / page], [0]);
+    read(pages.start, &mut entries)?;
+    // An emulator's map may say nothing true, not even of the stack.
+    read(own.as_ptr().addr(), &mut own).filter(|()| is_touched(&own[0]))?;
+    let (mut touched, mut end) = (Vec::new(), pages.start);
+    for run in entries.chunk_by(|one, next| is_touched(one) == is_touched(next)) {
+        end += run.len() * page;
+        touched.extend(is_touched(&run[0]).then_some(end - run.len() * page..end));
+    }
+    Some(touched)
+}
+
+/// The parts of `ranges`, which are in order, that lie within `bounds`.
+pub fn within(ranges: &[Range<usize>], bounds: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let later = &ranges[ranges.partition_point(|range| range.end <= bounds.start)..];
+    let clipped = later.iter().map(move |range| range.start.max(bounds.start)..range.end.min(bounds.end));
+    clipped.take_while(|range| !range.is_empty())
 }
 
 /// Copies pages over zeroes. Those that hold only zeroes are left out, and so take no memory.

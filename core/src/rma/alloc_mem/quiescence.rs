@@ -14,6 +14,7 @@ use std::{fs, io};
 
 use lull_transport::above_stdio;
 
+use super::pages::{touched, within};
 use crate::net::abort;
 use crate::progress::ProgressEngine;
 use crate::sys::without_signals;
@@ -33,6 +34,8 @@ const HARMLESS_SIGNALS: [i32; 11] = {
 pub struct Quiescence {
     /// The addresses that the program has made unreadable, read-only or executable.
     protected: Vec<Range<usize>>,
+    /// Those at which a file or shared memory is mapped, as an allocator may do.
+    backed: Vec<Range<usize>>,
 }
 
 impl Quiescence {
@@ -62,12 +65,25 @@ impl Quiescence {
         if has_pinned_pages || is_ring(&maps) || files.any(|file| is_ring(&file.to_string_lossy())) {
             return None;
         }
-        let protected = |line: &str| {
-            let (addresses, _) = line.split_once(' ').filter(|(_, access)| !access.starts_with("rw-"))?;
-            let (start, end) = addresses.split_once('-')?;
-            Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
-        };
-        Some(Self { protected: maps.lines().filter_map(protected).collect() })
+        let (mut protected, mut backed) = (Vec::new(), Vec::new());
+        for line in maps.lines() {
+            let mut fields = line.split(' ');
+            let ((start, end), access, inode) =
+                (fields.next()?.split_once('-')?, fields.next()?, fields.nth(2)?);
+            let addresses = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+            if !access.starts_with("rw-") {
+                protected.push(addresses);
+            } else if access != "rw-p" || inode != "0" {
+                backed.push(addresses);
+            }
+        }
+        Some(Self { protected, backed })
+    }
+
+    /// Those of `pages` that may hold anything but zeroes.
+    pub fn used(&self, pages: Range<usize>) -> Vec<Range<usize>> {
+        let is_anonymous = within(&self.backed, pages.clone()).next().is_none();
+        is_anonymous.then(|| touched(pages.clone())).flatten().unwrap_or_else(|| vec![pages])
     }
 
     /// Refuses pages that would lose their protection, or that hold the caller's stack, as a coroutine's may.

@@ -1,7 +1,8 @@
 //! The pages of windows that this process shares with the host's other ranks.
 //!
 //! A window *exposes* its pages of a block: they are copied to the shared heap, which is then mapped in their place.
-//! They are *withdrawn* the same way once no window has them. Both need [`Quiescence`].
+//! They are *withdrawn* the same way once no window has them. Both need [`Quiescence`], and neither copies a page that
+//! was never touched.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -13,13 +14,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use lull_shm_transport::{Location, Mapping, SharedHeap, SharedRegion};
 use nix::errno::Errno;
 
-use super::pages::{PageSet, copy_sparsely, pages_of, steps};
+use super::pages::{PageSet, copy_sparsely, pages_of, steps, within};
 use super::quiescence::Quiescence;
 use super::{checkers, fork};
 use crate::sys::memory_limit::check_available;
 
 /// Pages move this many bytes at a time, which are all that exists twice.
 const STEP: usize = 4 << 20;
+/// So few bytes are copied sooner than the kernel says which of them were touched.
+const FEW_PAGES: usize = 16 << 10;
 /// Each exposed range costs up to two of the process's 65,530 mappings. Further windows are reached by messages.
 const MOST_RANGES: usize = 2048;
 
@@ -43,6 +46,14 @@ pub(super) struct SharedPages {
     pub pages: Range<usize>,
     pub shared_heap: SharedHeap,
     pub location: Location,
+}
+
+impl SharedPages {
+    /// Those that may hold anything but zeroes.
+    pub fn used(&self) -> Vec<Range<usize>> {
+        let (first, used) = (self.pages.start, self.shared_heap.used(self.location, self.pages.len()));
+        used.into_iter().map(|offsets| first + offsets.start..first + offsets.end).collect()
+    }
 }
 
 struct Exposure {
@@ -162,13 +173,8 @@ impl Table {
 
     /// The pages that are this rank's own memory.
     pub fn own(&self) -> impl Iterator<Item = SharedPages> {
-        let exposed = self.exposures.values().flat_map(|exposure| {
-            exposure.exposed.ranges().map(|pages| SharedPages {
-                shared_heap: exposure.region.shared_heap().clone(),
-                location: exposure.locate(pages.start),
-                pages,
-            })
-        });
+        let exposed = (self.exposures.values())
+            .flat_map(|exposure| exposure.exposed.ranges().map(|pages| exposure.shared(pages)));
         exposed.chain(self.views.values().filter_map(|(_, own)| own.clone()))
     }
 
@@ -195,19 +201,36 @@ impl Exposure {
         self.region.start().after(address - self.block)
     }
 
+    fn shared(&self, pages: Range<usize>) -> SharedPages {
+        SharedPages {
+            shared_heap: self.region.shared_heap().clone(),
+            location: self.locate(pages.start),
+            pages,
+        }
+    }
+
     fn expose(&mut self, quiescence: &Quiescence, pages: Range<usize>) -> io::Result<()> {
         let gaps = self.exposed.gaps(pages);
         gaps.ranges().try_for_each(|gap| quiescence.check_movable(&gap))?;
         for step in gaps.ranges().flat_map(|gap| steps(gap, STEP)) {
             let (shared_heap, location) = (self.region.shared_heap(), self.locate(step.start));
-            check_available(step.len())?;
-            shared_heap.commit(location, step.len())?;
+            let used =
+                if step.len() > FEW_PAGES { quiescence.used(step.clone()) } else { vec![step.clone()] };
+            if SharedHeap::needs_commit() || used.first() == Some(&step) {
+                check_available(step.len())?;
+                shared_heap.commit(location, step.len())?;
+            }
             let shared = shared_heap.map(location, step.len())?;
             checkers::allow(step.clone());
             // SAFETY: the pages are the block's, and nothing else touches them before the copy has taken their place.
             unsafe {
-                shared.as_ptr().copy_from_nonoverlapping(with_exposed_provenance_mut(step.start), step.len());
-                shared.replace(step.start)?;
+                for pages in used {
+                    copy_sparsely(pages.clone(), shared.as_ptr().add(pages.start - step.start));
+                }
+                // A later attempt counts on finding zeroes.
+                shared
+                    .replace(step.start)
+                    .inspect_err(|_| self.region.release(step.start - self.block, step.len()))?;
             }
             fork::set_inherited(&step, false);
             self.exposed.insert(step);
@@ -216,18 +239,23 @@ impl Exposure {
     }
 
     fn withdraw_unused(&mut self, quiescence: &Quiescence) -> io::Result<()> {
-        for step in self.unused().ranges().flat_map(|pages| steps(pages, STEP)) {
-            quiescence.check_movable(&step)?;
-            let shared = self.region.shared_heap().map(self.locate(step.start), step.len())?;
-            let from = shared.as_ptr().expose_provenance();
-            // SAFETY: the pages are the block's, and nothing else touches them before they have their bytes back.
-            unsafe {
-                clear(step.clone())?;
-                copy_sparsely(from..from + step.len(), with_exposed_provenance_mut(step.start));
+        for unused in self.unused().ranges() {
+            let used = self.shared(unused.clone()).used();
+            for step in steps(unused, STEP) {
+                quiescence.check_movable(&step)?;
+                let shared = self.region.shared_heap().map(self.locate(step.start), step.len())?;
+                // SAFETY: the pages are the block's, and nothing else touches them before they have their bytes back.
+                unsafe {
+                    clear(step.clone())?;
+                    for pages in within(&used, step.clone()) {
+                        let from = shared.as_ptr().expose_provenance() + (pages.start - step.start);
+                        copy_sparsely(from..from + pages.len(), with_exposed_provenance_mut(pages.start));
+                    }
+                }
+                checkers::allow(step.clone());
+                self.region.release(step.start - self.block, step.len());
+                self.exposed.remove(&step);
             }
-            checkers::allow(step.clone());
-            self.region.release(step.start - self.block, step.len());
-            self.exposed.remove(&step);
         }
         Ok(())
     }
