@@ -136,17 +136,12 @@ impl Constructor {
                 if blocks.len() != displacements.len() {
                     fail!(Arg, "there are {} blocks but {} displacements", blocks.len(), displacements.len());
                 }
-                let map = placed(item);
-                let blocks = blocks.iter().zip(displacements);
-                TypeMap::sequence(
-                    blocks.map(|(block, at)| map.array(*block)?.shifted(unit.to_bytes(*at, item)?)),
-                )
+                let blocks = blocks.iter().copied().zip(displacements.iter().copied());
+                placed(item).blocks(blocks, unit.to_bytes(1, item)?)
             }
             Self::IndexedBlock { block, displacements, unit, item } => {
-                let block = placed(item).array(*block)?;
-                TypeMap::sequence(
-                    displacements.iter().map(|at| block.clone().shifted(unit.to_bytes(*at, item)?)),
-                )
+                let blocks = displacements.iter().map(|&at| (1, at));
+                placed(item).array(*block)?.blocks(blocks, unit.to_bytes(1, item)?)
             }
             Self::Struct { fields } => structure(fields),
             Self::Subarray { axes, order, item } => array::subarray(axes, *order, item),

@@ -96,6 +96,13 @@ impl Dataloop {
         Self { offset: self.offset, size, shape }
     }
 
+    /// Solid runs, each given by its offset and its length, one after another. None is empty.
+    pub fn of_runs(capacity: usize, runs: impl Iterator<Item = (isize, usize)>) -> Self {
+        let mut list = RunList { runs: Vec::with_capacity(capacity), ..RunList::default() };
+        runs.for_each(|(offset, len)| list.run(offset, len));
+        list.into_dataloop().unwrap_or(Self::solid(0))
+    }
+
     /// One dataloop after another.
     pub fn sequence(dataloops: impl Iterator<Item = Self>) -> Self {
         let mut parts = Vec::new();

@@ -16,14 +16,14 @@ pub(super) struct Signature {
 impl Signature {
     /// No sum overflows: each is at most `size`, or twice that for addresses on a 32-bit machine.
     pub fn of(constructor: &Constructor, size: usize) -> Self {
-        let parts = || constructor.parts(size);
-        let first = parts().next().and_then(|(item, _)| item.element());
-        Self {
-            element: first.filter(|_| parts().all(|(item, _)| item.element() == first)),
-            elements: parts().map(|(item, count)| count * item.elements()).sum(),
-            external_size: parts().map(|(item, count)| count * item.external_size()).sum(),
-            alignment: parts().map(|(item, _)| item.alignment()).max().unwrap_or(1),
+        let mut whole = Self { element: None, elements: 0, external_size: 0, alignment: 1 };
+        for (index, (item, count)) in constructor.parts(size).enumerate() {
+            whole.element = item.element().filter(|&element| index == 0 || whole.element == Some(element));
+            whole.elements += count * item.elements();
+            whole.external_size += count * item.external_size();
+            whole.alignment = whole.alignment.max(item.alignment());
         }
+        whole
     }
 
     /// The size of each basic element, if they are all of one type, and otherwise 1.

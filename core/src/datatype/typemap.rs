@@ -131,6 +131,45 @@ impl TypeMap {
         if self.size == 0 && self.extent() == 0 { Self::empty() } else { self }
     }
 
+    /// Arrays of it one after another, each given by its count and by its displacement in steps of `unit` bytes.
+    pub fn blocks(&self, blocks: impl Iterator<Item = (usize, isize)> + Clone, unit: isize) -> Result<Self> {
+        match self.solid_blocks(blocks.clone(), unit) {
+            Some(map) => Ok(map),
+            None => Self::sequence(blocks.map(|(count, at)| self.array(count)?.shifted(scale(at, unit)?))),
+        }
+    }
+
+    /// The same without a map for each block, if each is one run and nothing overflows.
+    fn solid_blocks(
+        &self,
+        blocks: impl Iterator<Item = (usize, isize)> + Clone,
+        unit: isize,
+    ) -> Option<Self> {
+        let first =
+            self.dataloop.solid_at().filter(|_| self.size > 0 && self.extent() == self.size as isize)?;
+        // The bounds are those of the lowest item and of the highest.
+        let (mut size, mut lowest, mut highest) = (0_isize, isize::MAX, isize::MIN);
+        for (count, at) in blocks.clone() {
+            let (start, len) = (at.checked_mul(unit)?, isize::try_from(count.checked_mul(self.size)?).ok()?);
+            if len > 0 {
+                size = size.checked_add(len)?;
+                (lowest, highest) = (lowest.min(start), highest.max(start.checked_add(len - self.extent())?));
+            }
+        }
+        if size == 0 {
+            return Some(Self::empty());
+        }
+        let [bounds, data] = [self.bounds, self.data].map(|ends| moved(ends, lowest, highest).ok());
+        let (capacity, filled) = (blocks.size_hint().0, blocks.filter(|&(count, _)| count > 0));
+        let runs = filled.map(|(count, at)| (first.wrapping_add(at * unit), count * self.size));
+        Some(Self {
+            bounds: bounds?,
+            data: data?,
+            dataloop: Dataloop::of_runs(capacity, runs),
+            size: size as usize,
+        })
+    }
+
     /// One map after another.
     pub fn sequence(maps: impl Iterator<Item = Result<Self>>) -> Result<Self> {
         let mut whole = Self::empty();
