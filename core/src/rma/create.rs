@@ -245,6 +245,7 @@ impl Window {
             started: Mutex::default(),
             exposure: Mutex::default(),
             ticks: 0.into(),
+            barriers: 0.into(),
             hints: Mutex::new(hints),
         })
     }

@@ -16,6 +16,9 @@ use crate::{Result, coll, fail};
 /// Of the calls that need no message, one in so many makes progress and may yield, as programs spin on them.
 const TICKS: u32 = 64;
 
+/// So many of a window's barriers go by messages. Only further ones pay for setting up a shared-memory collective.
+const FEW_BARRIERS: u8 = 4;
+
 /// The access epochs that concern the whole window.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Epoch {
@@ -133,7 +136,12 @@ impl Window {
     /// Returns once all ranks have called it, and all their accesses are complete.
     pub fn settle(&self) -> Result<()> {
         let acked = self.await_acks(&self.distant, |rank| self.request_ack(rank, None));
-        self.comm().progress().block_on(coll::barrier(&self.comm().call())).and(acked)
+        let barriers = self.barriers.load(Relaxed);
+        self.barriers.store(barriers.saturating_add(1), Relaxed);
+        if barriers < FEW_BARRIERS {
+            return self.comm().progress().block_on(coll::barrier(&self.comm().call())).and(acked);
+        }
+        self.comm().barrier().and(acked)
     }
 
     /// Ends an epoch on all ranks, and opens the next unless this `is_last`.

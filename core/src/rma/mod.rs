@@ -76,6 +76,8 @@ pub struct Window {
     exposure: Mutex<Option<usize>>,
     /// Counts the calls that a program might spin on.
     ticks: AtomicU32,
+    /// Counts the first barriers.
+    barriers: AtomicU8,
     hints: Mutex<Info>,
     handler: Mutex<Option<Request>>,
 }
