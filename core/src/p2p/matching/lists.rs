@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use super::Envelope;
+use super::{Envelope, Retention};
 
 const NONE: u32 = u32::MAX;
 
@@ -62,6 +62,7 @@ pub struct Queue<T> {
     len: usize,
     /// The first of the nodes without a value, which are linked by `after`.
     vacant: u32,
+    retention: Retention,
 }
 
 struct Node<T> {
@@ -73,7 +74,13 @@ struct Node<T> {
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { nodes: Vec::new(), order: Ends::default(), len: 0, vacant: NONE }
+        Self {
+            nodes: Vec::new(),
+            order: Ends::default(),
+            len: 0,
+            vacant: NONE,
+            retention: Retention::default(),
+        }
     }
 }
 
@@ -145,7 +152,9 @@ impl<T> Queue<T> {
 
     #[cold]
     fn release(&mut self) {
-        *self = Self::default();
+        if self.retention.should_release(self.nodes.len()) {
+            *self = Self { retention: self.retention, ..Self::default() };
+        }
     }
 
     /// Places and envelopes, oldest first.
@@ -164,6 +173,7 @@ impl<T> Queue<T> {
 pub struct Index {
     lists: FxHashMap<Envelope, Ends>,
     links: Links,
+    retention: Retention,
 }
 
 impl Index {
@@ -186,8 +196,9 @@ impl Index {
         self.links.unlink(list.get_mut(), place);
         if list.get().first == NONE {
             list.remove();
-            if self.lists.is_empty() && self.links.0.len() > KEPT {
-                *self = Self::default();
+            let entries = self.links.0.len();
+            if self.lists.is_empty() && entries > KEPT && self.retention.should_release(entries) {
+                *self = Self { retention: self.retention, ..Self::default() };
             }
         }
     }

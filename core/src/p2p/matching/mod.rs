@@ -7,10 +7,12 @@
 
 mod lists;
 mod posted;
+mod retention;
 mod unexpected;
 
 pub(super) use lists::Index;
 pub use posted::Posted;
+pub(super) use retention::Retention;
 pub use unexpected::Unexpected;
 
 /// How many of the oldest entries are tried before an index is built.
