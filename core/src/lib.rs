@@ -33,7 +33,7 @@ pub mod rma;
 pub mod sys;
 
 pub use comm::{CollContext, Comm, Pattern, Transfer};
-pub use config::{Info, MAX_RANKS, WaitMode};
+pub use config::{Info, MAX_RANKS, ProgressMode, Stages, WaitMode};
 pub use datatype::{BYTE, Buffer, Datatype, Predefined};
 pub use dpm::{Program, Spawn};
 pub use init::Runtime;
@@ -44,8 +44,8 @@ pub use p2p::{
     Awaited, Comparison, Completion, Group, Message, RecvAllocator, SendMode, SendOptions, Status, TypeTag,
 };
 pub use progress::{
-    Affinity, Completer, Counters, DetachOnDrop, ProgressEngine, ProgressGuard, Request, RequestView,
-    mark_internal_thread,
+    Affinity, Chosen, Completer, Counters, DetachOnDrop, Pause, ProgressEngine, ProgressGuard, Request,
+    RequestView, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy, mark_internal_thread,
 };
 pub use sys::{
     CriticalSection, Error, ErrorKind, ProgramThreads, Result, Threads, on_exit, with_cure, without_signals,

@@ -18,7 +18,7 @@ use crate::trace::Record;
 /// Tells a rank where its status is, as `LAYOUT,DESCRIPTOR,OFFSET,RECORDS,JOB`.
 pub const VARIABLE: &str = "LULL_BOARD";
 /// Raised whenever anything in this module or a [`Record`] changes. A rank that differs stays out of the table.
-const LAYOUT: usize = 2;
+const LAYOUT: usize = 3;
 const SEALS: SealFlag = SealFlag::F_SEAL_SHRINK.union(SealFlag::F_SEAL_GROW);
 
 /// What a rank is doing, in [`RankStatus::activity`].
@@ -32,9 +32,11 @@ pub mod activity {
     /// It was last seen in a tight loop of tests, which it may have left since.
     pub const TESTING: u64 = 4;
     pub const FINISHED: u64 = 5;
+    /// It sleeps for a time, and no message wakes it.
+    pub const NAPPING: u64 = 6;
 
     pub fn is_waiting(activity: u64) -> bool {
-        matches!(activity, POLLING | ASLEEP | TESTING)
+        matches!(activity, POLLING | ASLEEP | NAPPING | TESTING)
     }
 }
 
@@ -49,10 +51,14 @@ pub struct RankStatus {
     pub thread: AtomicU64,
     /// How many of its threads are [`InternalThread`](super::InternalThread)s.
     pub internal_threads: AtomicU64,
-    /// The index of its wait mode in `WaitMode::ALL`.
-    pub mode: AtomicU64,
-    /// One more than the index of a mode that it is to change to, or 0. The rank clears it.
-    pub wants_mode: AtomicU64,
+    /// Its wait mode, and one that it is to change to.
+    pub mode: Published<ModeWords, 8>,
+    #[allow(missing_docs)]
+    pub wants_mode: Order<8>,
+    /// The same for the index of its progress mode in `ProgressMode::ALL`.
+    pub progress: AtomicU64,
+    #[allow(missing_docs)]
+    pub wants_progress: Order<1>,
     /// Whether it is to keep its [`Times`], and to show even its short waits.
     pub wants_times: AtomicU64,
     /// When initialisation began and ended.
@@ -71,6 +77,71 @@ pub struct RankStatus {
     pub snapshot: Published<WaitSnapshot, { size_of::<WaitSnapshot>() / 8 }>,
     /// Kept while they are wanted.
     pub times: Published<Times, { size_of::<Times>() / 8 }>,
+    /// From its latest wait that was shown, or from its end.
+    pub counts: Published<Counts, { size_of::<Counts>() / 8 }>,
+}
+
+impl RankStatus {
+    /// Whether it is yet to change a mode.
+    #[inline]
+    pub fn has_orders(&self) -> bool {
+        self.wants_mode.is_pending() || self.wants_progress.is_pending()
+    }
+}
+
+/// A wait mode, as `WaitMode::to_words` gives it.
+pub type ModeWords = [u64; 8];
+
+/// A value that the agent gives, and the rank takes.
+#[repr(C)]
+pub struct Order<const WORDS: usize> {
+    is_pending: AtomicU64,
+    value: Published<[u64; WORDS], WORDS>,
+}
+
+impl<const WORDS: usize> Order<WORDS> {
+    /// Replaces any that has not been taken.
+    pub fn give(&self, value: &[u64; WORDS]) {
+        self.value.write(value);
+        self.is_pending.store(1, Release);
+    }
+
+    #[inline]
+    fn is_pending(&self) -> bool {
+        self.is_pending.load(Relaxed) != 0
+    }
+
+    /// The value, if it is yet to be taken.
+    pub fn peek(&self) -> Option<[u64; WORDS]> {
+        self.value.read().filter(|_| self.is_pending())
+    }
+
+    /// Takes the value. If the agent is in the middle of giving another, that is for the next call.
+    pub fn take(&self) -> Option<[u64; WORDS]> {
+        (self.is_pending.swap(0, Acquire) != 0).then(|| self.value.read())?
+    }
+}
+
+/// A rank's `Counters`, with times in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Counts {
+    pub polls: u64,
+    pub yields: u64,
+    pub naps: u64,
+    pub sleeps: u64,
+    pub wakeups: u64,
+    pub waiting: u64,
+    pub thread_wakeups: u64,
+    pub thread_time: u64,
+}
+
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let add = |sum: [u64; 8], next: [u64; 8]| std::array::from_fn(|at| sum[at].saturating_add(next[at]));
+        bytemuck::cast(all.map(bytemuck::cast).fold([0; 8], add))
+    }
 }
 
 /// A call's name, cut to fit and padded with zeros.
@@ -156,11 +227,13 @@ impl WaitItem {
     /// Marks a peer as a rank of another job.
     pub const FOREIGN: u32 = 1 << 31;
 
-    pub(super) fn is_collective(&self) -> bool {
+    /// Whether it is part of a collective call.
+    pub fn is_collective(&self) -> bool {
         self.stream.is(Traffic::Collective) || self.stream.is(Traffic::NonBlockingCollective)
     }
 
-    pub(super) fn is_finalize_barrier(&self) -> bool {
+    /// Whether it is part of the barrier that ends the job.
+    pub fn is_finalize_barrier(&self) -> bool {
         self.stream.is(Traffic::Finalize)
     }
 

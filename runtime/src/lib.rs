@@ -33,7 +33,7 @@
 //! | Arrange ranks | [`Grid`], [`Comm::graph`], [`Group`] |
 //! | Get the same sum on any number of ranks | [`ExactSum`] |
 //! | Reach other ranks' memory | [`Window`] |
-//! | Choose how to wait | [`World`], [`WaitMode`] |
+//! | Choose how to wait | [`World`], [`WaitMode`], [`WaitStrategy`], [`ProgressMode`] |
 //! | Test | [`test`](macro@test) |
 //!
 //! Files are in the package `lull-mpiio`.
@@ -71,7 +71,10 @@ pub use data::{Data, DataMut, Element, Payload, Scalar, Value};
 pub use exact::ExactSum;
 pub use grid::Grid;
 pub use group::Group;
-pub use lull_core::{Counters, Error, ErrorKind, Result, WaitMode};
+pub use lull_core::{
+    Counters, Error, ErrorKind, Pause, ProgressMode, Result, Stages, Wait, WaitAction, WaitEnd, WaitKind,
+    WaitMode, WaitStrategy,
+};
 /// Makes a struct of elements, or an enum without fields, an [`Element`](trait@Element). It must be `Copy`.
 ///
 /// ```

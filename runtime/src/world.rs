@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::comm::Comm;
 use super::init_guard::InitGuard;
-use crate::{Counters, Result, WaitMode};
-use lull_core::ProgressEngine;
+use crate::{Counters, ProgressMode, Result, WaitMode, WaitStrategy};
+use lull_core::{Chosen, ProgressEngine};
 
 /// Joins the job, and gives the communicator of all its ranks. Without a launcher the job is this process alone.
 ///
@@ -74,6 +74,51 @@ impl World {
         let _restore = Restore(self, self.wait_mode());
         self.set_wait_mode(mode);
         work()
+    }
+
+    /// Has this rank wait as `strategy` says, which makes its mode [`WaitMode::Custom`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use lull_mpi::{Wait, WaitAction, WaitKind};
+    ///
+    /// let world = lull_mpi::init()?;
+    /// world.set_wait_strategy(|wait: &Wait| match wait.kind {
+    ///     WaitKind::Receive if wait.elapsed < Duration::from_micros(200) => WaitAction::Poll,
+    ///     _ => WaitAction::Block(None),
+    /// });
+    /// # Ok::<(), lull_mpi::Error>(())
+    /// ```
+    pub fn set_wait_strategy(&self, strategy: impl WaitStrategy + 'static) {
+        self.progress().replace_wait_choice(Chosen::custom(Box::new(strategy)));
+    }
+
+    /// Runs `work` under `strategy`, and then goes back to the earlier mode and strategy, even after a panic.
+    pub fn with_wait_strategy<R>(
+        &self,
+        strategy: impl WaitStrategy + 'static,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        struct Restore(&'static ProgressEngine, Chosen);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                self.0.replace_wait_choice(std::mem::take(&mut self.1));
+            }
+        }
+        let progress = self.progress();
+        let _restore = Restore(progress, progress.replace_wait_choice(Chosen::custom(Box::new(strategy))));
+        work()
+    }
+
+    /// Where this rank's operations advance.
+    pub fn progress_mode(&self) -> ProgressMode {
+        self.progress().progress_mode()
+    }
+
+    /// Changes that, for operations in flight too. Other ranks need not agree.
+    pub fn set_progress_mode(&self, mode: ProgressMode) {
+        self.progress().set_progress_mode(mode);
     }
 
     /// How this rank has waited so far.

@@ -3,10 +3,10 @@
 
 #![forbid(unsafe_code)]
 
-use std::ffi::CString;
-use std::sync::LazyLock;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString};
 
-use lull_core::WaitMode;
+use parking_lot::Mutex;
 
 use super::tools::performance::{COUNTERS, Counter};
 use crate::prelude::*;
@@ -16,10 +16,28 @@ pub fn MPIX_Lull_set_wait_mode(mode: Text) -> Result<()> {
     Ok(())
 }
 
+/// A caller may keep the text for ever, so each that has been given out stays.
+fn kept(name: impl ToString) -> &'static CStr {
+    static KEPT: Mutex<BTreeSet<&CStr>> = Mutex::new(BTreeSet::new());
+    let (name, mut kept) = (CString::new(name.to_string()).unwrap_or_default(), KEPT.lock());
+    kept.get(&*name).copied().unwrap_or_else(|| {
+        let name = &*Box::leak(name.into_boxed_c_str());
+        kept.insert(name);
+        name
+    })
+}
+
 pub fn MPIX_Lull_get_wait_mode(mode: StaticTextOut) -> Result<()> {
-    static NAMES: LazyLock<Vec<CString>> =
-        LazyLock::new(|| WaitMode::ALL.iter().flat_map(|mode| CString::new(mode.to_string())).collect());
-    mode.set(&NAMES[progress()?.wait_mode() as usize])
+    mode.set(kept(progress()?.wait_mode()))
+}
+
+pub fn MPIX_Lull_set_progress_mode(mode: Text) -> Result<()> {
+    progress()?.set_progress_mode(mode.get()?.to_string_lossy().parse()?);
+    Ok(())
+}
+
+pub fn MPIX_Lull_get_progress_mode(mode: StaticTextOut) -> Result<()> {
+    mode.set(kept(progress()?.progress_mode()))
 }
 
 pub fn MPIX_Lull_get_counter(name: Text, value: Out<LargeCount>) -> Result<()> {

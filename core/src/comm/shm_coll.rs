@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use lull_shm_transport::{COLL_BUFFER_SIZE, CollData, CollSlotId, SharesMemory, ShmColl};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{CollContext, Comm};
 use crate::Result;
@@ -14,6 +14,7 @@ use crate::coll::{self, Blocks, BufPtr, CollTransport, Reduction};
 use crate::datatype::{Buffer, Predefined};
 use crate::op::BoundOp;
 use crate::p2p::{TypeTag, shm_coll_share};
+use crate::progress::is_in_strategy;
 
 /// Beyond this, log p rounds of messages are cheaper.
 const MOST_MEMBERS: usize = 32;
@@ -22,6 +23,17 @@ const MOST_MEMBERS: usize = 32;
 /// counts. They decide at the first call that could use it.
 #[derive(Default)]
 pub(super) struct ShmCollState(Mutex<Option<Option<(ShmColl, u64)>>>);
+
+impl ShmCollState {
+    #[cold]
+    fn await_turn(&self) -> MutexGuard<'_, Option<Option<(ShmColl, u64)>>> {
+        assert!(
+            !is_in_strategy(),
+            "a wait strategy made a collective call inside another on the same communicator"
+        );
+        self.0.lock()
+    }
+}
 
 impl CollContext<&Comm> {
     /// Does a blocking barrier or, with a `job`, an allreduce, if the ranks can do it in shared memory. Otherwise,
@@ -36,7 +48,8 @@ impl CollContext<&Comm> {
         else {
             return Ok(false);
         };
-        let mut state = self.comm().0.shm_coll.0.lock();
+        let own = &self.comm().0.shm_coll;
+        let mut state = own.0.try_lock().unwrap_or_else(|| own.await_turn());
         if state.is_none() {
             let share = shm_coll_share(self.comm().0.context, self.rank(), self.size());
             *state = Some(self.open_shm_coll()?.map(|shm_coll| (shm_coll, share)));

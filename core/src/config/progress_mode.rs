@@ -34,7 +34,7 @@ impl FromStr for ProgressMode {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let index = Self::NAMES.iter().position(|known| known.eq_ignore_ascii_case(name));
+        let index = Self::NAMES.iter().position(|known| known.eq_ignore_ascii_case(name.trim()));
         index
             .map(|index| Self::ALL[index])
             .ok_or_else(|| super::settings::refuse_word(name, "progress mode", Self::NAMES))

@@ -24,7 +24,7 @@ pub const TABLE: &[Setting] = &[
     Setting {
         variable: "LULL_WAIT",
         default: "adaptive",
-        help: "How a rank waits: `adaptive`, `poll`, `yield` or `block`",
+        help: "How a rank waits: `adaptive`, `poll`, `yield`, `block`, `predict`, or stages as in `poll:20us+block`",
         store: |settings, text| text.parse().map(|mode| settings.wait = mode),
     },
     Setting {

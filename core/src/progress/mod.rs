@@ -4,9 +4,11 @@
 //! own doorbell, and a thread sleeps only if the count stands where it was when the thread last looked at what it waits
 //! for.
 
+mod choosing;
 mod congestion;
 mod internal_work;
 mod mpi_request;
+mod pausing;
 mod publisher;
 mod request;
 mod shm_coll;
@@ -29,7 +31,8 @@ pub(crate) use publisher::Publisher;
 pub use request::{Collector, Completer, DetachOnDrop, Request, RequestView};
 pub use task::{Affinity, mark_internal_thread};
 pub use thread::ProgressGuard;
-pub use wait::Counters;
+pub(crate) use wait::is_in_strategy;
+pub use wait::{Chosen, Counters, Pause, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy};
 
 use crate::config::settings::Settings;
 use crate::net::{JobInfo, Router, WaitSet};
@@ -37,7 +40,7 @@ use crate::p2p::P2p;
 use crate::sys::{AllThreads, CriticalSection, CsGuard, Threads};
 use task::RunQueue;
 use thread::ProgressThread;
-use wait::{Adaptive, Choice};
+use wait::{Adaptive, Choice, Forecast};
 
 /// The protocol behind its critical section, and all that waiting needs.
 pub struct ProgressEngine {
@@ -58,6 +61,7 @@ pub struct ProgressEngine {
 struct State {
     p2p: P2p<Router>,
     adaptive: Adaptive,
+    forecast: Box<Forecast>,
     counters: Counters,
     publisher: Publisher,
     congestion: Congestion,
@@ -83,6 +87,7 @@ impl ProgressEngine {
         let state = State {
             p2p,
             adaptive,
+            forecast: Box::default(),
             counters,
             publisher,
             congestion: Congestion::default(),

@@ -3,8 +3,8 @@
 #![forbid(unsafe_code)]
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::time::Instant;
 
 use lull_monitor::status_table::{Name, RankEntry, RankStatus, Times, WaitSnapshot, activity};
@@ -12,6 +12,7 @@ use lull_monitor::{ExternalWaker, OWN_STATUS, Schedule, latest_call, now, thread
 use lull_transport::Peer;
 
 use super::internal_work::InternalWork;
+use super::{Counters, WaitAction};
 use crate::config::WaitMode;
 use crate::net::{JobInfo, Router};
 use crate::p2p::P2p;
@@ -37,7 +38,6 @@ pub struct WaitContext<'a> {
     pub is_shared: bool,
     pub job: &'a JobInfo,
     pub is_finalized: bool,
-    pub mode: &'a AtomicU8,
     /// The event count, and where it stood when the thread last looked at what it waits for.
     pub events: (&'a AtomicU64, u64),
 }
@@ -84,12 +84,13 @@ impl Publisher {
         }
         let epoch = (Instant::now(), now());
         status.thread.store(nix::unistd::gettid().as_raw() as u64, Relaxed);
-        status.mode.store(mode as u64, Relaxed);
+        status.mode.write(&mode.to_words());
         status.init[0].store(init_began, Relaxed);
         status.init[1].store(epoch.1, Relaxed);
         // A wrapper may run one program after another.
         status.snapshot.write(&WaitSnapshot::default());
         status.times.write(&Times::default());
+        status.counts.write(&Counters::default().counts());
         status.internal_threads.store(0, Relaxed);
         status.activity.store(activity::RUNNING, Release);
         trace::start(place, init_began);
@@ -101,9 +102,15 @@ impl Publisher {
         self.handle.filter(|_| !is_shared || HAS_INITIALISED.get())
     }
 
-    /// Notes a fruitless poll at which the clock was read, and whether the caller now goes to sleep.
+    /// Notes a fruitless poll at which the clock was read, and what the caller does next.
     #[inline(never)]
-    pub fn waits(&mut self, wait_context: &WaitContext<'_>, instant: Instant, sleeps: bool) {
+    pub fn waits(
+        &mut self,
+        wait_context: &WaitContext<'_>,
+        counters: &Counters,
+        instant: Instant,
+        action: WaitAction,
+    ) {
         let Some(handle @ StatusHandle { status, epoch, .. }) = self.handle_of_caller(wait_context.is_shared)
         else {
             return;
@@ -112,7 +119,7 @@ impl Publisher {
         if !std::mem::replace(&mut self.is_open, true) {
             (self.began, self.is_timed) = (now, status.wants_times.load(Relaxed) != 0);
         }
-        obey(status, wait_context.mode);
+        let sleeps = action.rests();
         let is_notable = now.saturating_sub(self.began) > NOTABLE;
         self.is_timed |= is_notable && status.wants_times.load(Relaxed) != 0;
         if self.is_timed {
@@ -123,8 +130,27 @@ impl Publisher {
             self.state(handle, wait_context);
         }
         if self.is_shown {
-            show(status, if sleeps { activity::ASLEEP } else { activity::POLLING });
+            let activity = match action {
+                WaitAction::Poll | WaitAction::Yield => activity::POLLING,
+                WaitAction::Nap(_) => activity::NAPPING,
+                WaitAction::Block(_) => activity::ASLEEP,
+            };
+            show(status, activity);
+            self.show_counters(counters);
         }
+    }
+
+    /// Notes that a nap or a sleep is over, though perhaps not the wait.
+    pub fn gets_up(&self, is_shared: bool) {
+        if let Some(StatusHandle { status, .. }) = self.handle_of_caller(is_shared).filter(|_| self.is_shown)
+        {
+            status.activity.store(activity::POLLING, Release);
+        }
+    }
+
+    /// Brings the launcher's copy of the counters up to date.
+    pub fn show_counters(&self, counters: &Counters) {
+        self.handle.inspect(|handle| handle.status.counts.write(&counters.counts()));
     }
 
     fn state(&mut self, handle: StatusHandle, wait_context: &WaitContext<'_>) {
@@ -205,11 +231,12 @@ impl Publisher {
 
     /// Notes a fruitless test.
     #[inline]
-    pub fn test_failed(&mut self, wait_context: &WaitContext<'_>) {
+    pub fn test_failed(&mut self, wait_context: &WaitContext<'_>, counters: &Counters) {
         // It never comes back to the first two rounds.
         self.tests = self.tests.checked_add(1).unwrap_or(3 * TEST_ROUND);
         if self.tests.is_multiple_of(TEST_ROUND) {
             self.end_round(wait_context);
+            self.show_counters(counters);
         }
     }
 
@@ -222,7 +249,6 @@ impl Publisher {
         let Some(handle @ StatusHandle { status, .. }) = self.handle_of_caller(wait_context.is_shared) else {
             return;
         };
-        obey(status, wait_context.mode);
         let now = now();
         let took = now - std::mem::replace(&mut self.round_began, now);
         let on_core = took.saturating_sub(std::mem::take(&mut self.round_yielded));
@@ -257,16 +283,6 @@ impl Publisher {
 fn show(status: &RankStatus, activity: u64) {
     status.activity.store(activity, Release);
     status.pulse.store(status.pulse.load(Relaxed).wrapping_add(1), Relaxed);
-}
-
-/// Takes on the wait mode that `lull top` has asked for, and shows the one in force.
-fn obey(status: &RankStatus, mode: &AtomicU8) {
-    if status.wants_mode.load(Relaxed) != 0
-        && let Some(&wanted) = WaitMode::ALL.get(status.wants_mode.swap(0, Relaxed).wrapping_sub(1) as usize)
-    {
-        mode.store(wanted as u8, Relaxed);
-    }
-    status.mode.store(mode.load(Relaxed).into(), Relaxed);
 }
 
 /// Ends a span, if one has begun, and gives its length.

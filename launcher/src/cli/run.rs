@@ -36,9 +36,12 @@ pub struct Run {
     /// Set a variable for every program of the job; NAME alone passes on its present value
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment(), help_heading = "Job")]
     pub genv: Vec<Assignment>,
-    /// How ranks wait: adaptive (the default), poll, yield or block [env: LULL_WAIT]
+    /// How ranks wait: adaptive (the default), poll, yield, block, predict, or stages such as poll:20us+yield:1ms+block [env: LULL_WAIT]
     #[arg(long, value_name = "MODE", help_heading = "Job")]
     pub wait: Option<String>,
+    /// Operations advance while ranks compute (auto, the default), or only in their calls [env: LULL_PROGRESS]
+    #[arg(long, value_name = "auto|calls", help_heading = "Job")]
+    pub progress: Option<String>,
     /// auto (shared memory within a host, TCP between hosts) or tcp [env: LULL_TRANSPORT]
     #[arg(long, value_name = "KIND", help_heading = "Job")]
     pub transport: Option<String>,

@@ -15,7 +15,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 
-use super::RankSample;
+use super::{Change, RankSample};
 
 /// How long either end waits for the other.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,8 +27,8 @@ pub enum Request {
     Describe,
     #[serde(rename = "Look")]
     Sample,
-    /// Change to the wait mode of this index, and sample.
-    Wait(u8),
+    /// Change the ranks' modes, and sample.
+    Change(Change),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,9 +44,9 @@ pub struct Snapshot {
 /// A request, and where its reply goes.
 pub type Visit = (Request, oneshot::Sender<Snapshot>);
 
-/// The 2 is the version of the types above, `RankSample` included.
+/// The 3 is the version of the types above, `RankSample` included.
 fn prefix() -> String {
-    format!("lull-job-2-{}-", geteuid())
+    format!("lull-job-3-{}-", geteuid())
 }
 
 fn address(launcher: u32) -> io::Result<SocketAddr> {

@@ -18,7 +18,9 @@ pub use lull_monitor::reader::StatusHandles;
 use lull_monitor::reader::{RankSample, TimeBreakdown};
 
 pub use crate::wire::monitor::Usage;
-use crate::wire::monitor::{HostSample, JobStall, MonitorConfig, MonitorReply, MonitorRequest, as_u64s};
+use crate::wire::monitor::{
+    Change, HostSample, JobStall, MonitorConfig, MonitorReply, MonitorRequest, as_u64s,
+};
 pub use observer::Observer;
 pub use rounds::{Monitor, Options};
 pub use stalls::Stalls;

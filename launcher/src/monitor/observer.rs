@@ -75,8 +75,11 @@ impl Observer {
             MonitorRequest::Time(wanted) => {
                 self.statuses().for_each(|status| status.wants_times.store(wanted.into(), Relaxed))
             }
-            MonitorRequest::Wait(mode) => {
-                self.statuses().for_each(|status| status.wants_mode.store(u64::from(mode) + 1, Relaxed))
+            MonitorRequest::Change(change) => {
+                for status in self.statuses() {
+                    change.wait.inspect(|mode| status.wants_mode.give(mode));
+                    change.progress.inspect(|&mode| status.wants_progress.give(&[mode]));
+                }
             }
         }
         None
@@ -117,6 +120,7 @@ impl Observer {
             cpu: Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64),
             switches: (usage.voluntary_context_switches() + usage.involuntary_context_switches()) as u64,
             peak_memory: usage.max_rss() as u64 * 1024,
+            counts: self.statuses().filter_map(|status| status.counts.read()).sum(),
         });
         MonitorReply::Ended(host_sample, usage.unwrap_or_default())
     }

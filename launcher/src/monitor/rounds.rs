@@ -175,8 +175,8 @@ impl Monitor {
         match event {
             Event::Visit((Request::Describe, reply)) => drop(reply.send(self.snapshot(Vec::new()))),
             Event::Visit((request, reply)) => {
-                if let Request::Wait(mode) = request {
-                    send(MonitorRequest::Wait(mode));
+                if let Request::Change(change) = request {
+                    send(MonitorRequest::Change(change));
                 }
                 if !self.job.monitor.times && self.timed_until.replace(moment + AFTERGLOW).is_none() {
                     send(MonitorRequest::Time(true));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use lull_monitor::reader::{self, RankSample};
+use lull_monitor::status_table::{Counts, ModeWords};
 use serde::{Deserialize, Serialize};
 
 use super::Rank;
@@ -20,11 +21,21 @@ pub struct MonitorConfig {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum MonitorRequest {
     /// Answer with [`MonitorReply::Sampled`], which holds the ranks' samples, their trace records, both or neither.
-    Sample { samples: bool, records: bool },
+    Sample {
+        samples: bool,
+        records: bool,
+    },
     /// Whether ranks are to time their waits.
     Time(bool),
-    /// Change to the wait mode of this index.
-    Wait(u8),
+    Change(Change),
+}
+
+/// The modes that every rank is to change to.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Change {
+    pub wait: Option<ModeWords>,
+    /// An index into `ProgressMode::ALL`.
+    pub progress: Option<u64>,
 }
 
 /// From an observer to the monitor.
@@ -56,6 +67,22 @@ pub struct Usage {
     pub switches: u64,
     /// In bytes, of the largest process.
     pub peak_memory: u64,
+    /// The sum over the host's ranks. It is zero for those of another MPI.
+    #[serde(with = "CountsFields")]
+    pub counts: Counts,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Counts")]
+struct CountsFields {
+    polls: u64,
+    yields: u64,
+    naps: u64,
+    sleeps: u64,
+    wakeups: u64,
+    waiting: u64,
+    thread_wakeups: u64,
+    thread_time: u64,
 }
 
 /// A job that only other jobs can help on; see [`reader::JobStall`].

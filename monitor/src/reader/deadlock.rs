@@ -50,6 +50,8 @@ struct Stall {
     began: Instant,
     /// The latest of each rank.
     samples: Vec<RankSample>,
+    /// Those since which some rank has yet to look for messages, as one that naps may not for many samples.
+    earlier: Vec<RankSample>,
     is_told: bool,
     is_settled: bool,
     job_stall: Option<JobStall>,
@@ -80,14 +82,17 @@ impl Detector {
         }
         let has_stood = |it: &Stall| it.samples.iter().zip(samples).all(|(old, new)| stands_still(old, new));
         let Some(stall) = self.stall.as_mut().filter(|it| has_stood(it)) else {
-            let (began, samples) = (Instant::now(), samples.into());
-            self.stall = Some(Stall { began, samples, is_told: false, is_settled: false, job_stall: None });
+            let (began, samples) = (Instant::now(), samples.to_vec());
+            let earlier = samples.clone();
+            self.stall =
+                Some(Stall { began, samples, earlier, is_told: false, is_settled: false, job_stall: None });
             return None;
         };
-        let earlier = std::mem::replace(&mut stall.samples, samples.into());
-        if stall.is_settled || !earlier.iter().zip(samples).all(|(old, new)| is_alert(old, new)) {
+        stall.samples = samples.into();
+        if stall.is_settled || !stall.earlier.iter().zip(samples).all(|(old, new)| is_alert(old, new)) {
             return None;
         }
+        let earlier = std::mem::replace(&mut stall.earlier, samples.into());
         let (doubt, lasted) =
             (remaining(&earlier).chain(remaining(samples)).find_map(doubt), stall.began.elapsed());
         if doubt.is_none() {
@@ -233,5 +238,16 @@ mod tests {
         assert!(!is_certain([true; 2], |sample| sample.process.state = 'R'.into()));
         assert!(!is_certain([true; 2], |sample| sample.process.state = 'T'.into()));
         assert!(!is_certain([true; 2], |sample| sample.activity = activity::POLLING));
+        assert!(!is_certain([true; 2], |sample| sample.activity = activity::NAPPING));
+    }
+
+    #[test]
+    fn a_rank_that_naps_is_stuck_once_it_has_looked_for_messages_however_many_samples_that_takes() {
+        let mut detector = Detector::default();
+        let is_stuck = |sample: &u64| {
+            let napper = RankSample { activity: activity::NAPPING, pulse: sample / 4, ..sleeper(1) };
+            matches!(detector.judge(&[sleeper(0), napper], &|_| None), Some(Finding::Certain(_)))
+        };
+        assert_eq!((0..100).find(is_stuck), Some(12));
     }
 }

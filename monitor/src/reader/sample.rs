@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::status_table::{WaitItem, WaitSnapshot, activity};
+use crate::status_table::{Counts, ModeWords, WaitItem, WaitSnapshot, activity};
 
 /// What a rank's status and the kernel say of it. Fields are as in its `RankStatus`, unless said.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -15,8 +15,12 @@ pub struct RankSample {
     /// Not 0 if it has finished and its starter has seen it exit.
     pub has_exited: u64,
     pub pulse: u64,
-    pub mode: u64,
-    pub wants_mode: u64,
+    pub mode: ModeWords,
+    /// The same as `mode`, unless the rank is yet to change.
+    pub wants_mode: ModeWords,
+    pub progress: u64,
+    pub wants_progress: u64,
+    pub counts: Counts,
     pub init: [u64; 2],
     pub wait: WaitSnapshot,
     pub process: Process,

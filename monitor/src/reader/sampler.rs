@@ -137,13 +137,17 @@ impl Sampler {
 
 fn read_status(status: &RankStatus, sample: &mut RankSample) {
     let (activity, wait) = (status.activity.load(Acquire), status.snapshot.read());
+    let (mode, progress) = (status.mode.read().unwrap_or(sample.mode), status.progress.load(Relaxed));
     *sample = RankSample {
         internal_threads: status.internal_threads.load(SeqCst) as u32,
         // A rank that is in the middle of writing a snapshot is doing something.
         activity: if wait.is_some() { activity } else { activity::RUNNING },
         pulse: status.pulse.load(Relaxed),
-        mode: status.mode.load(Relaxed),
-        wants_mode: status.wants_mode.load(Relaxed),
+        mode,
+        wants_mode: status.wants_mode.peek().unwrap_or(mode),
+        progress,
+        wants_progress: status.wants_progress.peek().map_or(progress, |[wanted]| wanted),
+        counts: status.counts.read().unwrap_or(sample.counts),
         init: status.init.each_ref().map(|time| time.load(Relaxed)),
         wait: wait.unwrap_or(sample.wait),
         ..*sample

@@ -21,7 +21,8 @@ fn it_shows_each_rank_and_changes_the_wait_mode() {
     let mut table = String::new();
     let is_shown = eventually(Duration::from_secs(60), || {
         table = top(&["--once"]);
-        table.contains(" adaptive asleep MPI_Recv 0 1 2 0% 100% ") && table.contains(" adaptive blocked - - ")
+        table.contains(" adaptive auto asleep MPI_Recv 0 1 2 0% 100% ")
+            && table.contains(" adaptive auto blocked - - ")
     });
     assert!(is_shown && table.contains("2 ranks"), "{table}");
 
@@ -29,7 +30,7 @@ fn it_shows_each_rank_and_changes_the_wait_mode() {
     let screen = live.env("SHELL", "/bin/sh").env("LULL", lull()).stdin("jyq").run().success().stdout;
     assert!(screen.contains("adaptive>yield") && screen.ends_with(LEAVE_SCREEN), "{screen:?}");
 
-    assert!(top(&["--wait", "block"]).contains("adaptive>block asleep"));
+    assert!(top(&["--wait", "block"]).contains("adaptive>block auto asleep"));
     std::fs::write(folder.path().join("go"), "").unwrap();
     assert_eq!(job.finish().success().stdout, "ready\nblock\n");
     command("top").arg(&id).run().failure(2, &["no job of yours"]);

@@ -56,6 +56,24 @@ pub const COUNTERS: &[Counter] = &[
         help: "Nanoseconds spent in waits",
         read: |counters| counters.waiting.as_nanos() as u64,
     },
+    Counter {
+        name: "lull_naps",
+        class: MPI_T_PVAR_CLASS_COUNTER,
+        help: "Timed sleeps that no message could end",
+        read: |counters| counters.naps,
+    },
+    Counter {
+        name: "lull_thread_wakeups",
+        class: MPI_T_PVAR_CLASS_COUNTER,
+        help: "Times that a peer woke the progress thread",
+        read: |counters| counters.thread_wakeups,
+    },
+    Counter {
+        name: "lull_thread_time_ns",
+        class: MPI_T_PVAR_CLASS_TIMER,
+        help: "Nanoseconds for which the progress thread has worked",
+        read: |counters| counters.thread_time.as_nanos() as u64,
+    },
 ];
 
 /// The handles of one session.

@@ -2,41 +2,23 @@
 
 #![forbid(unsafe_code)]
 
-mod policy;
+mod adaptive;
+mod built_in;
+mod choice;
+mod counters;
+mod predict;
+mod purpose;
+mod strategy;
+mod stretch;
 #[cfg(test)]
 mod tests;
 mod yield_classifier;
 
-use std::sync::atomic::AtomicU8;
-use std::time::Duration;
-
-pub(crate) use policy::{Adaptive, WaitAction, WaitState};
-
-use crate::config::settings::Settings;
-
-/// How the rank has chosen to wait. Any thread may read or change it at any time.
-pub(super) struct Choice {
-    pub mode: AtomicU8,
-}
-
-impl Choice {
-    pub fn new(settings: &Settings) -> Self {
-        Self { mode: AtomicU8::new(settings.wait as u8) }
-    }
-}
-
-/// How a rank has waited since it started. Each count only grows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Counters {
-    /// Polls that found nothing.
-    pub polls: u64,
-    /// Times that it yielded its core.
-    pub yields: u64,
-    /// Times that it went to sleep.
-    pub sleeps: u64,
-    /// Sleeps that a peer, a socket or another thread ended, as opposed to a signal.
-    pub wakeups: u64,
-    /// Time spent in waits. The clock is not read in the first hundred polls of each, which are left out.
-    pub waiting: Duration,
-}
+pub(super) use adaptive::Adaptive;
+pub use choice::Chosen;
+pub(crate) use choice::is_in_strategy;
+pub(super) use choice::{Choice, Opening};
+pub use counters::Counters;
+pub(super) use predict::Forecast;
+pub use strategy::{Pause, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy};
+pub(super) use stretch::{Stretch, TimedStretch};

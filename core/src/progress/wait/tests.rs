@@ -1,11 +1,17 @@
-//! The policy in virtual time. Each row of the table in `docs/waiting.md` has a test, in its order.
+//! The built-in strategies in virtual time. Each row of the adaptive mode's table in `docs/waiting.md` has a test, in
+//! its order.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::WaitAction::{Sleep, Spin, Yield};
-use super::{Adaptive, WaitAction, WaitState};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+use super::WaitAction::{Block, Nap, Poll, Yield};
+use super::{Adaptive, Forecast, Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind};
 use crate::config::WaitMode;
+
+const SLEEP: WaitAction = Block(None);
 
 const POLL: Duration = Duration::from_nanos(50);
 /// A yield that comes straight back, one that lets another rank have a turn, and one that loses a time slice.
@@ -22,10 +28,16 @@ thread_local! {
 struct Rank {
     mode: WaitMode,
     adaptive: Adaptive,
+    forecast: Forecast,
     now: Instant,
     volume: u64,
     yield_takes: Duration,
     is_core_wanted: bool,
+    /// How late timers are, and how long waking takes.
+    slack: Duration,
+    waking: Duration,
+    /// Its time off the core.
+    rested: Duration,
 }
 
 /// What a rank did after each poll of a wait, and how many microseconds into it.
@@ -43,7 +55,7 @@ impl Actions {
     /// The clock is read only once in a round of polls, so the sleep may be two rounds late.
     #[track_caller]
     fn sleeps_after(&self, microseconds: f64) {
-        let sleeps = self.times(Sleep);
+        let sleeps = self.times(SLEEP);
         assert!(
             matches!(sleeps[..], [time] if (microseconds..microseconds + 4.0).contains(&time)),
             "{sleeps:?}"
@@ -57,10 +69,14 @@ impl Rank {
         Self {
             mode,
             adaptive,
+            forecast: Forecast::default(),
             now: Instant::now(),
             volume: 0,
             yield_takes: BARE_YIELD,
             is_core_wanted: false,
+            slack: Duration::ZERO,
+            waking: Duration::ZERO,
+            rested: Duration::ZERO,
         }
     }
 
@@ -71,28 +87,43 @@ impl Rank {
     /// Waits as the progress engine does, for a message that comes after so many microseconds.
     fn wait(&mut self, microseconds: u64) -> Actions {
         let (began, arrival) = (self.now, self.now + Duration::from_micros(microseconds));
-        let (mut state, mut actions) = (WaitState::default(), Vec::new());
-        while self.now < arrival {
-            self.now += POLL;
-            let action = if state.spins_blindly(self.mode, &self.adaptive) {
-                Spin
-            } else {
-                self.adaptive.time_round(self.mode, state.observe(self.now));
-                state.choose(self.mode, &self.adaptive, self.volume)
-            };
-            actions.push(((self.now - began).as_secs_f64() * 1e6, action));
-            match action {
-                Spin => {}
-                Yield => {
-                    self.now += self.yield_takes;
-                    SWITCHES.set(SWITCHES.get() + u64::from(self.yield_takes > BARE_YIELD));
-                    state.yielded(&mut self.adaptive, self.now, || self.is_core_wanted);
-                }
-                Sleep => {
-                    self.now = self.now.max(arrival);
-                    state.slept(&mut self.adaptive, self.volume, self.now);
-                }
+        let (mut stretch, mut actions, opening) = (Stretch::default(), Vec::new(), Opening::from(self.mode));
+        let Self { mode, adaptive, forecast, now, .. } = self;
+        while *now < arrival {
+            *now += POLL;
+            let time = (*now - began).as_secs_f64() * 1e6;
+            if stretch.spins_blindly(opening, adaptive) {
+                actions.push((time, Poll));
+                continue;
             }
+            let wait = Wait { bytes_moved: self.volume, ..Wait::new(WaitKind::Receive, None, *now) };
+            let timed = stretch.timed.get_or_insert(TimedStretch::new(wait, *mode, 0));
+            timed.polled(*now, opening, adaptive);
+            let action = mode.with_strategy(adaptive, forecast, |it| it.next(&timed.wait)).bounded();
+            actions.push((time, action));
+            let end = match action {
+                Poll => continue,
+                Yield => *now + self.yield_takes,
+                Nap(time) => *now + time + self.slack,
+                Block(limit) => {
+                    limit.map_or(arrival, |limit| arrival.min(*now + limit + self.slack)).max(*now)
+                }
+            };
+            let was_woken = matches!(action, Block(_)) && end >= arrival;
+            if action.rests() {
+                self.rested += end + self.waking - *now;
+                *now = end + self.waking;
+            } else {
+                SWITCHES.set(SWITCHES.get() + u64::from(self.yield_takes > BARE_YIELD));
+                *now = end;
+            }
+            let is_core_wanted = || self.is_core_wanted;
+            let pause = timed.paused(action, *now, was_woken, &is_core_wanted);
+            mode.with_strategy(adaptive, forecast, |it| it.paused(&timed.wait, &pause));
+        }
+        if let Some(timed) = &mut stretch.timed {
+            timed.wait.observe(*now);
+            mode.with_strategy(adaptive, forecast, |it| it.ended(&timed.wait, timed.end));
         }
         Actions(actions)
     }
@@ -101,7 +132,7 @@ impl Rank {
     fn yields_in_tests(&mut self, gap: Duration) -> usize {
         let yields = |_: &u32| {
             self.now += gap;
-            self.adaptive.test_failed(self.mode, || self.now)
+            self.adaptive.test_failed(self.mode.into(), || self.now)
         };
         (0..1000).filter(yields).count()
     }
@@ -114,7 +145,7 @@ fn it_polls_less_after_long_waits_and_more_after_near_misses() {
         rank.wait(5000).sleeps_after(budget);
     }
     rank.wait(40).sleeps_after(10.0);
-    assert_eq!(rank.wait(70).times(Sleep), []);
+    assert_eq!(rank.wait(70).times(SLEEP), []);
     rank.wait(150);
     rank.wait(5000).sleeps_after(100.0);
 }
@@ -149,7 +180,7 @@ fn a_shared_core_is_yielded_between_all_polls_until_eight_yields_come_straight_b
         assert_eq!(rank.wait(20).kinds(), [Yield; 4]);
     }
     rank.yield_takes = BARE_YIELD;
-    assert_eq!(rank.wait(5).kinds()[..9], [Yield, Yield, Yield, Yield, Yield, Yield, Yield, Yield, Spin]);
+    assert_eq!(rank.wait(5).kinds()[..9], [Yield, Yield, Yield, Yield, Yield, Yield, Yield, Yield, Poll]);
 }
 
 /// Which core is better is for the shared-memory transport to say, and is tested there.
@@ -189,8 +220,8 @@ fn it_sleeps_once_the_scheduler_has_ignored_three_yields() {
     let mut rank = Rank { is_core_wanted: true, ..Rank::adaptive() };
     let actions = rank.wait(5000).kinds();
     assert_eq!(
-        actions.iter().skip_while(|&&it| it == Spin).collect::<Vec<_>>(),
-        [&Yield, &Yield, &Yield, &Sleep]
+        actions.iter().skip_while(|&&it| it == Poll).collect::<Vec<_>>(),
+        [&Yield, &Yield, &Yield, &SLEEP]
     );
 }
 
@@ -203,7 +234,7 @@ fn a_fixed_spin_budget_replaces_what_is_learnt_and_earned() {
 
 #[test]
 fn the_other_modes_do_one_thing_whatever_they_see() {
-    for (mode, action) in [(WaitMode::Poll, Spin), (WaitMode::Yield, Yield), (WaitMode::Block, Sleep)] {
+    for (mode, action) in [(WaitMode::Poll, Poll), (WaitMode::Yield, Yield), (WaitMode::Block, SLEEP)] {
         for yield_takes in [BARE_YIELD, TURN, SLICE] {
             let mut rank = Rank { yield_takes, is_core_wanted: true, ..Rank::new(mode, None) };
             assert!((0..2).flat_map(|_| rank.wait(200).kinds()).all(|it| it == action), "{mode}");
@@ -217,4 +248,117 @@ fn only_a_tight_loop_of_tests_yields_and_never_while_polling() {
         let yields = |gap| Rank::new(mode, None).yields_in_tests(Duration::from_micros(gap));
         assert_eq!((yields(4) >= 30, yields(6)), (mode != WaitMode::Poll, 0), "{mode}");
     }
+}
+
+/// Each change of action in a wait, and when, to ten microseconds.
+fn changes(stages: &str, microseconds: u64) -> Vec<(u32, WaitAction)> {
+    let mut rank = Rank { slack: Duration::from_micros(50), ..Rank::new(stages.parse().unwrap(), None) };
+    let mut actions = rank.wait(microseconds).0;
+    actions.dedup_by(|later, earlier| later.1 == earlier.1 && !later.1.rests());
+    actions.into_iter().map(|(time, action)| (time as u32 / 10 * 10, action)).collect()
+}
+
+#[test]
+fn stages_follow_each_other_and_the_last_repeats() {
+    let (nap, limit) = (Nap(Duration::from_micros(100)), Block(Some(Duration::from_millis(1))));
+    assert_eq!(changes("poll:20us+yield:1ms+block", 5000), [(0, Poll), (20, Yield), (1020, SLEEP)]);
+    assert_eq!(changes("poll:10us+nap:100us", 400), [(0, Poll), (10, nap), (160, nap), (310, nap)]);
+    assert_eq!(
+        changes("nap:100us+poll:20us+block:1ms", 2000),
+        [(0, nap), (150, Poll), (170, limit), (1220, limit)]
+    );
+    assert_eq!(changes("block:1ms+yield", 2000), [(0, limit), (1050, Yield)]);
+}
+
+#[test]
+fn no_time_is_too_long_for_the_engine() {
+    let day = Block(Some(Duration::from_secs(86_400)));
+    assert_eq!([Nap(Duration::MAX), Block(Some(Duration::MAX))].map(WaitAction::bounded), [day; 2]);
+}
+
+/// What a rank made of some waits, after 40 to learn from.
+struct Outcome {
+    /// The share of the long ones whose message it saw within a microsecond.
+    prompt: f64,
+    cpu: f64,
+}
+
+impl Rank {
+    fn predicting(slack: u64) -> Self {
+        let [slack, waking] = [slack, 25].map(Duration::from_micros);
+        Self { slack, waking, ..Self::new(WaitMode::Predict, None) }
+    }
+
+    fn outcome(&mut self, mut length: impl FnMut(usize, &mut SmallRng) -> u64) -> Outcome {
+        let (mut random, mut began, mut delays) = (SmallRng::seed_from_u64(1), self.now, Vec::new());
+        for index in 0..240 {
+            if index == 40 {
+                (began, self.rested, delays) = (self.now, Duration::ZERO, Vec::new());
+            }
+            let (length, start) = (length(index, &mut random), self.now);
+            self.waking = Duration::from_micros(random.random_range(15..50));
+            self.wait(length);
+            delays.extend((length > 200).then(|| self.now - start - Duration::from_micros(length)));
+        }
+        let prompt = delays.iter().filter(|&&delay| delay < Duration::from_micros(1)).count();
+        Outcome {
+            prompt: prompt as f64 / delays.len() as f64,
+            cpu: 1.0 - self.rested.div_duration_f64(self.now - began),
+        }
+    }
+
+    #[track_caller]
+    fn foresees(&mut self, share: f64, length: impl FnMut(usize, &mut SmallRng) -> u64) {
+        let Outcome { prompt, cpu } = self.outcome(length);
+        assert!(prompt > share && cpu < 0.08, "{prompt} of the waits were prompt, for {cpu} of a core");
+    }
+}
+
+#[test]
+fn predict_is_awake_for_steady_messages_however_late_its_timers_are() {
+    for slack in [0, 50, 1000] {
+        Rank::predicting(slack).foresees(0.95, |_, random| random.random_range(4980..5020));
+    }
+}
+
+#[test]
+fn predict_widens_its_polling_for_jitter_and_ignores_outliers() {
+    Rank::predicting(50).foresees(0.8, |_, random| random.random_range(4850..5150));
+    Rank::predicting(50).foresees(0.75, |index, random| match index % 5 {
+        0 => random.random_range(300..20_000),
+        _ => 5000,
+    });
+}
+
+#[test]
+fn predict_learns_every_long_wait_of_a_time_step_among_its_short_ones() {
+    let step = [3, 2000, 40, 1, 5000, 120, 9000];
+    Rank::predicting(50)
+        .foresees(0.95, |index, random| step[index % step.len()] + random.random_range(0..30));
+}
+
+#[test]
+fn predict_follows_a_change_of_pace_within_a_few_waits() {
+    Rank::predicting(50).foresees(0.9, |index, _| [5000, 8000, 3000][index / 80]);
+}
+
+#[test]
+fn predict_costs_hardly_more_than_adaptive_where_arrivals_are_irregular() {
+    let arrivals: [fn(usize, &mut SmallRng) -> u64; 2] = [
+        |_, random| random.random_range(2500..7500),
+        |_, random| (-5000.0 * random.random::<f64>().ln()) as u64,
+    ];
+    for length in arrivals {
+        let adaptive = Rank { mode: WaitMode::Adaptive, ..Rank::predicting(50) }.outcome(length).cpu;
+        let predict = Rank::predicting(50).outcome(length).cpu;
+        assert!(predict < adaptive + 0.01, "{predict} against {adaptive}");
+    }
+}
+
+#[test]
+fn predict_goes_back_to_sleep_for_good_if_the_message_does_not_come() {
+    let mut rank = Rank::predicting(50);
+    (0..10).for_each(|_| _ = rank.wait(5000));
+    let sleeps = rank.wait(1_000_000).times(SLEEP);
+    assert!(matches!(sleeps[..], [5000.0..5100.0]), "{sleeps:?}");
 }

@@ -21,6 +21,9 @@ pub enum Key {
     Quit,
     Scroll(isize),
     Letter(char),
+    Enter,
+    Erase,
+    Escape,
 }
 
 /// Dropping it gives the terminal back as it was.
@@ -78,11 +81,14 @@ impl Screen {
         };
         let page = self.height() as isize / 2;
         Ok(Some(match (code, modifiers.contains(KeyModifiers::CONTROL)) {
-            (KeyCode::Char('q'), false) | (KeyCode::Char('c' | 'd'), true) => Key::Quit,
-            (KeyCode::Up | KeyCode::Char('k'), false) => Key::Scroll(-1),
-            (KeyCode::Down | KeyCode::Char('j'), false) => Key::Scroll(1),
+            (KeyCode::Char('c' | 'd'), true) => Key::Quit,
+            (KeyCode::Up, _) => Key::Scroll(-1),
+            (KeyCode::Down, _) => Key::Scroll(1),
             (KeyCode::PageUp, _) => Key::Scroll(-page),
             (KeyCode::PageDown, _) => Key::Scroll(page),
+            (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => Key::Enter,
+            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => Key::Erase,
+            (KeyCode::Esc, _) => Key::Escape,
             (KeyCode::Char(letter), false) => Key::Letter(letter),
             _ => Key::Scroll(0),
         }))

@@ -53,7 +53,7 @@ fn modes(world: &World) -> Result<()> {
         for (name, early, late) in WAITS {
             // Or a send that is left over could be what rank 0 is seen to wait for.
             world.barrier()?;
-            until_rank_0_waits(world, matches!(mode, WaitMode::Adaptive | WaitMode::Block))?;
+            until_rank_0_waits(world, !matches!(mode, WaitMode::Poll | WaitMode::Yield))?;
             if world.rank() == 1 {
                 late(world)?;
                 continue;

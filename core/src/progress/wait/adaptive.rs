@@ -1,12 +1,12 @@
-//! Choosing between polling, yielding and sleeping.
+//! The adaptive mode, and what all modes know of their core.
 //!
-//! The adaptive mode learns three things while it runs: how long a wait is worth polling through, whether other
+//! It learns three things while it runs: how long a wait is worth polling through, whether other
 //! threads want its core, and whether one of them keeps the core once it has it.
 
 use std::time::{Duration, Instant};
 
 use super::yield_classifier::{YieldClassifier, context_switches};
-use crate::config::WaitMode;
+use super::{Opening, Pause, Wait, WaitAction, WaitStrategy};
 
 /// The most polls between two readings of the clock. A wait that ends within the first round never reads it.
 const ROUND: u32 = 32;
@@ -50,14 +50,6 @@ const YIELDS_AFTER_A_MOVE: u32 = 256;
 /// Fruitless tests that come faster than this, each, are a loop that does nothing else.
 const TIGHT_LOOP: Duration = Duration::from_micros(5);
 
-/// What to do before the next poll.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WaitAction {
-    Spin,
-    Yield,
-    Sleep,
-}
-
 /// What a rank has learnt from its earlier waits.
 #[derive(Clone, Copy)]
 pub struct Adaptive {
@@ -70,6 +62,8 @@ pub struct Adaptive {
     volume_at_sleep: u64,
     /// Above zero while other threads want this core.
     sharing: u8,
+    /// The latest wait's yields that came straight back although another rank wanted the core.
+    ignored_yields: u32,
     classifier: YieldClassifier,
     switches: fn() -> u64,
     /// When the latest yield ended, and how long after that the next trial is due.
@@ -98,6 +92,7 @@ impl Adaptive {
             fixed_budget,
             volume_at_sleep: 0,
             sharing: 0,
+            ignored_yields: 0,
             classifier: YieldClassifier::new(),
             switches,
             last_yield: None,
@@ -112,19 +107,29 @@ impl Adaptive {
 
     /// Whether a wait starts by polling.
     #[inline(always)]
-    fn spins(&self, mode: WaitMode) -> bool {
-        mode == WaitMode::Poll || mode == WaitMode::Adaptive && self.sharing == 0
+    pub fn spins(&self, opening: Opening) -> bool {
+        match opening {
+            Opening::Adaptive => self.sharing == 0,
+            Opening::Poll | Opening::PollsFirst => true,
+            Opening::Asks => false,
+        }
+    }
+
+    /// Whether the clock is to be read after so many polls.
+    #[inline(always)]
+    pub fn ends_round(&self, polls: u32) -> bool {
+        polls & (self.round - 1) == 0
     }
 
     /// How often a receive polls before it is even posted.
     #[inline(always)]
-    pub fn first_polls(&self, mode: WaitMode) -> u32 {
-        if self.spins(mode) { 2 * self.round } else { 1 }
+    pub fn first_polls(&self, opening: impl Into<Opening>) -> u32 {
+        if self.spins(opening.into()) { 2 * self.round } else { 1 }
     }
 
     /// Learns from the time between two readings of the clock in one wait, which is zero at the first.
-    pub fn time_round(&mut self, mode: WaitMode, took: Duration) {
-        if !self.spins(mode) || took.is_zero() {
+    pub fn time_round(&mut self, took: Duration) {
+        if took.is_zero() {
             return;
         }
         if took > LONGEST_ROUND {
@@ -135,12 +140,12 @@ impl Adaptive {
     }
 
     fn spin_budget(&self, volume: u64) -> Duration {
-        let earned = Duration::from_nanos((volume - self.volume_at_sleep) / BYTES_A_NANOSECOND);
+        let earned = Duration::from_nanos(volume.saturating_sub(self.volume_at_sleep) / BYTES_A_NANOSECOND);
         self.fixed_budget.unwrap_or(self.spin_budget + earned.min(MOST_EARNED))
     }
 
     /// Learns from a yield that began and ended at these times.
-    pub fn yielded(&mut self, began: Instant, ended: Instant) {
+    fn yielded(&mut self, began: Instant, ended: Instant) {
         let took = ended - began;
         self.trial_gap = if self.sharing > 0 { FIRST_TRIAL } else { RAREST_TRIALS.min(2 * self.trial_gap) };
         self.sharing =
@@ -158,8 +163,8 @@ impl Adaptive {
 
     /// Whether a wait yields at once, only because other threads want the core.
     #[inline]
-    pub fn shares_core(&self, mode: WaitMode) -> bool {
-        mode == WaitMode::Adaptive && self.sharing > 0
+    pub fn shares_core(&self, opening: impl Into<Opening>) -> bool {
+        opening.into() == Opening::Adaptive && self.sharing > 0
     }
 
     /// Now and then has a rank that takes turns with others try to `move_away`.
@@ -195,7 +200,7 @@ impl Adaptive {
 
     /// Notes a test or probe that found nothing, and says whether to yield. A caller that computes between its
     /// tests keeps its core.
-    pub fn test_failed(&mut self, mode: WaitMode, clock: impl FnOnce() -> Instant) -> bool {
+    pub fn test_failed(&mut self, opening: Opening, clock: impl FnOnce() -> Instant) -> bool {
         self.fruitless_tests = self.fruitless_tests.wrapping_add(1);
         let ends_round = self.fruitless_tests.is_multiple_of(ROUND / 4);
         if ends_round {
@@ -203,9 +208,9 @@ impl Adaptive {
             self.is_looping =
                 self.round_began.replace(now).is_some_and(|began| now - began < ROUND / 4 * TIGHT_LOOP);
         }
-        match mode {
-            WaitMode::Poll => false,
-            WaitMode::Adaptive if self.sharing == 0 => {
+        match opening {
+            Opening::Poll => false,
+            Opening::Adaptive if self.sharing == 0 => {
                 self.is_looping && self.fruitless_tests.is_multiple_of(ROUND)
             }
             _ => self.is_looping && ends_round,
@@ -217,85 +222,43 @@ impl Adaptive {
         self.yielded(began, ended);
         self.round_began = Some(ended);
     }
+
+    /// How to wait for a message that is about to come, without harm to threads that want the core.
+    pub fn stay_awake(&self, wait: &Wait) -> WaitAction {
+        if self.shuns_yields(wait.now) || self.ignored_yields >= MOST_IGNORED {
+            WaitAction::Block(None)
+        } else if self.sharing > 0 || wait.elapsed > FIRST_TRIAL && self.is_trial_due(wait.now) {
+            WaitAction::Yield
+        } else {
+            WaitAction::Poll
+        }
+    }
 }
 
-/// One stretch of waiting in which nothing moves. The methods that are told the time give how much has passed
-/// since they last were.
-#[derive(Default)]
-pub struct WaitState {
-    spins: u32,
-    yields: u32,
-    /// Yields that came straight back although another rank wanted the core.
-    ignored_yields: u32,
-    /// The latest reading of the clock, and how long after the first that was.
-    latest: Option<Instant>,
-    waited: Duration,
-}
-
-impl WaitState {
-    /// Whether to poll again without so much as reading the clock.
-    #[inline(always)]
-    pub fn spins_blindly(&mut self, mode: WaitMode, adaptive: &Adaptive) -> bool {
-        self.spins = self.spins.wrapping_add(1);
-        adaptive.spins(mode) && self.spins & (adaptive.round - 1) != 0
-    }
-
-    /// For how long it has lasted, as far as the clock has been read.
-    pub fn waited(&self) -> Duration {
-        self.waited
-    }
-
-    pub fn observe(&mut self, now: Instant) -> Duration {
-        let passed = now - self.latest.replace(now).unwrap_or(now);
-        self.waited += passed;
-        passed
-    }
-
-    /// Chooses what follows a fruitless poll, for a rank that has moved `volume` bytes in its life.
-    pub fn choose(&mut self, mode: WaitMode, adaptive: &Adaptive, volume: u64) -> WaitAction {
-        let either = |condition, action| if condition { action } else { WaitAction::Sleep };
-        match mode {
-            WaitMode::Poll => WaitAction::Spin,
-            WaitMode::Yield => WaitAction::Yield,
-            WaitMode::Block => WaitAction::Sleep,
-            WaitMode::Adaptive if self.latest.is_some_and(|now| adaptive.shuns_yields(now)) => {
-                either(self.waited < LEAST_SPIN_BUDGET / 4, WaitAction::Spin)
-            }
-            WaitMode::Adaptive if self.ignored_yields >= MOST_IGNORED => WaitAction::Sleep,
-            WaitMode::Adaptive if adaptive.sharing > 0 => either(
-                self.waited < adaptive.spin_budget(volume) || self.yields < LEAST_YIELDS,
-                WaitAction::Yield,
-            ),
-            WaitMode::Adaptive
-                if self.waited > FIRST_TRIAL && self.latest.is_some_and(|now| adaptive.is_trial_due(now)) =>
-            {
-                either(self.waited < adaptive.spin_budget(volume), WaitAction::Yield)
-            }
-            WaitMode::Adaptive => either(self.waited < adaptive.spin_budget(volume), WaitAction::Spin),
+impl WaitStrategy for Adaptive {
+    fn next(&mut self, wait: &Wait) -> WaitAction {
+        if wait.yields == 0 {
+            self.ignored_yields = 0;
+        }
+        let is_owed_yields = self.sharing > 0 && wait.yields < LEAST_YIELDS && wait.sleeps == 0;
+        if self.shuns_yields(wait.now) && wait.elapsed < LEAST_SPIN_BUDGET / 4 {
+            WaitAction::Poll
+        } else if wait.elapsed < self.spin_budget(wait.bytes_moved) || is_owed_yields {
+            self.stay_awake(wait)
+        } else {
+            WaitAction::Block(None)
         }
     }
 
-    /// Notes the end of the yield that [`choose`](Self::choose) chose.
-    pub fn yielded(
-        &mut self,
-        adaptive: &mut Adaptive,
-        now: Instant,
-        is_core_wanted: impl FnOnce() -> bool,
-    ) -> Duration {
-        self.yields = self.yields.saturating_add(1);
-        adaptive.yielded(self.latest.unwrap_or(now), now);
-        if adaptive.sharing < TRUST && is_core_wanted() {
-            adaptive.sharing = TRUST;
+    fn paused(&mut self, wait: &Wait, pause: &Pause<'_>) {
+        if pause.action != WaitAction::Yield {
+            return self.slept(wait.elapsed, wait.bytes_moved);
+        }
+        self.yielded(wait.now - pause.took, wait.now);
+        if self.sharing < TRUST && pause.is_core_wanted() {
+            self.sharing = TRUST;
             self.ignored_yields = self.ignored_yields.saturating_add(1);
         }
-        self.observe(now)
-    }
-
-    /// Notes the end of a sleep.
-    pub fn slept(&mut self, adaptive: &mut Adaptive, volume: u64, now: Instant) -> Duration {
-        let passed = self.observe(now);
-        adaptive.slept(self.waited, volume);
-        passed
     }
 }
 
@@ -304,9 +267,9 @@ mod tests {
     use super::*;
 
     fn settled_round(adaptive: &mut Adaptive, poll: Duration) -> u32 {
-        (0..10).for_each(|_| adaptive.time_round(WaitMode::Adaptive, poll * adaptive.round));
-        let mut wait = WaitState::default();
-        (1..).find(|_| !wait.spins_blindly(WaitMode::Adaptive, adaptive)).unwrap()
+        (0..10).for_each(|_| adaptive.time_round(poll * adaptive.round));
+        let mut wait = super::super::Stretch::default();
+        (1..).find(|_| !wait.spins_blindly(Opening::Adaptive, adaptive)).unwrap()
     }
 
     #[test]

@@ -1,0 +1,132 @@
+//! A wait that has lasted: asking its strategy, doing what that says, and telling it what came of it.
+//!
+//! The built-in strategies run inside the critical section, and the program's outside.
+
+#![forbid(unsafe_code)]
+
+use std::time::Instant;
+
+use lull_monitor::latest_call;
+
+use super::wait::{Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind, is_in_strategy};
+use super::{ProgressEngine, State};
+use crate::config::WaitMode;
+use crate::p2p::Awaited;
+use crate::sys::{AllThreads, Threads};
+
+impl State {
+    /// What follows a fruitless poll, unless the program's strategy is yet to be asked.
+    pub(super) fn choose(&mut self, timed: &mut TimedStretch) -> Option<WaitAction> {
+        let TimedStretch { mode, wait, planned, .. } = timed;
+        let action = match mode {
+            WaitMode::Custom => planned.take()?,
+            _ => mode.with_strategy(&mut self.adaptive, &mut self.forecast, |strategy| strategy.next(wait)),
+        };
+        Some(action.bounded())
+    }
+}
+
+impl ProgressEngine {
+    /// Reads the clock after a fruitless poll. If the rank's choice has changed, the stretch begins anew.
+    pub(super) fn time_stretch<'a>(
+        &self,
+        state: &mut State,
+        awaited: Awaited,
+        stretch: &'a mut Stretch,
+    ) -> &'a mut TimedStretch {
+        let (now, serial) = (Instant::now(), self.choice.serial());
+        stretch.timed.take_if(|timed| timed.serial != serial);
+        let timed = stretch.timed.get_or_insert_with(|| {
+            let mut wait = Wait::new(WaitKind::Other, None, now);
+            let mode = match self.wait_mode() {
+                WaitMode::Custom if is_in_strategy() => WaitMode::Adaptive,
+                mode => mode,
+            };
+            // No built-in strategy cares.
+            if mode == WaitMode::Custom {
+                let snapshot = state.p2p.snapshot(self.job.rank, self.job.terms().id, awaited.peer());
+                wait.kind = WaitKind::of(latest_call(), &snapshot);
+                wait.peer = awaited.peer().filter(|&peer| !self.job.is_dynamic_peer(peer));
+            }
+            TimedStretch::new(wait, mode, serial)
+        });
+        timed.wait.bytes_moved = state.p2p.volume();
+        state.counters.waiting += timed.polled(now, self.choice.opening(), &mut state.adaptive);
+        timed
+    }
+
+    /// Goes between two polls.
+    #[inline(always)]
+    pub(super) fn spin(&self) {
+        if self.cs.is_wanted() { std::thread::yield_now() } else { std::hint::spin_loop() }
+    }
+
+    /// Any answer but to poll is carried out after another look, in case the strategy has called lull.
+    #[inline(never)]
+    pub(super) fn ask_program(&self, timed: &mut TimedStretch) {
+        let answer = self.choice.consult(|strategy| strategy.next(&timed.wait));
+        timed.planned = answer.filter(|&action| action != WaitAction::Poll);
+        let state = &mut *self.cs.enter();
+        state.publisher.amend(&state.p2p);
+    }
+
+    /// Yields, naps, or sleeps unless the event count has passed `events`.
+    #[inline(never)]
+    pub(super) fn pause(&self, action: WaitAction, events: u64, timed: &mut TimedStretch) {
+        let (mut guard, was_woken) = if let WaitAction::Block(limit) = action {
+            let Some(awoken) = self.doze(events, limit) else { return };
+            awoken
+        } else {
+            match action {
+                WaitAction::Nap(time) => self.choice.nap(time, timed.serial),
+                _ => std::thread::yield_now(),
+            }
+            (self.cs.enter(), false)
+        };
+        let State { adaptive, forecast, counters, publisher, .. } = &mut *guard;
+        let is_core_wanted = || self.wait_set().is_core_wanted();
+        let pause = timed.paused(action, Instant::now(), was_woken, &is_core_wanted);
+        counters.count(&pause);
+        if timed.mode == WaitMode::Custom {
+            // Whatever the program's code does, the launcher must not take it for this sleep.
+            publisher.gets_up(AllThreads::are_enabled());
+            drop(guard);
+            self.choice.consult(|strategy| strategy.paused(&timed.wait, &pause));
+            return;
+        }
+        timed.mode.with_strategy(adaptive, forecast, |strategy| strategy.paused(&timed.wait, &pause));
+        if action == WaitAction::Yield && self.choice.opening() == Opening::Adaptive {
+            adaptive.mind_crowding(timed.wait.now, || self.wait_set().even_out());
+        }
+    }
+
+    /// Tells the strategy that something has moved. Those that do not care are spared the reading of the clock.
+    #[inline(never)]
+    pub(super) fn end_stretch(&self, stretch: &mut Stretch) {
+        if let Some(TimedStretch {
+            mode: mode @ (WaitMode::Predict | WaitMode::Custom),
+            wait,
+            end,
+            serial,
+            ..
+        }) = &mut stretch.timed
+            && *serial == self.choice.serial()
+        {
+            wait.observe(Instant::now());
+            if *mode == WaitMode::Custom {
+                self.choice.consult(|strategy| strategy.ended(wait, *end));
+            } else {
+                let State { adaptive, forecast, .. } = &mut *self.cs.enter();
+                mode.with_strategy(adaptive, forecast, |strategy| strategy.ended(wait, *end));
+            }
+        }
+        stretch.timed = None;
+    }
+
+    /// The same for a wait that is over although this thread has seen nothing move.
+    #[inline(never)]
+    pub(super) fn end_last_stretch(&self, stretch: &mut Stretch) {
+        self.cs.enter().publisher.resumes(AllThreads::are_enabled());
+        self.end_stretch(stretch);
+    }
+}
