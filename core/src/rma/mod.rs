@@ -15,6 +15,7 @@ mod hints;
 mod lock_words;
 mod op_queue;
 mod wire;
+mod word;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
@@ -25,6 +26,7 @@ pub use access::{CompletesBy, TargetBuf};
 pub use create::Memory;
 pub use lock_words::LockKind;
 pub use wire::INLINE;
+pub use word::WordOp;
 
 use crate::comm::Comm;
 use crate::config::Info;

@@ -50,6 +50,48 @@ static void while_the_owner_sleeps(MPI_Win win, MPI_Aint start, volatile int *me
     MPI_Type_free(&odd);
 }
 
+/* Calls on one word take a way of their own, which must exclude calls on arrays. */
+static void words_and_arrays(MPI_Win win, MPI_Aint start, int size) {
+    enum { ROUNDS = 300, WORDS = 64 };
+    static const long zeroes[WORDS + 2];
+    const MPI_Aint longs = start + 64, real = longs + WORDS * sizeof(long), flag = real + sizeof(double);
+    const double half = 0.5;
+    const int nobody = 0, me = world_rank() + 1;
+    long ones[WORDS], seen;
+    double sum;
+    int holder;
+    for (int at = 0; at < WORDS; at++) ones[at] = 1;
+    MPI_Win_fence(0, win);
+    if (me == 1) MPI_Put(zeroes, WORDS + 2, MPI_LONG, 0, longs, WORDS + 2, MPI_LONG, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    MPI_Win_lock_all(0, win);
+    for (int round = 0; round < ROUNDS; round++) {
+        CHECK(!MPI_Accumulate(ones, WORDS, MPI_LONG, 0, longs, WORDS, MPI_LONG, MPI_SUM, win));
+        CHECK(!MPI_Fetch_and_op(ones, &seen, MPI_LONG, 0, longs, MPI_SUM, win));
+        CHECK(!MPI_Accumulate(&half, 1, MPI_DOUBLE, 0, real, 1, MPI_DOUBLE, MPI_SUM, win));
+        CHECK(!MPI_Compare_and_swap(&me, &nobody, &holder, MPI_INT, 0, flag, win) && !MPI_Win_flush(0, win));
+        CHECK(seen > 2 * round && holder != me);
+        if (holder != nobody) continue;
+        CHECK(!MPI_Fetch_and_op(&nobody, &holder, MPI_INT, 0, flag, MPI_REPLACE, win) && !MPI_Win_flush(0, win));
+        CHECK(holder == me);
+    }
+    MPI_Barrier(WORLD);
+    CHECK(!MPI_Fetch_and_op(NULL, &seen, MPI_LONG, 0, longs, MPI_NO_OP, win));
+    CHECK(!MPI_Fetch_and_op(NULL, &sum, MPI_DOUBLE, 0, real, MPI_NO_OP, win));
+    REFUSED(MPI_Accumulate(ones, 1, MPI_LONG, 0, longs, 1, MPI_LONG, MPI_NO_OP, win), MPI_ERR_OP, "MPI_NO_OP");
+    REFUSED(MPI_Compare_and_swap(&half, &half, &sum, MPI_DOUBLE, 0, real, win), MPI_ERR_TYPE, "an integer");
+    MPI_Win_unlock_all(win);
+    CHECK(seen == 2 * ROUNDS * size && sum == ROUNDS * size * half);
+    for (int round = 0; round < 8; round++) {
+        MPI_Win_fence(0, win);
+        MPI_Accumulate(ones, 1, MPI_LONG, 0, longs + sizeof(long), 1, MPI_LONG, MPI_SUM, win);
+        MPI_Win_fence(0, win);
+        MPI_Get(&seen, 1, MPI_LONG, 0, longs + sizeof(long), 1, MPI_LONG, win);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+        CHECK(seen == (ROUNDS + round + 1) * size);
+    }
+}
+
 static void mistakes(enum flavour flavour, MPI_Win win, MPI_Aint start) {
     int two[2] = {-1, -1};
     const MPI_Aint last = start + SIZE - sizeof(int);
@@ -103,6 +145,7 @@ int main(void) {
         MPI_Barrier(WORLD);
         holder_floods_waiter(win, size);
         mistakes(flavour, win, start);
+        words_and_arrays(win, start, size);
         CHECK(!MPI_Win_free(&win));
     }
     return MPI_Finalize();

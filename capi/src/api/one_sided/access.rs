@@ -1,9 +1,10 @@
 //! Put, get, accumulate and the atomic operations, with their request forms.
 
 use lull_core::Builtin;
-use lull_core::rma::{CompletesBy, TargetBuf, Window};
+use lull_core::rma::{CompletesBy, TargetBuf, Window, WordOp};
 
 use super::target;
+use crate::abi::builtin_op;
 use crate::prelude::*;
 
 type Items = (Buf, In<Count>, In<Datatype>);
@@ -63,6 +64,30 @@ impl Access {
         Some(())
     }
 
+    /// Does the commonest atomic operations, which are on one word of a mapped target. The rest is left likewise.
+    #[inline(always)]
+    fn change_word(&self, op: WordOp, result: Option<Buf>) -> Option<()> {
+        let (rank, displacement, count, datatype) = self.target;
+        let item = predefined_datatype(datatype.raw() as MPI_Datatype)
+            .filter(|_| count.raw() == 1 && !result.is_some_and(Buf::may_be_special))?;
+        let place = (rank.raw() as usize, displacement.raw() as usize);
+        // SAFETY: the program vouches for its buffers.
+        unsafe { self.win.live()?.change_word(place, item, op, result.map(Buf::address)) }
+    }
+
+    #[inline(always)]
+    fn accumulate_directly(
+        &self,
+        (own, own_count, own_type): Items,
+        result: Option<Buf>,
+        op: In<Op>,
+    ) -> Option<()> {
+        let is_alike = own_count.raw() == 1 && own_type.raw() == self.target.3.raw();
+        let op = builtin_op(op.raw() as MPI_Op)
+            .filter(|&op| is_alike && (op == Builtin::NoOp || !own.may_be_special()))?;
+        self.change_word(WordOp::Combine(op, own.address()), result)
+    }
+
     #[inline(never)]
     fn put(self, origin: Items) -> Result<()> {
         // SAFETY: the program keeps the buffer valid until the access is complete.
@@ -81,7 +106,7 @@ impl Access {
         )
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn accumulate(self, origin: Items, result: Option<Items>, op: In<Op>) -> Result<()> {
         let builtin = match op.get()? {
             OpObject::Builtin(Builtin::NoOp) if result.is_none() => {
@@ -180,7 +205,9 @@ pub fn MPI_Accumulate(
     win: In<Win>,
 ) -> Result<()> {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    Access { win, target, request: None }.accumulate((origin_addr, origin_count, origin_datatype), None, op)
+    let (access, origin) =
+        (Access { win, target, request: None }, (origin_addr, origin_count, origin_datatype));
+    access.accumulate_directly(origin, None, op).map_or_else(|| access.accumulate(origin, None, op), Ok)
 }
 
 pub fn MPI_Raccumulate(
@@ -258,7 +285,9 @@ pub fn MPI_Fetch_and_op(
     win: In<Win>,
 ) -> Result<()> {
     let access = Access { win, target: (target_rank, target_disp, one(), datatype), request: None };
-    access.accumulate((origin_addr, one(), datatype), Some((*result_addr, one(), datatype)), op)
+    let (origin, result) = ((origin_addr, one(), datatype), (*result_addr, one(), datatype));
+    (access.accumulate_directly(origin, Some(*result_addr), op))
+        .map_or_else(|| access.accumulate(origin, Some(result), op), Ok)
 }
 
 pub fn MPI_Compare_and_swap(
@@ -271,6 +300,11 @@ pub fn MPI_Compare_and_swap(
     win: In<Win>,
 ) -> Result<()> {
     let access = Access { win, target: (target_rank, target_disp, one(), datatype), request: None };
+    let swap = WordOp::SwapIfEqual { new: origin_addr.address(), expected: compare_addr.address() };
+    let is_plain = !origin_addr.may_be_special() && !compare_addr.may_be_special();
+    if is_plain && access.change_word(swap, Some(*result_addr)).is_some() {
+        return Ok(());
+    }
     access.run(|window, place, completes_by| {
         let [new, expected, old] =
             [origin_addr, compare_addr, *result_addr].map(|item| item.checked(1, place.datatype));
