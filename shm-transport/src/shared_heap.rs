@@ -43,6 +43,11 @@ impl Location {
         Self { offset: self.offset + distance, ..self }
     }
 
+    /// Whether its key will never name another region.
+    pub fn is_unique(self) -> bool {
+        self.in_file().is_some()
+    }
+
     fn in_file(self) -> Option<u64> {
         (self.key & SYSTEM_V == 0).then(|| self.key + self.offset as u64)
     }

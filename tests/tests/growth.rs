@@ -30,6 +30,11 @@ fn each_result_of_a_batch_reaches_its_own_buffer() {
 }
 
 #[test]
+fn freed_windows_leave_little_and_their_memory_comes_back_clean() {
+    pass(3, "churn", &[]);
+}
+
+#[test]
 fn a_lock_passes_without_the_ranks_that_do_not_want_it() {
     pass(65, "bystander", &[]);
 }

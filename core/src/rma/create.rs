@@ -7,10 +7,11 @@ use std::io;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use lull_shm_transport::{Location, SharedHeap, SharedRegion};
+use lull_shm_transport::Location;
 use parking_lot::Mutex;
 
 use super::alloc_mem::{Lease, View};
+use super::block::Block;
 use super::hints::{self, NO_LOCKS, NONCONTIGUOUS};
 use super::lock_words::{Control, LockWords};
 use super::{Flavour, Region, Target, WinShared, Window, am_handler};
@@ -28,13 +29,6 @@ pub struct Memory {
     pub flavour: Flavour,
     /// The address counts only if the flavour is `Created`.
     pub region: Region,
-}
-
-/// What keeps a window's addresses valid.
-#[derive(Default)]
-pub struct Mappings {
-    views: Vec<View>,
-    _block: Option<SharedRegion>,
 }
 
 /// What each rank tells the others first.
@@ -111,15 +105,6 @@ fn agree(comm: &Comm, own: io::Result<u64>, size: usize) -> Result<Vec<u64>> {
     Ok(all)
 }
 
-impl Mappings {
-    fn add(&mut self, shared_heap: &SharedHeap, location: Location, len: usize) -> io::Result<usize> {
-        let view = View::new(shared_heap, location, len)?;
-        let address = view.address();
-        self.views.push(view);
-        Ok(address)
-    }
-}
-
 impl WinShared {
     /// Passive-target accesses must go on while this rank computes, if there can be any that need its help.
     pub(super) fn require_progress_thread(&self, has_distant_pairs: bool, hints: &Info) -> io::Result<()> {
@@ -148,7 +133,6 @@ impl Window {
             .filter(|&(_, peer)| is_near(peer))
             .map(|(rank, _)| rank)
             .collect();
-        let mut mappings = Mappings::default();
         let Region { address, size, .. } = memory.region;
         let lease = (flavour == Flavour::Created && local_peers.len() > 1)
             .then(|| Lease::new(process.progress(), address..address.saturating_add(size)))
@@ -169,22 +153,22 @@ impl Window {
         let near: Vec<_> = local_peers.iter().map(|&rank| infos[rank]).collect();
         let (shared_heap, (starts, size)) = (process.progress().shared_heap(), lay_out(&near));
 
-        let mut reserve = || {
-            crate::sys::memory_limit::check_available(size)?;
-            let first = mappings._block.insert(shared_heap.reserve(size)?).start();
-            shared_heap.commit(first, starts[0]).map(|()| first.key)
-        };
+        let (mut block, mut views) = (None, Vec::new());
+        let mut reserve = || Ok(block.insert(Block::reserve(&shared_heap, size, starts[0])?).key());
         let key = agree(&comm, if local_rank == 0 { reserve() } else { Ok(0) }, size)?[local_peers[0]];
-        let first = Location { key, offset: 0 };
 
         let has_distant_pairs =
             comm.size() > 1 && (local_peers.len() < comm.size() || !near.iter().all(WinInfo::is_mappable));
-        let (mut block, mut addresses, mut progress_guard) = (0, vec![0; comm.size()], None);
+        let (mut base, mut addresses, mut progress_guard) = (0, vec![0; comm.size()], None);
         let mut map = || {
-            block = mappings.add(&shared_heap, first, size)?;
+            let opened = block.take().map_or_else(|| Block::open(&shared_heap, key, size), Ok)?;
+            let block = block.insert(opened);
+            base = block.address();
             for (&other, info) in local_peers.iter().zip(&near).filter(|(other, _)| **other != rank) {
                 if let WinInfo { key: key @ 1.., offset, size, .. } = *info {
-                    addresses[other] = mappings.add(&shared_heap, Location { key, offset }, size)?;
+                    let view = View::new(&shared_heap, Location { key, offset }, size)?;
+                    addresses[other] = view.address();
+                    views.push(view);
                 }
             }
             if has_distant_pairs && !hints::is_set(&hints, NO_LOCKS) {
@@ -192,23 +176,22 @@ impl Window {
             }
             let is_padded = near.iter().all(|info| info.alignment > 0);
             let start =
-                (block + starts[local_rank]).next_multiple_of(if is_padded { info.alignment } else { 1 });
-            let (start, len) = (start - block, if info.is_in_block() { info.size } else { 0 });
-            mappings.views[0].set_own(block + start..block + start + len);
-            shared_heap.commit(first.after(start), len).map(|()| start as u64)
+                (base + starts[local_rank]).next_multiple_of(if is_padded { info.alignment } else { 1 });
+            let (start, len) = (start - base, if info.is_in_block() { info.size } else { 0 });
+            block.take_part(&shared_heap, start..start + len).map(|()| start as u64)
         };
         let starts = agree(&comm, map(), size)?;
 
         let mut controls = vec![None; comm.size()];
         // SAFETY: the block starts with zeroed words for each local peer, and `WinShared` keeps it mapped.
         let control_at = |local_rank| unsafe {
-            Control::at(std::ptr::with_exposed_provenance_mut::<LockWords>(block).add(local_rank))
+            Control::at(std::ptr::with_exposed_provenance_mut::<LockWords>(base).add(local_rank))
         };
         for (local_rank, &other) in local_peers.iter().enumerate() {
             let is_direct = infos[other].is_mappable() || other == rank && flavour == Flavour::Created;
             controls[other] = is_direct.then(|| control_at(local_rank));
             if info.is_in_block() {
-                addresses[other] = block + starts[other] as usize;
+                addresses[other] = base + starts[other] as usize;
             }
         }
         if flavour == Flavour::Created {
@@ -232,7 +215,8 @@ impl Window {
             completed: 0.into(),
             progress_guard: Mutex::new(progress_guard),
             lease: Mutex::new(lease),
-            _mappings: mappings,
+            block: Mutex::new(block),
+            _views: views,
         });
         Ok(Self {
             handler: Mutex::new(Some(process.progress().spawn(am_handler::serve(shared.clone())))),

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use super::access::CompletesBy;
+use super::block::Block;
 use super::lock_words::{Control, LockKind, SPINS, Ticket};
 use super::wire::{Opcode, Stream};
 use super::{Flavour, Target, Window};
@@ -163,6 +164,9 @@ impl Window {
         let handler = self.handler.lock().take();
         handler.map(Request::wait);
         drop(self.shared.lease.lock().take());
+        if settled.is_ok() {
+            self.shared.block.lock().take().into_iter().for_each(Block::retire);
+        }
         settled
     }
 

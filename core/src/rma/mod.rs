@@ -9,6 +9,7 @@ pub mod alloc_mem;
 mod am_handler;
 mod atomic_op;
 mod attached;
+mod block;
 mod create;
 mod epoch;
 mod hints;
@@ -32,9 +33,9 @@ use crate::comm::Comm;
 use crate::config::Info;
 use crate::progress::{ProgressGuard, Request};
 use crate::{Result, fail};
-use alloc_mem::Lease;
+use alloc_mem::{Lease, View};
 use attached::Attached;
-use create::Mappings;
+use block::Block;
 use lock_words::Control;
 use op_queue::OpQueue;
 
@@ -98,7 +99,9 @@ struct WinShared {
     completed: AtomicUsize,
     progress_guard: Mutex<Option<ProgressGuard>>,
     lease: Mutex<Option<Lease>>,
-    _mappings: Mappings,
+    /// These keep its addresses valid. The block is there until the window is freed.
+    block: Mutex<Option<Block>>,
+    _views: Vec<View>,
 }
 
 struct Target {

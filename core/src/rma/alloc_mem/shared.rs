@@ -88,12 +88,13 @@ impl View {
         self.0.as_ptr().expose_provenance()
     }
 
-    /// Notes that some of its addresses are this rank's own memory.
+    /// Notes which of its addresses are this rank's own memory.
     pub fn set_own(&self, bytes: Range<usize>) {
-        if let Some((whole, own)) = table().views.get_mut(&self.address()).filter(|_| !bytes.is_empty()) {
-            let pages = pages_of(bytes);
-            let location = whole.location.after(pages.start - whole.pages.start);
-            *own = Some(SharedPages { pages, location, ..whole.clone() });
+        if let Some((whole, own)) = table().views.get_mut(&self.address()) {
+            *own = (!bytes.is_empty()).then(|| pages_of(bytes)).map(|pages| {
+                let location = whole.location.after(pages.start - whole.pages.start);
+                SharedPages { pages, location, ..whole.clone() }
+            });
         }
     }
 }

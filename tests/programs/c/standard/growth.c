@@ -127,6 +127,31 @@ static void mixed_results(void) {
     MPI_Type_free(&spaced);
 }
 
+/* Windows of several sizes and sets of ranks reuse each other's memory, and still begin as zeroes and unlocked. */
+static void churn(void) {
+    enum { LIVE = 3, ROUNDS = 200 };
+    MPI_Win windows[LIVE];
+    MPI_Comm comms[3] = {WORLD};
+    char *memory[LIVE];
+    MPI_Comm_split(WORLD, 0, -rank, &comms[1]);
+    MPI_Comm_split(WORLD, rank % 2, 0, &comms[2]);
+    long before = kib_of("/proc/self/status", "VmSize:");
+    for (int round = 0; round < ROUNDS + LIVE; round++) {
+        int at = round % LIVE, bytes = 100 << round / 10 % 14;
+        if (round >= LIVE) {
+            CHECK(*memory[at] == (char)(round - LIVE));
+            MPI_Win_free(&windows[at]);
+        }
+        if (round >= ROUNDS) continue;
+        MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, comms[round / 4 % 3], &memory[at], &windows[at]);
+        CHECK(is_filled(memory[at], bytes, 0));
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, windows[at]);
+        memset(memory[at], round, bytes);
+        MPI_Win_unlock(0, windows[at]);
+    }
+    CHECK(kib_of("/proc/self/status", "VmSize:") - before < 4096);
+}
+
 /* Rank 64 shares rank 0's bit among a lock's waiters. It makes no call while ranks 0 and 1 hand the lock on. */
 static void bystander(void) {
     int *memory;
@@ -151,6 +176,7 @@ int main(int argc, char **argv) {
     SCENARIO(pending_collectives);
     SCENARIO(floods);
     SCENARIO(mixed_results);
+    SCENARIO(churn);
     SCENARIO(bystander);
     return MPI_Finalize() || !ran;
 }
