@@ -102,6 +102,7 @@ impl Runtime {
                 without_signals(|| thread::Builder::new().name("lull-wire-up".into()).spawn(wire_up))?;
             *runtime.wiring.lock() = Some(thread);
         }
+        progress.allow_thread();
         runtime.dpm.meet_parents().map(|()| runtime)
     }
 
@@ -113,6 +114,7 @@ impl Runtime {
         self.job().set_wired(terms, shared_heap);
         drop(waker);
         self.progress.signal();
+        self.progress.allow_thread();
     }
 
     /// The runtime, once [`init`](Self::init) has succeeded.
@@ -199,6 +201,9 @@ impl Runtime {
 
     /// For the exit handler of a rank that has left: tells its local peers that it will not come back, and the launcher.
     pub fn sign_off(&self) -> Result<()> {
+        if self.is_fork() {
+            return Ok(());
+        }
         self.progress.with(|p2p| p2p.transport.announce_exit());
         self.tell_launcher()
     }
@@ -220,6 +225,7 @@ impl Runtime {
             .map_or(Ok(()), |launcher| launcher.sign_on(self.progress.wait_mode()))?;
         self.progress.show_running();
         self.progress.set_finalized(false);
+        self.progress.allow_thread();
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use lull_transport::WaitSource;
 
+use crate::presence::Presence;
 use crate::sys::{AtomicU32, AtomicU64, DoorbellSocket, Futex, current_core, fence};
 use crate::{Segment, rebalancing};
 
@@ -24,16 +25,26 @@ const NEARBY_RANKS: usize = 64;
 
 const PENDING_WORDS: usize = if cfg!(loom) { 1 } else { 64 };
 
+/// What one thread sleeps on.
+#[repr(C)]
+#[cfg_attr(loom, derive(Default))]
+struct Bell {
+    mark: Futex,
+    socket_name: AtomicU64,
+}
+
 /// The part of a segment through which one rank is reached.
 #[repr(C, align(128))]
 #[cfg_attr(loom, derive(Default))]
 pub struct RankControl {
-    mark: CachePadded<Futex>,
+    bell: CachePadded<Bell>,
+    /// That of its progress thread.
+    thread_bell: CachePadded<Bell>,
+    pub(crate) presence: Presence,
     /// A bit for each word of `pending` that may have one set, so that an idle poll reads one word.
     pending_words: CachePadded<AtomicU64>,
     /// A bit for each sender that filled a ring which was not watched.
     pending: [AtomicU64; PENDING_WORDS],
-    socket_name: AtomicU64,
     claimed: AtomicU32,
     /// One more than the core on which the rank last looked for others on it or woke one; a hint.
     core: AtomicU32,
@@ -78,11 +89,7 @@ impl RankControl {
     /// Wakes the rank if it sleeps, and says whether it did. The caller has stored its event and fenced.
     #[inline]
     pub fn wake(&self, segment: &Segment) -> bool {
-        let is_asleep = self.mark.word.load(Relaxed) != 0;
-        if is_asleep {
-            self.clear_mark_and_ring(segment);
-        }
-        is_asleep
+        self.bell.wake(segment)
     }
 
     /// Records that this control block's rank, the caller, runs on its present core.
@@ -98,9 +105,20 @@ impl RankControl {
     /// Wakes the rank if it sleeps with a send unfinished. The caller has freed space and fenced.
     #[inline]
     pub fn wake_for_space(&self, segment: &Segment) {
-        if self.mark.word.load(Relaxed) & WANTS_SPACE != 0 {
+        if self.bell.mark.word.load(Relaxed) & WANTS_SPACE != 0 {
+            self.bell.clear_mark_and_ring(segment);
+        }
+    }
+}
+
+impl Bell {
+    #[inline]
+    fn wake(&self, segment: &Segment) -> bool {
+        let is_asleep = self.mark.word.load(Relaxed) != 0;
+        if is_asleep {
             self.clear_mark_and_ring(segment);
         }
+        is_asleep
     }
 
     #[cold]
@@ -109,15 +127,17 @@ impl RankControl {
         match self.mark.word.swap(0, AcqRel) {
             0 => {}
             mark if mark & ON_SOCKET == 0 => self.mark.wake(),
-            _ => {
-                if segment.ringer.get().is_none()
-                    && let Ok(socket) = DoorbellSocket::open()
-                {
-                    let _another_thread_was_first = segment.ringer.set(socket);
-                }
-                DoorbellSocket::ring(segment.ringer.get(), self.socket_name.load(Relaxed));
-            }
+            _ => self.ring_socket(segment),
         }
+    }
+
+    fn ring_socket(&self, segment: &Segment) {
+        if segment.ringer.get().is_none()
+            && let Ok(socket) = DoorbellSocket::open()
+        {
+            let _another_thread_was_first = segment.ringer.set(socket);
+        }
+        DoorbellSocket::ring(segment.ringer.get(), self.socket_name.load(Relaxed));
     }
 }
 
@@ -129,33 +149,91 @@ fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The one place where a rank sleeps. Peers on its host ring it, and so can its own threads.
+/// The one place where a rank sleeps, or its progress thread. Peers on its host ring it, and so can its own threads.
 #[derive(Clone)]
 pub struct Doorbell {
     pub(crate) segment: Arc<Segment>,
-    rank: usize,
+    pub(crate) rank: usize,
+    is_for_thread: bool,
     socket: Arc<OnceLock<DoorbellSocket>>,
 }
 
 impl Doorbell {
-    pub(crate) fn new(segment: Arc<Segment>, rank: usize) -> Self {
-        Self { segment, rank, socket: Arc::default() }
+    pub(crate) fn new(segment: Arc<Segment>, rank: usize, is_for_thread: bool) -> Self {
+        Self { segment, rank, is_for_thread, socket: Arc::default() }
     }
 
     fn control(&self) -> &RankControl {
         self.segment.control(self.rank)
     }
 
+    fn bell(&self, rank: usize) -> &Bell {
+        let control = self.segment.control(rank);
+        if self.is_for_thread { &control.thread_bell } else { &control.bell }
+    }
+
     pub(crate) fn mark_asleep(&self, wants_space: bool) {
-        let place = if self.socket.get().is_some() { ON_SOCKET } else { 0 };
+        self.mark(self.socket.get().is_some(), wants_space);
+    }
+
+    fn mark(&self, on_socket: bool, wants_space: bool) {
+        let mark = ASLEEP | if on_socket { ON_SOCKET } else { 0 } | if wants_space { WANTS_SPACE } else { 0 };
         // Releases the socket's name to `clear_mark_and_ring`.
-        self.control().mark.word.swap(ASLEEP | place | if wants_space { WANTS_SPACE } else { 0 }, AcqRel);
+        self.bell(self.rank).mark.word.swap(mark, AcqRel);
         fence(SeqCst); // SLEEP
     }
 
     pub(crate) fn mark_awake(&self) {
-        self.control().mark.word.swap(0, AcqRel);
+        self.bell(self.rank).mark.word.swap(0, AcqRel);
         self.control().note_core();
+    }
+
+    /// The progress thread's sleep, which it skips if its rank is away and solicited, or if it `is_roused`. It passes
+    /// its time in `sleep`, on this doorbell alone or `on_socket` through its descriptor.
+    pub fn await_solicitation(
+        &self,
+        on_socket: bool,
+        is_roused: impl FnOnce() -> bool,
+        sleep: impl FnOnce(),
+    ) {
+        self.mark(on_socket, false);
+        if !self.needs_thread() && !is_roused() {
+            sleep();
+        }
+        self.bell(self.rank).mark.word.swap(0, AcqRel);
+    }
+
+    /// What a launcher needs to interrupt a sleep: the segment's descriptor, the futex's offset, and the socket's name or 0.
+    #[cfg(not(loom))]
+    pub fn address(&self) -> [u64; 3] {
+        let (start, bell) = (std::ptr::from_ref(self.segment.control(0)), self.bell(self.rank));
+        let offset = bell.mark.word.as_ptr().addr() - start.addr();
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(self.segment.memory().file());
+        [descriptor as u64, offset as u64, bell.socket_name.load(Relaxed)]
+    }
+
+    /// Whether this rank is away and solicited.
+    pub fn needs_thread(&self) -> bool {
+        self.control().presence.needs_thread()
+    }
+
+    pub(crate) fn is_asleep(&self, rank: usize) -> bool {
+        self.bell(rank).mark.word.load(Relaxed) != 0
+    }
+
+    /// Rings another rank's doorbell of this kind. The caller has fenced.
+    pub(crate) fn ring_for(&self, rank: usize) -> bool {
+        self.bell(rank).wake(&self.segment)
+    }
+
+    /// Wakes a thread that went to sleep here, although its transport has been disarmed since.
+    pub fn ring_disarmed(&self) {
+        let bell = self.bell(self.rank);
+        bell.mark.word.swap(0, AcqRel);
+        bell.mark.wake();
+        if self.socket.get().is_some() {
+            bell.ring_socket(&self.segment);
+        }
     }
 
     pub(crate) fn announce_exit(&self) {
@@ -171,7 +249,7 @@ impl Doorbell {
     /// Wakes this rank if it is armed. A thread that arms and then looks sees what the caller stored before.
     pub fn ring(&self) {
         fence(SeqCst); // SLEEP
-        self.control().wake(&self.segment);
+        self.ring_for(self.rank);
     }
 
     /// Whether another rank that was last seen on the caller's core is awake, and so probably waits for it.
@@ -180,7 +258,7 @@ impl Doorbell {
         let mut others =
             (1..ranks.min(NEARBY_RANKS)).map(|step| self.segment.control((self.rank + step) % ranks));
         core != 0
-            && others.any(|other| other.core.load(Relaxed) == core && other.mark.word.load(Relaxed) == 0)
+            && others.any(|other| other.core.load(Relaxed) == core && other.bell.mark.word.load(Relaxed) == 0)
     }
 
     /// Moves the caller to another core if that has fewer of the awake ranks, and says whether it did.
@@ -190,7 +268,7 @@ impl Doorbell {
             return false;
         }
         let controls = (0..self.segment.ranks()).map(|rank| self.segment.control(rank));
-        let awake = controls.filter(|control| control.mark.word.load(Relaxed) == 0);
+        let awake = controls.filter(|control| control.bell.mark.word.load(Relaxed) == 0);
         let cores = awake.filter_map(|control| control.core.load(Relaxed).checked_sub(1)).collect();
         rebalancing::even_out(own, cores, |core| self.control().core.store(core + 1, Relaxed)).is_some()
     }
@@ -198,7 +276,7 @@ impl Doorbell {
 
 impl WaitSource for Doorbell {
     fn wait(&self, limit: Option<Duration>) -> bool {
-        let futex = &self.control().mark;
+        let futex = &self.bell(self.rank).mark;
         let mark = futex.word.load(Acquire);
         if mark != 0 {
             futex.wait(mark, limit);
@@ -210,7 +288,7 @@ impl WaitSource for Doorbell {
         if self.socket.get().is_none() {
             let fresh = DoorbellSocket::open()?;
             self.socket.get_or_init(|| {
-                self.control().socket_name.store(fresh.name, Relaxed);
+                self.bell(self.rank).socket_name.store(fresh.name, Relaxed);
                 fresh
             });
         }

@@ -7,6 +7,7 @@ use lull_transport::{Peer, Sink, TransportError};
 
 use crate::Segment;
 use crate::layout::{CELLS, SLOTS};
+use crate::presence::{Owed, Reason};
 use crate::ring::{Entry, PollState};
 use crate::sys::{fence, heavy_fence};
 
@@ -37,6 +38,7 @@ pub struct Inbound {
     has_heavy_fences: Option<bool>,
     /// The senders that have exited, until that is reported.
     exits: Vec<usize>,
+    pub owed: Owed,
 }
 
 struct Source {
@@ -62,6 +64,7 @@ impl Inbound {
             favoured: Vec::new(),
             has_heavy_fences: None,
             exits: Vec::new(),
+            owed: Owed::default(),
         }
     }
 
@@ -152,6 +155,9 @@ impl Inbound {
             if was_fragment || head.is_multiple_of(WAKE_EVERY) {
                 fence(SeqCst); // SLEEP
                 segment.control(sender).wake_for_space(segment);
+                if segment.control(sender).presence.is_away_stalled() {
+                    self.owed.add(sender, Reason::Space);
+                }
                 fragments += usize::from(was_fragment);
                 if fragments == CELLS || head.wrapping_sub(first) >= SLOTS {
                     break sink.should_pause();
@@ -201,6 +207,9 @@ impl Inbound {
     #[cold]
     fn watch_pending(&mut self) {
         self.segment.control(self.rank).take_pending(|sender| {
+            if self.segment.control(sender).presence.is_away_stalled() {
+                self.owed.add(sender, Reason::Space);
+            }
             if self.segment.control(sender).has_exited()
                 && !self.sources[sender].is_closed
                 && !self.exits.contains(&sender)

@@ -30,6 +30,7 @@ mod memory;
 mod non_temporal;
 mod outbound;
 mod prefetch;
+mod presence;
 mod rebalancing;
 mod ring;
 #[cfg_attr(loom, path = "model/segment.rs")]
@@ -46,7 +47,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use lull_transport::{Cursor, Header, Payload, Peer, PeerState, Sink, Transport, TransportError, WaitSource};
+use lull_transport::{
+    Cursor, Header, Payload, Peer, PeerState, Sink, Solicitation, Transport, TransportError, WaitSource,
+};
 
 pub use doorbell::Doorbell;
 use inbound::Inbound;
@@ -56,6 +59,7 @@ pub use mapping::{Mapping, page_size};
 #[cfg(not(loom))]
 pub use memory::SharedMemory;
 use outbound::Outbound;
+use presence::{Owed, Reason};
 pub use segment::Segment;
 #[cfg(not(loom))]
 pub use shared_heap::{Location, SharedHeap, SharedRegion};
@@ -67,6 +71,10 @@ pub struct ShmTransport {
     inbound: Inbound,
     outbound: Outbound,
     doorbell: Doorbell,
+    thread_doorbell: Doorbell,
+    /// The rank's presence as it left it on going away, or 0.
+    away: u32,
+    postponed: Owed,
     coll_slots: CollSlots,
     /// The rounds of shared-memory collectives that some thread waits for.
     awaited: Vec<Round>,
@@ -84,7 +92,10 @@ impl ShmTransport {
             )));
         }
         Ok(Self {
-            doorbell: Doorbell::new(segment.clone(), rank),
+            doorbell: Doorbell::new(segment.clone(), rank, false),
+            thread_doorbell: Doorbell::new(segment.clone(), rank, true),
+            away: 0,
+            postponed: Owed::default(),
             coll_slots: CollSlots::new(segment.clone(), rank),
             awaited: Vec::new(),
             outbound: Outbound::new(segment.clone(), rank),
@@ -96,6 +107,11 @@ impl ShmTransport {
     /// The place where this rank sleeps, which any thread may use without the transport.
     pub fn doorbell(&self) -> &Doorbell {
         &self.doorbell
+    }
+
+    /// The place where its progress thread sleeps.
+    pub fn thread_doorbell(&self) -> &Doorbell {
+        &self.thread_doorbell
     }
 
     /// Says whether the frame is dropped, because its receiver has exited.
@@ -129,6 +145,9 @@ pub trait SharesMemory: Transport {
     /// Undoes [`watch`](Self::watch).
     fn unwatch(&mut self, shm_coll: &ShmColl);
 
+    /// Whether such a round has yet to fill.
+    fn is_watching(&self, id: CollSlotId) -> bool;
+
     /// Tells those peers that this process is exiting. A poll of each reports it as lost after its last frame, and
     /// frames for it are dropped from then on.
     fn announce_exit(&self);
@@ -150,6 +169,10 @@ impl SharesMemory for ShmTransport {
 
     fn unwatch(&mut self, shm_coll: &ShmColl) {
         self.awaited.retain(|round| round.own != shm_coll.id());
+    }
+
+    fn is_watching(&self, id: CollSlotId) -> bool {
+        self.awaited.iter().any(|round| round.own == id)
     }
 
     fn announce_exit(&self) {
@@ -187,6 +210,10 @@ impl Transport for ShmTransport {
             self.outbound.use_idle_time();
         }
         Ok(moved)
+    }
+
+    fn solicit(&mut self, peer: Peer, _: Solicitation) {
+        self.inbound.owed.add(peer, Reason::Frame);
     }
 
     fn arm(&mut self) -> bool {

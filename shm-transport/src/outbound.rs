@@ -12,6 +12,7 @@ use crate::layout::{
 };
 use crate::non_temporal::NonTemporalCopy;
 use crate::prefetch::Prefetch;
+use crate::presence::{Owed, Reason};
 use crate::ring::{Fragment, PollState};
 use crate::sys::{enable_light_fences, fence, light_fence};
 
@@ -341,9 +342,26 @@ impl Outbound {
 
     /// Whether trying an unfinished frame again might move it.
     pub fn has_new_space(&self) -> bool {
-        self.stalled
-            .iter()
-            .any(|&to| self.moved || self.segment.ring(self.rank, to).head() != self.targets[to].head)
+        self.stalled.iter().any(|&to| self.may_have_space(to))
+    }
+
+    fn may_have_space(&self, to: usize) -> bool {
+        self.moved || self.segment.ring(self.rank, to).head() != self.targets[to].head
+    }
+
+    /// Whether the receiver has yet to take something.
+    pub fn has_unread(&self, to: usize) -> bool {
+        self.targets[to].is_stalled || self.segment.ring(self.rank, to).head() != self.targets[to].tail
+    }
+
+    /// Makes the receivers that may have made room before this rank went away look at its presence again.
+    pub fn remind_receivers(&self, owed: &mut Owed) {
+        for &to in self.stalled.iter().filter(|&&to| self.may_have_space(to)) {
+            self.segment.control(to).set_pending(self.rank);
+            fence(SeqCst); // SLEEP
+            self.segment.control(to).wake(&self.segment);
+            owed.add(to, Reason::Frame);
+        }
     }
 
     #[inline]

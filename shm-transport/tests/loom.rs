@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use loom::sync::atomic::AtomicBool;
 use loom::thread;
 use lull_shm_transport::{Segment, SharesMemory, ShmColl, ShmTransport};
-use lull_transport::{Cursor, Header, Peer, Sink, Transport, WaitSource};
+use lull_transport::{Cursor, Header, Peer, Sink, Solicitation, Transport, WaitSource};
 
 struct Rank {
     transport: ShmTransport,
@@ -214,5 +214,69 @@ fn an_exit_wakes_the_others_and_follows_the_last_frame() {
         assert_eq!(other.inbox.0, [(0, 1, payload(1))]);
         other.send(0, &[1, 2, 3]);
         leaving.join().unwrap();
+    });
+}
+
+/// What the runtime does as a rank returns to its program, or as its progress thread has served.
+fn go_away(rank: &mut Rank, send: &mut impl FnMut(&mut Rank)) {
+    loop {
+        rank.transport.solicit_now();
+        if !rank.transport.mark_away(false) {
+            return;
+        }
+        while rank.transport.poll(&mut rank.inbox).unwrap() {}
+        send(rank);
+    }
+}
+
+/// The rank goes away, and from then on only its progress thread acts, until it `is_done`.
+fn compute(rank: &mut Rank, mut send: impl FnMut(&mut Rank), is_done: impl Fn(&Rank) -> bool) {
+    let doorbell = rank.transport.thread_doorbell().clone();
+    send(rank);
+    go_away(rank, &mut send);
+    while !is_done(rank) {
+        doorbell.await_solicitation(false, || false, || _ = doorbell.wait(None));
+        go_away(rank, &mut send);
+    }
+}
+
+#[test]
+fn a_solicited_frame_reaches_a_rank_that_computes() {
+    check(3, |[mut sender, mut receiver]| {
+        let sending = thread::spawn(move || {
+            for size in [1, 2] {
+                sender.send(1, &[size]);
+                sender.transport.solicit(1, Solicitation::Expected);
+                sender.transport.solicit_now();
+            }
+        });
+        compute(&mut receiver, |_| (), |receiver| receiver.inbox.0.len() == 2);
+        sending.join().unwrap();
+    });
+}
+
+#[test]
+fn a_receiver_wakes_a_stalled_sender_that_computes() {
+    check(2, |[mut sender, mut receiver]| {
+        let receiving = thread::spawn(move || {
+            while receiver.inbox.0.first().is_none_or(|frame| frame.2.len() < 100) {
+                if !receiver.transport.poll(&mut receiver.inbox).unwrap() {
+                    receiver.transport.solicit_now();
+                    if receiver.transport.arm() {
+                        receiver.transport.doorbell().wait(None);
+                        receiver.transport.disarm();
+                    }
+                }
+            }
+        });
+        let (has_gone, mut cursor) = (std::cell::Cell::new(false), Cursor::default());
+        let send = |sender: &mut Rank| {
+            if !has_gone.get() {
+                has_gone
+                    .set(sender.transport.send(1, Header([100; 3]), &payload(100)[..], &mut cursor).unwrap());
+            }
+        };
+        compute(&mut sender, send, |_| has_gone.get());
+        receiving.join().unwrap();
     });
 }

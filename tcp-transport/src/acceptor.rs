@@ -15,6 +15,7 @@ use socket2::SockRef;
 use crate::business_card::MAX_ADDRESSES;
 use crate::handshake::{Exchange, Failure, Kind};
 use crate::identity::Identity;
+use crate::knocks::KnockSource;
 use crate::socket;
 use crate::token::Token;
 
@@ -32,6 +33,7 @@ pub struct Acceptor {
     /// Callers that owe a Proof. They may take any time over it, since their rank may be computing.
     challenged: HashMap<usize, (Exchange, Peer)>,
     next_serial: usize,
+    pub knocks: KnockSource,
 }
 
 impl Acceptor {
@@ -42,6 +44,7 @@ impl Acceptor {
             unknown: BTreeMap::new(),
             challenged: HashMap::new(),
             next_serial: 0,
+            knocks: KnockSource::new()?,
         };
         acceptor.add(listeners, registry).map(|()| acceptor)
     }
@@ -53,6 +56,7 @@ impl Acceptor {
                 Token::Listener(self.listeners.len()).into(),
                 Interest::READABLE,
             )?;
+            self.knocks.add(&listener)?;
             self.listeners.push(listener);
         }
         Ok(())
@@ -132,6 +136,12 @@ impl Acceptor {
         {
             self.challenged.remove(&oldest);
         }
+    }
+
+    /// Whether any handshake is unfinished.
+    #[inline]
+    pub fn has_callers(&self) -> bool {
+        !self.unknown.is_empty() || !self.challenged.is_empty()
     }
 
     /// When [`expire`](Self::expire) must be called.

@@ -1,6 +1,7 @@
 //! Frames on one stream. Each is its header, the size of its payload (all little-endian), and the payload.
 
 use std::io::{self, Read};
+use std::net::SocketAddr;
 
 use bytes::{Buf, BufMut};
 use lull_transport::{Cursor, Header, Payload, Peer, Sink};
@@ -21,6 +22,8 @@ const MIN_RECV_BUFFER: usize = 4 << 10;
 
 pub struct Connection {
     pub stream: TcpStream,
+    /// Where the peer listens, if that is known.
+    pub listener: Option<SocketAddr>,
     /// The start of an incoming prefix.
     prefix: [u8; PREFIX],
     prefix_filled: usize,
@@ -41,8 +44,8 @@ pub enum ReadResult {
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream) -> Self {
-        Self { stream, prefix: [0; PREFIX], prefix_filled: 0, owed: 0 }
+    pub fn new(stream: TcpStream, listener: Option<SocketAddr>) -> Self {
+        Self { stream, listener, prefix: [0; PREFIX], prefix_filled: 0, owed: 0 }
     }
 
     /// Writes until the frame has gone (`true`) or the socket is full. The cursor counts bytes of the stream.

@@ -71,7 +71,7 @@ fn socket_pair() -> (UnixStream, TcpStream) {
 fn read_in_pieces(bytes: &[u8], piece: usize) -> Vec<(Header, usize, Vec<u8>)> {
     let (mut peer, stream) = socket_pair();
     let (mut connection, mut frames, mut scratch) =
-        (Connection::new(stream), Frames::default(), vec![0; SCRATCH]);
+        (Connection::new(stream, None), Frames::default(), vec![0; SCRATCH]);
     for piece in bytes.chunks(piece) {
         peer.write_all(piece).unwrap();
         loop {

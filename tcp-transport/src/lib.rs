@@ -13,6 +13,7 @@ pub mod fuzz;
 mod handshake;
 mod identity;
 mod interfaces;
+mod knocks;
 mod listener;
 mod port;
 mod socket;

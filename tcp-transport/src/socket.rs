@@ -95,6 +95,11 @@ pub fn health(stream: &TcpStream, link_timeout: Duration) -> io::Result<Health> 
     Ok(if silence >= link_timeout && ignored >= 3 { Health::Cut } else { Health::Waiting })
 }
 
+/// The kernel's estimate.
+pub fn round_trip(stream: &TcpStream) -> Duration {
+    tcp_info(stream).map_or(Duration::ZERO, |info| Duration::from_micros(info.tcpi_rtt.into()))
+}
+
 fn tcp_info(stream: &TcpStream) -> io::Result<libc::tcp_info> {
     let mut info = MaybeUninit::<libc::tcp_info>::zeroed();
     let mut length = size_of_val(&info) as libc::socklen_t;

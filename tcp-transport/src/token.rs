@@ -14,6 +14,8 @@ pub enum Token {
     /// A listening socket.
     Listener(usize),
     Timer,
+    /// Any knock that has yet to land.
+    Knock,
 }
 
 impl From<Token> for mio::Token {
@@ -23,6 +25,7 @@ impl From<Token> for mio::Token {
             Token::Caller(serial) => serial << 2 | 1,
             Token::Listener(index) => index << 2 | 2,
             Token::Timer => 3,
+            Token::Knock => 7,
         })
     }
 }
@@ -33,7 +36,8 @@ impl From<mio::Token> for Token {
             0 => Self::Peer(token >> 2),
             1 => Self::Caller(token >> 2),
             2 => Self::Listener(token >> 2),
-            _ => Self::Timer,
+            _ if token == 3 => Self::Timer,
+            _ => Self::Knock,
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 /// Each list starts at the bottom.
 const CRATES: &[&str] = &[
+    "critical-section",
     "transport",
     "shm-transport",
     "tcp-transport",

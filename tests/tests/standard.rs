@@ -94,3 +94,25 @@ fn cancelling_is_local_and_every_wait_advances_everything() {
 fn callbacks_and_sessions_keep_to_their_threads() {
     Scenarios::of("threads").pass(2, &["single", "serialized", "beside_session", "late_session"]);
 }
+
+#[test]
+fn operations_finish_while_their_ranks_compute() {
+    let scenarios = Scenarios::of("on_demand");
+    scenarios.pass(2, &["sends", "nobody_waits", "first_message", "partitions", "window", "file"]);
+    scenarios.pass(4, &["collectives"]);
+}
+
+#[test]
+fn the_progress_thread_exists_only_where_it_is_needed_and_allowed() {
+    let scenarios = Scenarios::of("on_demand");
+    scenarios.run(2, &["blocking_calls_need_no_thread"], &[]).success();
+    scenarios
+        .run(2, &["blocking_calls_need_no_thread"], &["--transport", "tcp", "--progress", "calls"])
+        .success();
+    scenarios.pass(2, &["switching", "manners"]);
+}
+
+#[test]
+fn a_message_wakes_only_the_thread_that_waits_for_it() {
+    Scenarios::of("on_demand").pass(2, &["idle_threads"]);
+}

@@ -13,9 +13,10 @@ mod wait;
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 pub use descriptor::above_stdio;
-pub use wait::{Readable, WaitSource, wait_for_any};
+pub use wait::{Readable, WaitSource, ready_among, wait_for_any};
 
 /// A process, numbered from 0 in the job's peer table.
 pub type Peer = usize;
@@ -123,6 +124,15 @@ pub enum PeerState {
     Closed,
 }
 
+/// Why a peer should look at its frames even while its program computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Solicitation {
+    /// They belong to a long operation that it has started itself, if they matter to it at all.
+    Expected,
+    /// It cannot know that this process waits for it.
+    Unexpected,
+}
+
 /// Moves frames between this process and other peers. No method waits.
 ///
 /// To sleep: [`arm`](Self::arm), wait on the [`wait_source`](Self::wait_source) unless it refused, then
@@ -156,6 +166,27 @@ pub trait Transport {
 
     /// What a thread sleeps on while the transport is armed.
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>>;
+
+    /// Notes that the frames so far need the peer to act, even if its program computes.
+    fn solicit(&mut self, _peer: Peer, _why: Solicitation) {}
+
+    /// Makes the peer's [`knock_source`](Self::knock_source) ready, at far more than a frame's cost. It may fail silently.
+    fn knock(&mut self, _peer: Peer) {}
+
+    /// A source with a descriptor, which frames leave quiet, and which is ready when a peer knocks or first connects.
+    fn knock_source(&self) -> io::Result<Box<dyn WaitSource>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Whether such a peer still needs this process to poll.
+    fn has_callers(&self) -> bool {
+        false
+    }
+
+    /// Roughly how long a frame and its answer are on their way.
+    fn round_trip(&self, _peer: Peer) -> Duration {
+        Duration::ZERO
+    }
 
     /// Makes a process of another job the next peer, and gives its number. Neither may send before both have done so.
     ///

@@ -38,13 +38,15 @@ impl WaitSource for Readable {
 
 /// [`WaitSource::wait`] for all these sources at once. Each has given its descriptor before its transport was armed.
 pub fn wait_for_any<const N: usize>(sources: [&dyn WaitSource; N], limit: Option<Duration>) -> bool {
+    ready_among(sources, limit).contains(&true)
+}
+
+/// The same, saying which are ready.
+pub fn ready_among<const N: usize>(sources: [&dyn WaitSource; N], limit: Option<Duration>) -> [bool; N] {
     let mut descriptors = sources
         .map(|source| PollFd::new(source.descriptor().expect("it has given one before"), PollFlags::POLLIN));
-    let was_woken = ppoll(&mut descriptors, limit.map(Into::into), None).is_ok_and(|ready| ready > 0);
-    for (source, descriptor) in sources.iter().zip(&descriptors) {
-        if descriptor.any() == Some(true) {
-            source.acknowledge();
-        }
-    }
-    was_woken
+    let _interrupted = ppoll(&mut descriptors, limit.map(Into::into), None);
+    let ready = descriptors.map(|descriptor| descriptor.any() == Some(true));
+    sources.iter().zip(ready).filter(|&(_, is_ready)| is_ready).for_each(|(source, _)| source.acknowledge());
+    ready
 }

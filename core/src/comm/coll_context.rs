@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use lull_transport::Peer;
+use lull_transport::{Peer, Solicitation};
 
 use super::intercomm::Witness;
 use super::{Comm, ContextOffset, RankMap};
@@ -27,6 +27,8 @@ pub struct CollContext<C = Comm> {
     tag: u32,
     /// Whether its caller waits for it, so that a receive may poll before it returns.
     is_blocking: bool,
+    /// Whether its peers may compute meanwhile.
+    is_in_background: bool,
     type_tag: TypeTag,
 }
 
@@ -59,7 +61,14 @@ impl Comm {
 
     #[inline]
     pub(super) fn call_on(&self, offset: ContextOffset, tag: u32) -> CollContext<&Self> {
-        CollContext { comm: self, offset, tag, is_blocking: true, type_tag: TypeTag::NONE }
+        CollContext {
+            comm: self,
+            offset,
+            tag,
+            is_blocking: true,
+            is_in_background: false,
+            type_tag: TypeTag::NONE,
+        }
     }
 }
 
@@ -67,7 +76,14 @@ impl<C: Borrow<Comm>> CollContext<C> {
     /// The same call, able to outlive the borrow.
     pub fn owned(&self) -> CollContext {
         let Self { offset, tag, type_tag, .. } = *self;
-        CollContext { comm: self.comm().clone(), offset, tag, is_blocking: false, type_tag }
+        CollContext {
+            comm: self.comm().clone(),
+            offset,
+            tag,
+            is_blocking: false,
+            is_in_background: true,
+            type_tag,
+        }
     }
 
     /// The same call, for data of one type. A message of another type, or a short one, then makes it fail.
@@ -78,6 +94,7 @@ impl<C: Borrow<Comm>> CollContext<C> {
             offset: self.offset,
             tag: self.tag,
             is_blocking: self.is_blocking,
+            is_in_background: self.is_in_background,
             type_tag,
         }
     }
@@ -85,7 +102,7 @@ impl<C: Borrow<Comm>> CollContext<C> {
     /// The same call, borrowing this one's communicator.
     #[inline]
     pub fn borrowed(&self) -> CollContext<&Comm> {
-        self.comm().call_on(self.offset, self.tag)
+        CollContext { is_in_background: self.is_in_background, ..self.comm().call_on(self.offset, self.tag) }
     }
 
     /// The same call's port to the remote group, if the communicator has one.
@@ -163,8 +180,14 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
         let process = self.comm().process();
         let (peer, envelope) = (self.peer(to), self.envelope(process.peer()));
         let options = SendOptions(SendMode::Standard, self.comm().type_tag_unless_deserted(self.type_tag));
-        // SAFETY: the caller's promise.
-        let (id, _) = process.progress().with(|p2p| unsafe { p2p.send(peer, envelope, &data, options) });
+        let id = process.progress().with(|p2p| {
+            // SAFETY: the caller's promise.
+            let (id, _) = unsafe { p2p.send(peer, envelope, &data, options) };
+            if self.is_in_background {
+                p2p.solicit(peer, Solicitation::Expected);
+            }
+            id
+        });
         let request = Request::new(process.progress(), id, None).detach_on_drop();
         Transfer {
             request,

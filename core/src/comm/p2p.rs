@@ -2,14 +2,14 @@
 
 use std::ptr::NonNull;
 
-use lull_transport::Peer;
+use lull_transport::{Peer, Solicitation};
 
 use super::{Comm, ContextOffset};
 use crate::datatype::Buffer;
 use crate::net::Router;
 use crate::p2p::matching::Envelope;
 use crate::p2p::{Completion, FastRecv, Message, P2p, RecvAllocator, SendMode, SendOptions, Status, TypeTag};
-use crate::progress::Request;
+use crate::progress::{Interest, Leaver, Request};
 use crate::{Error, ErrorKind, Result};
 
 /// Which messages a receive or a probe accepts. `None` is a wildcard.
@@ -97,11 +97,28 @@ impl Comm {
     ) -> Result<Request> {
         let (peer, envelope) = self.address(to, tag)?;
         // SAFETY: the caller's promise.
-        let (id, send_id) = self.progress().with(
+        let (id, send_id) = self.progress().with_last(
+            Leaver::Starter,
             #[inline(always)]
             |p2p| unsafe { p2p.send(peer, envelope, data, mode) },
         );
         Ok(Request::new(self.progress(), id, Some(send_id)))
+    }
+
+    /// [`start_send`](Self::start_send) for a message to a server, which takes it even while its rank computes. Tasks
+    /// may run before it returns.
+    ///
+    /// # Safety
+    /// As for `start_send`.
+    pub unsafe fn start_send_to_server(&self, data: &Buffer, to: usize, tag: i32) -> Result<Request> {
+        let (peer, envelope) = self.address(to, tag)?;
+        let id = self.progress().with_last(Leaver::Waiter, |p2p| {
+            // SAFETY: the caller's promise.
+            let (id, _) = unsafe { p2p.send(peer, envelope, data, SendMode::Standard) };
+            p2p.solicit(peer, Solicitation::Unexpected);
+            id
+        });
+        Ok(Request::new(self.progress(), id, None))
     }
 
     /// Receives. It fails for bad arguments, and the completion tells of a truncated message.
@@ -125,10 +142,16 @@ impl Comm {
     #[inline(always)]
     pub unsafe fn start_receive(&self, into: Buffer, pattern: Pattern) -> Result<Request> {
         let (peer, envelope) = self.filter(pattern)?;
-        // SAFETY: the caller's promise.
-        let id = self.progress().with(
+        let id = self.progress().with_last(
+            Leaver::Starter,
             #[inline(always)]
-            |p2p| unsafe { p2p.receive(peer, envelope, into) },
+            |p2p| {
+                if p2p.is_large(into.size()) {
+                    p2p.transport.expect_long_transfer();
+                }
+                // SAFETY: the caller's promise.
+                unsafe { p2p.receive(peer, envelope, into) }
+            },
         );
         Ok(Request::new(self.progress(), Some(id), None))
     }
@@ -143,8 +166,11 @@ impl Comm {
         pattern: Pattern,
     ) -> Result<Request> {
         let (peer, envelope) = self.filter(pattern)?;
-        // SAFETY: the caller's promise.
-        let id = self.progress().with(|p2p| unsafe { p2p.alloc_recv(peer, envelope, allocator) });
+        let id = self.progress().with_last(Leaver::Starter, |p2p| {
+            p2p.transport.expect_long_transfer();
+            // SAFETY: the caller's promise.
+            unsafe { p2p.alloc_recv(peer, envelope, allocator) }
+        });
         Ok(Request::new(self.progress(), Some(id), None))
     }
 
@@ -179,10 +205,16 @@ impl Comm {
         from: Pattern,
     ) -> Result<Completion> {
         self.filter(from)?;
+        let ((peer, envelope), progress) = (self.address(to, tag)?, self.progress());
+        let options = SendOptions(SendMode::Standard, type_tag);
         // SAFETY: the caller's promises, since we wait for both.
         unsafe {
-            let send =
-                self.start_send(data, to, tag, SendOptions(SendMode::Standard, type_tag))?.detach_on_drop();
+            let (id, _) = progress.with(
+                #[inline(always)]
+                |p2p| p2p.send(peer, envelope, data, options),
+            );
+            let _call = id.map(|_| progress.begin_call());
+            let send = Request::new(progress, id, None).detach_on_drop();
             let completion = self.receive(into, from);
             send.wait().into_result().and(completion)
         }
@@ -192,7 +224,9 @@ impl Comm {
     pub fn probe(&self, pattern: Pattern) -> Result<Status> {
         let (peer, envelope) = self.filter(pattern)?;
         let attempt = |p2p: &mut P2p<Router>| p2p.probe(envelope);
-        self.progress().wait(peer, |p2p| p2p.seek_or_give_up(peer, envelope, attempt))
+        self.progress().wait_on(peer, &|| Interest::Message(envelope), |p2p| {
+            p2p.seek_or_give_up(peer, envelope, attempt)
+        })
     }
 
     /// Like [`probe`](Self::probe), but does not wait.
@@ -205,7 +239,9 @@ impl Comm {
     pub fn claim(&self, pattern: Pattern) -> Result<Message> {
         let (peer, envelope) = self.filter(pattern)?;
         let attempt = |p2p: &mut P2p<Router>| p2p.claim(envelope);
-        self.progress().wait(peer, |p2p| p2p.seek_or_give_up(peer, envelope, attempt))
+        self.progress().wait_on(peer, &|| Interest::Message(envelope), |p2p| {
+            p2p.seek_or_give_up(peer, envelope, attempt)
+        })
     }
 
     /// Like [`claim`](Self::claim), but does not wait.

@@ -10,14 +10,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use lull_transport::Peer;
+use lull_transport::{Peer, Solicitation};
 use parking_lot::Mutex;
 
 use super::{Comm, ContextOffset};
 use crate::datatype::{Buffer, Datatype};
 use crate::p2p::matching::Envelope;
 use crate::p2p::{Completion, SendMode, Status};
-use crate::progress::{Completer, ProgressEngine, Request};
+use crate::progress::{Completer, Leaver, ProgressEngine, Request};
 use crate::{Result, fail};
 
 /// Memory in equal partitions.
@@ -82,8 +82,12 @@ impl Header {
 
 impl ProgressEngine {
     unsafe fn send_to(&'static self, peer: Peer, envelope: Envelope, data: &Buffer) -> Request {
-        // SAFETY: the caller's promise, which is that of `Comm::start_send`.
-        let (id, _) = self.with(|p2p| unsafe { p2p.send(peer, envelope, data, SendMode::Standard) });
+        let id = self.with_last(Leaver::Starter, |p2p| {
+            // SAFETY: the caller's promise, which is that of `Comm::start_send`.
+            let (id, _) = unsafe { p2p.send(peer, envelope, data, SendMode::Standard) };
+            p2p.solicit(peer, Solicitation::Expected);
+            id
+        });
         Request::new(self, id, None)
     }
 

@@ -83,6 +83,7 @@ pub struct DynamicPeers {
     pub departed: Vec<Peer>,
     /// Whether one has left since the requests were last looked through.
     has_departure: bool,
+    pub(super) has_ever_lost: bool,
     /// The balances of the connected dynamic peers that had no link when this process finalised, and so cannot know of
     /// it.
     pub unlinked_balance: u64,
@@ -102,6 +103,7 @@ impl DynamicPeers {
             senders,
             departed,
             has_departure: false,
+            has_ever_lost: false,
             unlinked_balance,
             is_leaving: false,
             packets,
@@ -176,7 +178,7 @@ impl DynamicPeers {
     pub fn depart(&mut self, peer: Peer, presence: Presence) {
         let dynamic_peer = &mut self.all[peer - self.first];
         dynamic_peer.presence = dynamic_peer.presence.max(presence);
-        self.has_departure = true;
+        (self.has_departure, self.has_ever_lost) = (true, true);
         self.note_wait(peer);
     }
 

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::io;
+use std::time::Duration;
 
 use lull_tcp_transport::{KeyPair, Listener, Secret, TcpTransport};
 use lull_transport::{
@@ -31,7 +32,7 @@ impl NetworkTransport {
         TcpTransport::new(listener, rank, size, unknown, Box::new(no_cards)).map(Self::Tcp)
     }
 
-    /// Listens for other jobs, at a further listener and under a new name and keys if given those. Gives the business
+    /// Listens for other jobs, at a further listener and under a new name and keys if given those. Gives the
     /// business card.
     pub(super) fn listen(
         &mut self,
@@ -77,6 +78,23 @@ impl Transport for NetworkTransport {
 
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>> {
         dispatch!(self, it => it.wait_source())
+    }
+
+    fn knock(&mut self, peer: Peer) {
+        dispatch!(self, it => it.knock(peer));
+    }
+
+    fn knock_source(&self) -> io::Result<Box<dyn WaitSource>> {
+        dispatch!(self, it => it.knock_source())
+    }
+
+    #[inline]
+    fn has_callers(&self) -> bool {
+        dispatch!(self, it => it.has_callers())
+    }
+
+    fn round_trip(&self, peer: Peer) -> Duration {
+        dispatch!(self, it => it.round_trip(peer))
     }
 
     fn add_peer(&mut self, address: PeerAddress) -> io::Result<Peer> {

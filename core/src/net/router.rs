@@ -5,15 +5,17 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use lull_shm_transport::{CollSlots, SharedHeap, SharesMemory, ShmColl, ShmTransport};
+use lull_shm_transport::{CollSlotId, CollSlots, SharedHeap, SharesMemory, ShmColl, ShmTransport};
 use lull_tcp_transport::{KeyPair, Listener};
 use lull_transport::{
-    Cursor, Header, Payload, Peer, PeerAddress, PeerState, Sink, Transport, TransportError, WaitSource,
+    Cursor, Header, Payload, Peer, PeerAddress, PeerState, Sink, Solicitation, Transport, TransportError,
+    WaitSource,
 };
 use rustc_hash::FxHashSet;
 
 use super::WaitSet;
 use super::dynamic_peers::DynamicPeers;
+use super::knocks::Knocks;
 use super::network::NetworkTransport;
 use crate::p2p::RequestId;
 
@@ -42,6 +44,9 @@ pub struct Router {
     /// Whether there are such ranks or dynamic peers.
     may_lose_peers: bool,
     wait_set: WaitSet,
+    pub(super) knocks: Knocks,
+    /// Whether a long transfer or a handshake may have begun since that was last asked.
+    expects_long_transfer: bool,
 }
 
 /// The way to the peers that share no memory with this rank.
@@ -64,7 +69,7 @@ impl Router {
     pub fn new(shm: ShmTransport, local_peers: &[Peer], size: usize) -> Self {
         let mut places = vec![None; size];
         (0..).zip(local_peers).for_each(|(place, &peer)| places[peer] = Some(place));
-        let wait_set = WaitSet::new(shm.doorbell().clone());
+        let wait_set = WaitSet::new(&shm);
         let (network, has_dynamic_peers, exited, has_new_exit, stranded, may_lose_peers) = Default::default();
         Self {
             shm,
@@ -76,12 +81,15 @@ impl Router {
             stranded,
             may_lose_peers,
             wait_set,
+            knocks: Knocks::default(),
+            expects_long_transfer: false,
         }
     }
 
     /// Reaches all other peers through this transport.
     pub(super) fn add_network(&mut self, transport: NetworkTransport) -> io::Result<()> {
-        self.wait_set.add(transport.wait_source()?)?;
+        self.wait_set.add(&transport)?;
+        self.expect_long_transfer();
         let dynamic_peers = DynamicPeers::new(self.places.len());
         let has_local_peers = self.places.iter().flatten().count() > 1;
         let network = Netmod {
@@ -162,6 +170,54 @@ impl Router {
         let is_closed = |rank: &mut Peer| transport.peer_state(*rank) == PeerState::Closed;
         let exited: Vec<_> = dynamic_peers.ranks.leaving.extract_if(.., is_closed).collect();
         exited.into_iter().for_each(|rank| self.note_exit(rank));
+    }
+
+    /// Whether any has.
+    pub fn has_lost_peers(&self) -> bool {
+        !self.exited.is_empty()
+            || self.dynamic_peers().is_some_and(|dynamic_peers| dynamic_peers.has_ever_lost)
+    }
+
+    /// The transport within the host, which has the rank's presence.
+    #[inline(always)]
+    pub fn shm(&self) -> &ShmTransport {
+        &self.shm
+    }
+
+    #[inline(always)]
+    pub fn shm_mut(&mut self) -> &mut ShmTransport {
+        &mut self.shm
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.network.is_some()
+    }
+
+    /// Whether the network has no work of which its wait source will not tell. The next poll looks at all of it.
+    /// The router must not be armed.
+    pub fn is_network_idle(&mut self) -> bool {
+        self.network.as_mut().is_none_or(|network| {
+            let is_idle = network.transport.arm();
+            network.transport.disarm();
+            network.due = None;
+            is_idle
+        })
+    }
+
+    /// Notes that frames may come which must be taken even while the program computes.
+    #[inline(always)]
+    pub fn expect_long_transfer(&mut self) {
+        self.expects_long_transfer = true;
+    }
+
+    pub fn take_long_transfer(&mut self) -> bool {
+        std::mem::take(&mut self.expects_long_transfer)
+    }
+
+    /// Whether there is such a note, or a local peer to solicit.
+    #[inline(always)]
+    pub fn needs_hand_over(&self) -> bool {
+        self.expects_long_transfer | self.shm.owes_solicitations()
     }
 
     /// Where to sleep while this router is armed.
@@ -252,7 +308,9 @@ impl Transport for Router {
             true
         });
         let Some(network) = &mut self.network else { return Ok(moved) };
-        if !network.poll(sink, moved)? {
+        let has_moved = network.poll(sink, moved)?;
+        self.expects_long_transfer |= network.transport.has_callers();
+        if !has_moved {
             return Ok(moved);
         }
         if !network.dynamic_peers.ranks.leaving.is_empty() {
@@ -288,6 +346,27 @@ impl Transport for Router {
 
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>> {
         Ok(Box::new(self.wait_set.clone()))
+    }
+
+    fn solicit(&mut self, peer: Peer, why: Solicitation) {
+        self.expect_long_transfer();
+        match self.places[peer] {
+            Some(place) => self.shm.solicit(place as usize, why),
+            None if why == Solicitation::Unexpected => self.knocks.plan(peer),
+            None => {}
+        }
+    }
+
+    fn knock(&mut self, peer: Peer) {
+        self.network.iter_mut().for_each(|network| network.transport.knock(peer));
+    }
+
+    fn has_callers(&self) -> bool {
+        self.network.as_ref().is_some_and(|network| network.transport.has_callers())
+    }
+
+    fn round_trip(&self, peer: Peer) -> Duration {
+        self.network.as_ref().map_or(Duration::ZERO, |network| network.transport.round_trip(peer))
     }
 
     fn add_peer(&mut self, address: PeerAddress) -> io::Result<Peer> {
@@ -328,6 +407,10 @@ impl SharesMemory for Router {
 
     fn unwatch(&mut self, shm_coll: &ShmColl) {
         self.shm.unwatch(shm_coll);
+    }
+
+    fn is_watching(&self, id: CollSlotId) -> bool {
+        self.shm.is_watching(id)
     }
 
     fn announce_exit(&self) {

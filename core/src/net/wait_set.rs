@@ -8,40 +8,111 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use lull_shm_transport::Doorbell;
-use lull_transport::{WaitSource, wait_for_any};
+use lull_shm_transport::{Doorbell, ShmTransport};
+use lull_transport::{Transport, WaitSource, ready_among, wait_for_any};
 
-/// Where a rank sleeps while its router is armed. It is used outside the critical section.
+use super::gate::Gate;
+
+/// Where a rank sleeps while its router is armed, and where its progress thread does. It is used outside the critical
+/// section.
 #[derive(Clone)]
 pub struct WaitSet {
     /// The source of the local transport, which the rank's own threads can ring too.
     doorbell: Doorbell,
-    network: Arc<NetworkSource>,
+    thread_doorbell: Doorbell,
+    /// It may be added while a thread sleeps.
+    network: Arc<OnceLock<NetworkSources>>,
 }
 
-/// The network may be added while a thread sleeps.
-#[derive(Default)]
-struct NetworkSource {
-    source: OnceLock<Box<dyn WaitSource>>,
+struct NetworkSources {
+    frames: Arc<dyn WaitSource>,
     /// Whether it was there when the router was last armed, and so the doorbell rings through a descriptor.
     is_armed: AtomicBool,
+    /// The frames for a sleeper that other threads may mute.
+    mutable: OnceLock<Option<Gate>>,
+    /// The frames for the progress thread.
+    watched: Gate,
+    knocks: Box<dyn WaitSource>,
+}
+
+/// What the network had for the progress thread.
+#[derive(Clone, Copy, Default)]
+pub struct NetworkEvents {
+    pub has_frames: bool,
+    pub is_knocked: bool,
 }
 
 impl WaitSet {
-    pub(super) fn new(doorbell: Doorbell) -> Self {
-        Self { doorbell, network: Arc::default() }
+    pub(super) fn new(shm: &ShmTransport) -> Self {
+        let (doorbell, thread_doorbell) = (shm.doorbell().clone(), shm.thread_doorbell().clone());
+        Self { doorbell, thread_doorbell, network: Arc::default() }
     }
 
-    /// Adds the network's source, which counts from [`note_network_armed`](Self::note_network_armed) on.
-    pub(super) fn add(&self, source: Box<dyn WaitSource>) -> io::Result<()> {
-        source.descriptor()?;
+    /// Adds the network's sources, which count from [`note_network_armed`](Self::note_network_armed) on.
+    pub(super) fn add(&self, network: &impl Transport) -> io::Result<()> {
+        let frames: Arc<dyn WaitSource> = network.wait_source()?.into();
+        let (watched, knocks) = (Gate::new(frames.clone())?, network.knock_source()?);
         self.doorbell.descriptor()?;
-        self.network.source.get_or_init(|| source);
+        self.thread_doorbell.descriptor()?;
+        let (is_armed, mutable) = Default::default();
+        self.network.get_or_init(|| NetworkSources { frames, is_armed, mutable, watched, knocks });
+        self.ring_thread();
         Ok(())
     }
 
     pub(super) fn note_network_armed(&self) {
-        self.network.is_armed.store(true, Relaxed);
+        self.network.get().inspect(|network| network.is_armed.store(true, Relaxed));
+    }
+
+    fn armed_network(&self) -> Option<&NetworkSources> {
+        self.network.get().filter(|network| network.is_armed.load(Relaxed))
+    }
+
+    /// Lets [`set_muted`](Self::set_muted) reach the sleeps from now on. Call it only while nobody sleeps.
+    pub fn allow_muting(&self) {
+        self.network
+            .get()
+            .map(|network| network.mutable.get_or_init(|| Gate::new(network.frames.clone()).ok()));
+        self.set_muted(false);
+    }
+
+    /// Whether the network's frames leave the sleeper asleep. Disarming does the same for shared memory.
+    pub fn set_muted(&self, is_muted: bool) {
+        let gate = self.network.get().and_then(|network| network.mutable.get()?.as_ref());
+        gate.inspect(|gate| gate.set_open(!is_muted));
+    }
+
+    /// Whether every frame from the network wakes the progress thread.
+    pub fn is_watched(&self) -> bool {
+        self.network.get().is_some_and(|network| network.watched.is_open())
+    }
+
+    pub fn set_watched(&self, is_watched: bool) {
+        self.network.get().inspect(|network| network.watched.set_open(is_watched));
+    }
+
+    /// The progress thread's sleep, which it skips if it `is_roused`.
+    pub fn await_solicitation(&self, is_roused: impl FnOnce() -> bool) -> NetworkEvents {
+        let (network, mut events) = (self.network.get(), NetworkEvents::default());
+        let has_changed = || is_roused() || self.network.get().is_some() != network.is_some();
+        self.thread_doorbell.await_solicitation(network.is_some(), has_changed, || match network {
+            None => _ = self.thread_doorbell.wait(None),
+            Some(network) => {
+                [_, events.has_frames, events.is_knocked] =
+                    ready_among([&self.thread_doorbell, &network.watched, &*network.knocks], None);
+            }
+        });
+        events
+    }
+
+    /// Whether the rank is away, and a local peer needs it.
+    pub fn needs_thread(&self) -> bool {
+        self.thread_doorbell.needs_thread()
+    }
+
+    /// See [`Doorbell::address`].
+    pub fn address(&self) -> [u64; 3] {
+        self.doorbell.address()
     }
 
     /// Whether another rank seems to wait for the caller's core.
@@ -54,17 +125,26 @@ impl WaitSet {
         self.doorbell.even_out()
     }
 
-    /// Ends the sleep of this rank's own sleeper, if it has one.
+    /// Ends the sleep of this rank's own sleeper, if it has one and that is not muted.
     pub fn ring(&self) {
         self.doorbell.ring();
+    }
+
+    /// Ends it even if it is.
+    pub fn ring_muted(&self) {
+        self.doorbell.ring_disarmed();
+    }
+
+    /// Ends the progress thread's.
+    pub fn ring_thread(&self) {
+        self.thread_doorbell.ring();
     }
 }
 
 impl WaitSource for WaitSet {
     fn wait(&self, limit: Option<Duration>) -> bool {
-        match self.network.source.get().filter(|_| self.network.is_armed.load(Relaxed)) {
-            None => self.doorbell.wait(limit),
-            Some(network) => wait_for_any([&self.doorbell, &**network], limit),
-        }
+        let Some(network) = self.armed_network() else { return self.doorbell.wait(limit) };
+        let gate = network.mutable.get().and_then(Option::as_ref);
+        wait_for_any([&self.doorbell, gate.map_or(&*network.frames, |gate| gate)], limit)
     }
 }

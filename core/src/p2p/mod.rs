@@ -13,6 +13,7 @@ pub(crate) mod context;
 mod fast_recv;
 mod flow;
 mod group;
+mod in_flight;
 pub mod matching;
 mod message;
 mod packet;
@@ -78,6 +79,7 @@ pub(crate) struct Protocol {
     /// The peers whose queues are not empty.
     pub(crate) backed_up: Vec<Peer>,
     backlog: Backlog,
+    eager_limit: usize,
     /// Whether a receive finished during this poll.
     has_received: bool,
     /// The bytes of all messages that were ever matched by a posted receive.
@@ -129,7 +131,9 @@ impl<T: Transport> P2p<T> {
         backlog: Backlog,
         on_lost_link: fn(TransportError) -> !,
     ) -> Self {
+        let mut limits = limits.peekable();
         let protocol = Protocol {
+            eager_limit: limits.peek().map_or(0, |limits| limits.eager),
             requests: RequestTable::default(),
             posted: Posted::default(),
             parked: Vec::new(),
@@ -156,7 +160,9 @@ impl<T: Transport> P2p<T> {
 
     /// Starts a request that [`finish`](Self::finish) ends.
     pub fn start_elsewhere(&mut self) -> RequestId {
-        self.protocol.requests.start(TransferState::Elsewhere, Buffer::EMPTY, None)
+        let id = self.protocol.requests.start(TransferState::Elsewhere, Buffer::EMPTY, None);
+        self.protocol.requests.discount(id);
+        id
     }
 
     /// Ends a request of [`start_elsewhere`](Self::start_elsewhere).
@@ -195,6 +201,12 @@ impl<T: Transport> P2p<T> {
     /// Has `waker` woken when the request is done. Gives back the one that it replaces.
     pub fn set_waker(&mut self, id: RequestId, waker: Waker) -> Option<Waker> {
         self.protocol.requests[id].waker.replace(waker)
+    }
+
+    /// Whether any request has finished that has a waker.
+    #[inline(always)]
+    pub fn has_wakers(&self) -> bool {
+        !self.protocol.requests.wakers.is_empty()
     }
 
     /// The wakers of requests that have finished, if there are any.

@@ -7,7 +7,7 @@ use std::task::Waker;
 
 use lull_transport::Peer;
 
-use super::matching::Envelope;
+use super::matching::{Envelope, Retention};
 use crate::datatype::Buffer;
 use crate::{Error, Result};
 
@@ -93,6 +93,8 @@ pub struct RequestState {
     pub is_allocating: bool,
     /// Whether it is the receive by which a server listens.
     pub is_listening: bool,
+    /// Whether it counts among the transfers in flight.
+    is_in_flight: bool,
     /// Whether it is a send that went by rendezvous only for want of credit, and has had no CTS.
     pub is_deferred: bool,
     /// Whether it is a send whose RTS has had its CTS.
@@ -110,6 +112,9 @@ pub struct RequestTable {
     free: Vec<RequestId>,
     /// How many have ever finished.
     pub finished: u64,
+    /// How many sends and receives are unfinished, and how many servers stand in for their listening receives.
+    pub in_flight: usize,
+    retention: Retention,
     /// To be woken once the critical section has been left.
     pub wakers: Vec<Waker>,
 }
@@ -130,7 +135,8 @@ impl RequestTable {
         let request = &mut self[id];
         (request.state, request.buffer, request.peer) = (state, buffer, peer);
         request.completion.status = Status::EMPTY;
-        (request.is_allocating, request.is_listening) = (false, false);
+        (request.is_allocating, request.is_listening, request.is_in_flight) = (false, false, true);
+        self.in_flight += 1;
         id
     }
 
@@ -145,6 +151,7 @@ impl RequestTable {
             is_abandoned: false,
             is_allocating: false,
             is_listening: false,
+            is_in_flight: false,
             is_deferred: false,
             is_accepted: false,
             copy: None,
@@ -156,11 +163,18 @@ impl RequestTable {
     #[inline(always)]
     pub fn finish(&mut self, id: RequestId) {
         self.finished += 1;
+        self.discount(id);
         let request = &mut self[id];
         request.state = TransferState::Done;
         if request.waker.is_some() || request.is_abandoned || request.copy.is_some() {
             self.tidy_up(id);
         }
+    }
+
+    /// No longer counts it as a transfer in flight.
+    #[inline(always)]
+    pub fn discount(&mut self, id: RequestId) {
+        self.in_flight -= usize::from(std::mem::take(&mut self[id].is_in_flight));
     }
 
     #[inline(never)]
@@ -177,14 +191,22 @@ impl RequestTable {
     #[inline(always)]
     pub fn remove(&mut self, id: RequestId) -> Completion {
         let request = &mut self[id];
+        debug_assert!(!request.is_in_flight);
         let completion =
             Completion { status: request.completion.status, error: request.completion.error.take() };
         (request.state, request.buffer) = (TransferState::Unused, Buffer::EMPTY);
         self.free.push(id);
         if self.free.len() > KEPT && self.free.len() == self.table.len() {
-            (self.table, self.free) = Default::default();
+            self.consider_release();
         }
         completion
+    }
+
+    #[cold]
+    fn consider_release(&mut self) {
+        if self.retention.should_release(self.table.len()) {
+            (self.table, self.free) = Default::default();
+        }
     }
 }
 

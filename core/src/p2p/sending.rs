@@ -1,7 +1,7 @@
 //! Starting sends, and feeding frames to the transport in order.
 
 use lull_monitor::trace::{self, Record};
-use lull_transport::{Cursor, Header, Payload, Peer, Transport};
+use lull_transport::{Cursor, Header, Payload, Peer, Solicitation, Transport};
 
 use super::matching::Envelope;
 use super::packet::{DEFERRED, Packet};
@@ -33,6 +33,29 @@ pub(crate) struct Outgoing {
     header: Header,
     payload: PendingPayload,
     cursor: Cursor,
+    has_stalled: bool,
+    /// Is due once it has gone.
+    solicitation: Option<Solicitation>,
+}
+
+impl Outgoing {
+    fn new(header: Header, payload: PendingPayload, cursor: Cursor) -> Self {
+        Self { header, payload, cursor, has_stalled: false, solicitation: solicitation_of(header, payload) }
+    }
+}
+
+/// Why the receiver must act on this packet for anything to go on, if it must.
+fn solicitation_of(header: Header, payload: PendingPayload) -> Option<Solicitation> {
+    match (Packet::decode(header), payload) {
+        (Packet::Rts(..), PendingPayload::Size(size)) if size & DEFERRED != 0 => {
+            Some(Solicitation::Unexpected)
+        }
+        (Packet::Rts(..) | Packet::Cts { .. } | Packet::RndvData { .. }, _) => Some(Solicitation::Expected),
+        (Packet::EagerSync(..) | Packet::CancelSend { .. } | Packet::Verdict { .. }, _) => {
+            Some(Solicitation::Unexpected)
+        }
+        _ => None,
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -144,9 +167,22 @@ impl<T: Transport> P2p<T> {
             }
         };
         let header = Packet::typed(frame.encode(), code);
-        self.protocol.queue(to, Outgoing { header, payload, cursor: eager.unwrap_or_default() });
+        self.protocol.queue(to, Outgoing::new(header, payload, eager.unwrap_or_default()));
         self.flush();
         send
+    }
+
+    /// Makes the peer look at the messages so far, even while its program computes.
+    pub fn solicit(&mut self, peer: Peer, why: Solicitation) {
+        match self.protocol.endpoints[peer].queue.back_mut() {
+            Some(last) => last.solicitation = last.solicitation.max(Some(why)),
+            None => self.transport.solicit(peer, why),
+        }
+    }
+
+    /// How many frames wait to go to the receiver of this message.
+    pub fn frames_queued(&self, send_id: SendId) -> usize {
+        self.protocol.endpoints[send_id.peer as Peer].queue.len()
     }
 
     /// Sends what the transport has room for, and says whether any frame has gone.
@@ -161,7 +197,10 @@ impl<T: Transport> P2p<T> {
         let mut moved = false;
         backed_up.retain(|&peer| {
             let queue = &mut endpoints[peer].queue;
-            while let Some(Outgoing { header, payload, cursor }) = queue.front_mut() {
+            while let Some(Outgoing { header, payload, cursor, has_stalled, solicitation }) =
+                queue.front_mut()
+            {
+                let before = *cursor;
                 let sent = match *payload {
                     PendingPayload::Nothing => self.transport.send(peer, *header, &[][..], cursor),
                     PendingPayload::Size(size) => {
@@ -172,8 +211,16 @@ impl<T: Transport> P2p<T> {
                     }
                 };
                 if !sent.unwrap_or_else(|error| (self.on_lost_link)(error)) {
+                    if !std::mem::replace(has_stalled, true) || *cursor != before {
+                        let is_accepted = matches!(Packet::decode(*header), Packet::RndvData { .. });
+                        self.transport.solicit(
+                            peer,
+                            if is_accepted { Solicitation::Expected } else { Solicitation::Unexpected },
+                        );
+                    }
                     return true;
                 }
+                solicitation.inspect(|&why| self.transport.solicit(peer, why));
                 if let PendingPayload::Data { send, is_last: true, .. } = *payload {
                     requests.finish(send);
                 }
@@ -199,10 +246,7 @@ impl Protocol {
 
     /// Queues a frame with no payload.
     pub(crate) fn queue_control(&mut self, peer: Peer, frame: Packet) {
-        self.queue(
-            peer,
-            Outgoing { header: frame.encode(), payload: PendingPayload::Nothing, cursor: Cursor::default() },
-        );
+        self.queue(peer, Outgoing::new(frame.encode(), PendingPayload::Nothing, Cursor::default()));
     }
 
     /// Queues the data of an RTS that was accepted.
@@ -215,6 +259,6 @@ impl Protocol {
         }
         let (header, payload) =
             (Packet::RndvData { receive }.encode(), PendingPayload::Data { send, bytes, is_last: true });
-        self.queue(peer, Outgoing { header, payload, cursor: Cursor::default() });
+        self.queue(peer, Outgoing::new(header, payload, Cursor::default()));
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::ProgressEngine;
+use super::hand_over::Leaver;
 use super::task::blocked_tasks;
 use crate::net::{Router, abort};
 use crate::p2p::{Awaited, P2p, Stall};
@@ -105,10 +106,11 @@ impl ProgressEngine {
     #[inline(never)]
     fn catch_up(&self) {
         self.calls_until_poll.store(CALLS_BETWEEN_POLLS, Relaxed);
-        let (finished, has_polled) = {
+        let (finished, has_polled, was_away) = {
             let state = &mut *self.cs.enter();
             let polls = state.counters.polls;
-            (state.p2p.finished(), std::mem::replace(&mut state.congestion.polls, polls) != polls)
+            let has_polled = std::mem::replace(&mut state.congestion.polls, polls) != polls;
+            (state.p2p.finished(), has_polled, state.p2p.transport.shm().is_away())
         };
         // A fruitless poll since the previous time has drained the transports.
         let moved = if has_polled {
@@ -124,6 +126,13 @@ impl ProgressEngine {
             self.calls_until_poll.store(0, Relaxed);
         }
         state.congestion.is_busy(&mut state.p2p);
-        self.leave(guard, false);
+        state.solicit_overdue(Instant::now, false);
+        // Otherwise the transfers are those of a blocking call, which need no thread.
+        if was_away || state.p2p.transport.has_network() || !state.p2p.has_in_flight() {
+            self.leave_last(guard, false, Leaver::Waiter);
+        } else {
+            self.leave(guard, false);
+        }
+        self.obey_launcher();
     }
 }

@@ -6,6 +6,7 @@
 
 mod choosing;
 mod congestion;
+mod hand_over;
 mod internal_work;
 mod mpi_request;
 mod pausing;
@@ -24,11 +25,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::task::Waker;
 
 use congestion::Congestion;
+pub use hand_over::Call;
+pub(crate) use hand_over::Leaver;
 use lull_shm_transport::SharedHeap;
 pub use mpi_request::{Generalized, MpiRequest};
-use parking_lot::Condvar;
 pub(crate) use publisher::Publisher;
 pub use request::{Collector, Completer, DetachOnDrop, Request, RequestView};
+pub(crate) use sleeping::Interest;
 pub use task::{Affinity, mark_internal_thread};
 pub use thread::ProgressGuard;
 pub(crate) use wait::is_in_strategy;
@@ -38,9 +41,18 @@ use crate::config::settings::Settings;
 use crate::net::{JobInfo, Router, WaitSet};
 use crate::p2p::P2p;
 use crate::sys::{AllThreads, CriticalSection, CsGuard, Threads};
+use hand_over::HandOver;
+use sleeping::Sleepers;
 use task::RunQueue;
 use thread::ProgressThread;
 use wait::{Adaptive, Choice, Forecast};
+
+/// What a signal adds to the event count. Other events add one, and end only the waits that they concern.
+const SIGNAL: u64 = 1 << 32;
+
+fn signals_of(events: u64) -> u64 {
+    events / SIGNAL
+}
 
 /// The protocol behind its critical section, and all that waiting needs.
 pub struct ProgressEngine {
@@ -51,7 +63,6 @@ pub struct ProgressEngine {
     choice: Choice,
     events: AtomicU64,
     calls_until_poll: AtomicU32,
-    waiters: Condvar,
     tasks: RunQueue,
     thread: ProgressThread,
     job: &'static JobInfo,
@@ -65,12 +76,8 @@ struct State {
     counters: Counters,
     publisher: Publisher,
     congestion: Congestion,
-    /// Whether a thread sleeps on the transports.
-    has_sleeper: bool,
-    /// How many threads sleep on the condition variable.
-    waiters: usize,
-    /// The count of finished requests when other threads were last told.
-    signalled: u64,
+    sleepers: Sleepers,
+    hand_over: HandOver,
 }
 
 impl ProgressEngine {
@@ -91,9 +98,8 @@ impl ProgressEngine {
             counters,
             publisher,
             congestion: Congestion::default(),
-            has_sleeper: false,
-            waiters: 0,
-            signalled: 0,
+            sleepers: Sleepers::default(),
+            hand_over: HandOver::default(),
         };
         Self {
             // SAFETY: the caller's promise.
@@ -103,7 +109,6 @@ impl ProgressEngine {
             choice: Choice::new(settings),
             events: AtomicU64::new(0),
             calls_until_poll: AtomicU32::new(0),
-            waiters: Condvar::new(),
             tasks: RunQueue::default(),
             thread: ProgressThread::new(settings.progress),
             job,
@@ -166,7 +171,12 @@ impl ProgressEngine {
 
     /// Makes every waiting thread look again. Any thread may call it at any time.
     pub fn signal(&self) {
-        self.events.fetch_add(1, Release);
+        self.events.fetch_add(SIGNAL, Release);
+        self.ring();
+    }
+
+    /// Wakes the thread that sleeps on the transports.
+    fn ring(&self) {
         // Ringing fences, so a thread that sleeps on a wait set which is not seen here has seen the event.
         self.first_wait_set.ring();
         self.later_wait_set.get().into_iter().for_each(WaitSet::ring);
@@ -180,11 +190,14 @@ impl ProgressEngine {
     /// Replaces a router that reaches only this rank. It is done once at most.
     pub(crate) fn replace_router(&self, router: Router) {
         let mut state = self.cs.enter();
+        self.come_back(&mut state);
+        self.wake_leader(&mut state.sleepers);
         state.p2p.drain_own_frames();
         _ = self.later_wait_set.set(router.wait_set());
         state.p2p.transport = router;
         self.leave(state, false);
         self.signal();
+        self.ring_thread();
     }
 
     /// Uses the protocol without waiting. `action` must not call into the runtime.
@@ -209,22 +222,11 @@ impl ProgressEngine {
         }
     }
 
-    #[inline(never)]
-    fn tell_other_threads(&self, state: &mut State, moved: bool) {
-        state.publisher.amend(&state.p2p);
-        let finished = state.p2p.finished();
-        if std::mem::replace(&mut state.signalled, finished) != finished || moved {
-            self.events.fetch_add(1, Release);
-            if state.has_sleeper {
-                self.wait_set().ring();
-            }
-        }
-    }
-
     /// Polls the transports and runs the tasks that can go on. Says whether a frame moved.
     #[inline]
     fn advance(&self) -> bool {
         let mut state = self.cs.enter();
+        self.before_poll(&mut state);
         let moved = state.p2p.progress() | state.p2p.fail_for_lost_peers();
         self.leave(state, moved);
         self.tasks.run();

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use lull_monitor::latest_call;
 
+use super::sleeping::Interest;
 use super::wait::{Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind, is_in_strategy};
 use super::{ProgressEngine, State};
 use crate::config::WaitMode;
@@ -72,9 +73,15 @@ impl ProgressEngine {
 
     /// Yields, naps, or sleeps unless the event count has passed `events`.
     #[inline(never)]
-    pub(super) fn pause(&self, action: WaitAction, events: u64, timed: &mut TimedStretch) {
+    pub(super) fn pause(
+        &self,
+        action: WaitAction,
+        events: u64,
+        interest: &dyn Fn() -> Interest,
+        timed: &mut TimedStretch,
+    ) {
         let (mut guard, was_woken) = if let WaitAction::Block(limit) = action {
-            let Some(awoken) = self.doze(events, limit) else { return };
+            let Some(awoken) = self.doze(events, interest(), limit) else { return };
             awoken
         } else {
             match action {

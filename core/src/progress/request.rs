@@ -8,10 +8,13 @@ use std::time::{Duration, Instant};
 use lull_transport::Peer;
 
 use super::ProgressEngine;
+use super::hand_over::Leaver;
+use super::sleeping::Interest;
 use super::task::{note_pending, watches_every_operation};
 use crate::datatype::Buffer;
 use crate::net::Router;
 use crate::p2p::{Awaited, Completion, Message, P2p, RequestId, SendId, Status};
+use crate::sys::{AllThreads, Threads};
 
 /// How long a cancellation waits for its receiver, which answers only inside a call ...
 const CANCEL_TIMEOUT: Duration = Duration::from_millis(500);
@@ -112,13 +115,25 @@ impl ProgressEngine {
         request
     }
 
+    #[inline(always)]
+    fn take_completion(&self, id: RequestId) -> Option<Completion> {
+        let mut state = self.cs.enter();
+        let completion = state.p2p.take_completion(id)?;
+        self.leave_last(state, false, Leaver::Waiter);
+        Some(completion)
+    }
+
     /// Starts receiving a message that was claimed.
     ///
     /// # Safety
     /// `into` stays writable, and nothing else touches it, until the request is done or detached.
     pub unsafe fn receive_claimed(&'static self, message: Message, into: Buffer) -> Request {
         // SAFETY: the caller's promise.
-        Request::new(self, Some(self.with(|p2p| unsafe { p2p.receive_message(message, into) })), None)
+        Request::new(
+            self,
+            Some(self.with_last(Leaver::Starter, |p2p| unsafe { p2p.receive_message(message, into) })),
+            None,
+        )
     }
 
     /// Waits until `check` gives something. It runs inside the critical section, where calling the runtime or
@@ -132,7 +147,14 @@ impl ProgressEngine {
     /// The same for a `check` that depends only on what is `awaited`.
     #[inline]
     pub fn wait_for<R>(&self, awaited: Awaited, mut check: impl FnMut(&RequestView<'_>) -> Option<R>) -> R {
-        self.wait(awaited, |p2p| p2p.check_or_give_up(|p2p, asked| check(&RequestView(p2p, asked))))
+        let last_asked = RefCell::new(Vec::new());
+        let is_selective = awaited != Awaited::Anything && AllThreads::are_enabled_for_good();
+        self.wait_on(awaited, &|| Interest::requests(&last_asked.borrow()), |p2p| {
+            p2p.check_or_give_up(|p2p, asked| {
+                last_asked.borrow_mut().clear();
+                check(&RequestView(p2p, asked.or(is_selective.then_some(&last_asked))))
+            })
+        })
     }
 
     /// [`test`](Self::test) for a `check` that depends only on what is `awaited`.
@@ -197,10 +219,7 @@ impl Request {
     pub(super) fn finish_without_tick(&mut self) -> Completion {
         let Some(id) = self.id else { return Completion::EMPTY };
         loop {
-            if let Some(completion) = self.progress.with(
-                #[inline(always)]
-                |p2p| p2p.take_completion(id),
-            ) {
+            if let Some(completion) = self.progress.take_completion(id) {
                 self.id = None;
                 return completion;
             }
@@ -227,9 +246,9 @@ impl Request {
         let progress = self.progress;
         if let Some(send_id) = self.send_id.take() {
             let asker = progress.with(|p2p| p2p.ask_to_cancel(send_id));
-            asker.inspect(|&asker| await_answer(progress, asker));
+            asker.inspect(|&asker| await_answer(progress, send_id, asker));
             let send = self.id.take();
-            let cancelled = progress.with(|p2p| p2p.conclude(send_id, asker, send));
+            let cancelled = progress.with_last(Leaver::Starter, |p2p| p2p.conclude(send_id, asker, send));
             *self = progress.completed(Ok(Status { cancelled, ..Status::EMPTY }).into());
         } else if let Some(id) = self.id {
             progress.with(|p2p| p2p.cancel_receive(id));
@@ -244,7 +263,7 @@ impl Request {
 
     /// Marks a receive as the one by which a server listens. No wait of its own rank's depends on that.
     pub fn listening(self) -> Self {
-        self.id.inspect(|&id| self.progress.with(|p2p| p2p.protocol.requests[id].is_listening = true));
+        self.id.inspect(|&id| self.progress.with(|p2p| p2p.mark_listening(id)));
         self
     }
 
@@ -278,13 +297,21 @@ impl Request {
 fn await_request(progress: &ProgressEngine, id: RequestId) {
     let is_over =
         |p2p: &mut P2p<Router>| (p2p.completion(id).is_some() || p2p.give_up_on(&[id])).then_some(());
-    progress.wait(Awaited::request(progress.with(|p2p| p2p.peer_of(id))), is_over);
+    progress.wait_on(
+        Awaited::request(progress.with(|p2p| p2p.peer_of(id))),
+        &|| Interest::requests(&[id]),
+        is_over,
+    );
 }
 
 /// Waits for the answer to a cancellation, but not for a receiver that is outside MPI.
-fn await_answer(progress: &ProgressEngine, asker: RequestId) {
-    let began = Instant::now();
+fn await_answer(progress: &ProgressEngine, send_id: SendId, asker: RequestId) {
+    let (mut began, mut queued, _call) = (Instant::now(), usize::MAX, progress.begin_call());
     while progress.test_with(None, |p2p| p2p.completion(asker).map(drop)).is_none() {
+        let left = progress.with(|p2p| p2p.frames_queued(send_id));
+        if left < std::mem::replace(&mut queued, left) {
+            began = Instant::now();
+        }
         match began.elapsed() {
             waited if waited > CANCEL_TIMEOUT => return,
             waited if waited > CANCEL_POLLING => std::thread::sleep(waited / NAP_DIVISOR),
@@ -304,7 +331,7 @@ impl Future for Request {
         let completion = self.progress.with(|p2p| {
             p2p.take_completion(id).or_else(|| {
                 p2p.watch_peer_of(id);
-                note_pending(p2p.peer_of(id));
+                note_pending(id, p2p.peer_of(id));
                 waker = waker.take().and_then(|waker| p2p.set_waker(id, waker));
                 None
             })

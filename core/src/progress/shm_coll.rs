@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use lull_shm_transport::{SharesMemory, ShmColl};
 use lull_transport::Peer;
 
-use super::{ProgressEngine, State};
+use super::{Interest, Leaver, ProgressEngine};
 use crate::p2p::matching::Envelope;
 
 /// The last member to arrive on a shared core polls this long for those on other cores. Yielding would only run
@@ -28,11 +28,10 @@ impl ProgressEngine {
         // Even a rank that always comes last must serve its other operations.
         self.advance();
         self.tick();
-        let (polls, shares_core) = {
-            let State { adaptive, p2p, .. } = &mut *self.cs.enter();
-            p2p.count_round(share);
-            (adaptive.first_polls(self.wait_mode()), adaptive.shares_core(self.wait_mode()))
-        };
+        let (mut state, opening) = (self.cs.enter(), self.choice.opening());
+        state.p2p.count_round(share);
+        let (polls, shares_core) = (state.adaptive.first_polls(opening), state.adaptive.shares_core(opening));
+        self.leave_last(state, false, Leaver::Waiter);
         for _ in 0..polls {
             if shm_coll.is_full() {
                 return shm_coll.wake_members();
@@ -64,8 +63,9 @@ impl ProgressEngine {
         if shm_coll.is_full() {
             shm_coll.wake_members();
         }
+        let id = shm_coll.id();
         // Each absent member that comes waits for one that is still absent, so one stands for all.
-        self.wait(absent, |p2p| {
+        self.wait_on(absent, &|| Interest::Round(id), |p2p| {
             let is_full = shm_coll.is_full();
             if !is_full && p2p.transport.may_lose_peers() {
                 p2p.abort_if_exited(name(shm_coll.first_absent()).0);

@@ -14,14 +14,19 @@ use async_task::Runnable;
 use lull_transport::Peer;
 use parking_lot::Mutex;
 
-use super::ProgressEngine;
 use super::Request;
-use crate::p2p::{Awaited, Completion};
+use super::hand_over::{Inside, Leaver};
+use super::sleeping::Interest;
+use super::{ProgressEngine, signals_of};
+use crate::p2p::{Awaited, Completion, RequestId};
+use crate::sys::{AllThreads, Threads};
 
 thread_local! {
     static IS_INTERNAL: Cell<bool> = const { Cell::new(false) };
     /// The requests that this thread's latest poll of a future found pending, if any.
     static PENDING_ON: Cell<Option<Awaited>> = const { Cell::new(None) };
+    /// With threads, how many those were, and the first few.
+    static PENDING_IDS: Cell<(usize, [RequestId; 8])> = const { Cell::new((0, [0; 8])) };
 }
 
 static BLOCKED_TASKS: AtomicUsize = AtomicUsize::new(0);
@@ -144,10 +149,17 @@ impl RunQueue {
         }
     }
 
+    /// Whether there is one that any thread may run.
+    #[inline(always)]
+    pub fn has_free_work(&self) -> bool {
+        self.kinds.load(Acquire) & FREE != 0
+    }
+
     /// Runs those that are ready now, so that one which always is cannot keep the caller.
     #[inline]
     pub fn run(&self) {
         if self.kinds.load(Acquire) != 0 {
+            let _inside = Inside::enter();
             std::iter::from_fn(|| self.pop()).take(self.count()).for_each(|task| _ = task.run());
         }
     }
@@ -170,7 +182,12 @@ pub(crate) fn watches_every_operation(waker: &Waker) -> bool {
 
 /// Tells whoever polls that a request of this peer, or else of anyone, is pending.
 #[inline]
-pub(crate) fn note_pending(peer: Option<Peer>) {
+pub(crate) fn note_pending(id: RequestId, peer: Option<Peer>) {
+    if AllThreads::are_enabled_for_good() {
+        let (count, mut ids) = PENDING_IDS.get();
+        ids[count % ids.len()] = id;
+        PENDING_IDS.set((count + 1, ids));
+    }
     let pending = Awaited::request(peer);
     let is_only = PENDING_ON.get().is_none_or(|other| other == pending);
     PENDING_ON.set(Some(if is_only { pending } else { Awaited::Requests }));
@@ -182,17 +199,38 @@ impl ProgressEngine {
     pub fn block_on<F: Future>(&'static self, future: F) -> F::Output {
         // SAFETY: the table's functions are thread-safe and expect this data, which lives for ever.
         let waker = unsafe { Waker::new(std::ptr::from_ref(self).cast(), &BLOCKING) };
-        let mut future = pin!(future);
+        let (mut future, _call) = (pin!(future), self.begin_call());
         loop {
             let seen = (self.events(), self.with(|p2p| p2p.finished()));
             PENDING_ON.set(None);
+            let has_threads = AllThreads::are_enabled_for_good();
+            if has_threads {
+                PENDING_IDS.take();
+            }
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 self.tick();
                 return output;
             }
             let awaited = PENDING_ON.take().unwrap_or(Awaited::Anything);
-            self.wait(awaited, |p2p| ((self.events(), p2p.finished()) != seen).then_some(()));
+            if has_threads {
+                self.await_pending(awaited, seen);
+            } else {
+                self.wait(awaited, |p2p| ((self.events(), p2p.finished()) != seen).then_some(()));
+            }
         }
+    }
+
+    /// Waits for the requests that a future has just found pending, and not for those of other threads.
+    #[inline(never)]
+    fn await_pending(&self, awaited: Awaited, seen: (u64, u64)) {
+        let (count, ids) = PENDING_IDS.take();
+        let interest = Interest::requests(ids.get(..count).unwrap_or_default());
+        self.wait_on(awaited, &|| interest.clone(), |p2p| {
+            let events = self.events();
+            let has_changed = (events, p2p.finished()) != seen;
+            (has_changed && (signals_of(events) != signals_of(seen.0) || interest.is_touched(p2p)))
+                .then_some(())
+        });
     }
 
     /// Polls a future once, and from then on inside any call that waits or tests. It runs to its end even if the
@@ -201,27 +239,36 @@ impl ProgressEngine {
     where
         F: Future<Output: Into<Completion>> + Send + 'static,
     {
-        self.spawn_on(Affinity::Any, future)
+        self.spawn_as(Leaver::Starter, Affinity::Any, future)
     }
 
-    /// The same, but only some threads poll it, and drop what it holds.
+    /// The same, but only some threads poll it, and drop what it holds. Other tasks may run before it returns.
     pub fn spawn_on<F>(&'static self, affinity: Affinity, future: F) -> Request
+    where
+        F: Future<Output: Into<Completion>> + Send + 'static,
+    {
+        self.spawn_as(Leaver::Waiter, affinity, future)
+    }
+
+    fn spawn_as<F>(&'static self, leaver: Leaver, affinity: Affinity, future: F) -> Request
     where
         F: Future<Output: Into<Completion>> + Send + 'static,
     {
         let (request, completer) = self.user_request();
         let schedule = move |task| {
             self.tasks.push(affinity, task);
-            self.signal();
+            if affinity == Affinity::Any { self.ring() } else { self.signal() }
         };
         let (task, handle) =
             async_task::spawn(async move { completer.complete(counted(future).await.into()) }, schedule);
         handle.detach();
         if affinity.allows_caller() {
-            _ = task.run()
+            let _inside = Inside::enter();
+            task.run();
         } else {
-            task.schedule()
+            task.schedule();
         }
+        self.with_last(leaver, |p2p| p2p.transport.expect_long_transfer());
         request
     }
 }

@@ -1,33 +1,31 @@
-//! The progress thread, which drives the engine while the program is outside lull. It parks when it has no work.
+//! The progress thread, which drives the engine while the program is outside lull. It sleeps on no timer.
 //!
+//! When a peer [solicits](super::hand_over) its rank, it visits the critical section until nothing moves any more.
 //! For futures it waits like any thread, in the rank's wait mode, since an executor's threads never wait in lull.
-//!
-//! For the servers of windows and files it keeps out of the program's way. A thread that sleeps on the transports makes
-//! every sender pay for a wake-up, so it sleeps there only while no other thread uses the engine. Otherwise it stands
-//! back, and polls now and then until that ends.
-
-#![forbid(unsafe_code)]
 
 use std::cell::Cell;
-use std::io;
+use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use lull_monitor::InternalThread;
+use lull_critical_section::enable_heavy_fences;
+use lull_monitor::{InternalThread, OWN_STATUS, thread_time, trace};
 use parking_lot::Mutex;
 
+use super::hand_over::{Inside, Leaver};
 use super::internal_work::InternalWork;
 use super::{ProgressEngine, State, mark_internal_thread};
 use crate::config::ProgressMode;
-use crate::net::abort;
+use crate::net::{NetworkEvents, abort};
 use crate::p2p::Awaited;
-use crate::sys::without_signals;
+use crate::sys::{RankAndHost, without_signals};
 
-/// How long it leaves the engine to a thread that has just used it.
-const STANDING_BACK: Duration = Duration::from_millis(1);
+/// It polls for this long after the last frame moved, since the peer's next one often follows.
+const LINGER: Duration = Duration::from_micros(15);
 
 thread_local! {
     /// Asking `thread::current` would allocate on a C program's thread, which valgrind reports as a leak.
@@ -36,13 +34,16 @@ thread_local! {
 
 #[derive(Default)]
 pub(super) struct ProgressThread {
+    engine: OnceLock<&'static ProgressEngine>,
     handle: Mutex<Option<JoinHandle<()>>>,
+    is_running: AtomicBool,
     /// A thread ends when this changes.
     generation: AtomicUsize,
-    /// Whether an executor has ever had to wait for a future.
+    /// Whether its own rank has left it work.
+    has_work: AtomicBool,
+    /// Whether an executor has had to wait for a future.
     has_executor: AtomicBool,
-    /// How many guards there are for each kind of work.
-    servers: AtomicUsize,
+    /// How many futures there are.
     futures: AtomicUsize,
     is_forbidden: AtomicBool,
 }
@@ -52,8 +53,9 @@ impl ProgressThread {
         Self { is_forbidden: (mode == ProgressMode::Calls).into(), ..Self::default() }
     }
 
-    fn unpark(&self) {
-        self.handle.lock().iter().for_each(|handle| handle.thread().unpark());
+    #[inline(always)]
+    pub fn is_allowed(&self) -> bool {
+        !self.is_forbidden.load(Relaxed)
     }
 
     fn has_futures(&self) -> bool {
@@ -69,49 +71,79 @@ pub struct ProgressGuard {
 
 impl Drop for ProgressGuard {
     fn drop(&mut self) {
-        let ProgressThread { servers, futures, .. } = &self.progress.thread;
         if !self.is_future {
-            servers.fetch_sub(1, SeqCst);
-        } else if futures.fetch_sub(1, SeqCst) == 1 {
+            self.progress.with(|p2p| p2p.count_server(false));
+        } else if self.progress.thread.futures.fetch_sub(1, SeqCst) == 1 {
             self.progress.rouse_thread();
         }
     }
 }
 
 impl ProgressEngine {
+    /// Lets the engine start its thread from now on, and does so if another host may call.
+    pub(crate) fn allow_thread(&'static self) {
+        self.thread.engine.get_or_init(|| self);
+        self.show_progress_mode();
+        self.with(|p2p| p2p.transport.expect_long_transfer());
+        self.go_away(Leaver::Starter);
+    }
+
+    /// The engine itself, once the rank has started.
+    pub(super) fn own(&self) -> Option<&'static Self> {
+        self.thread.engine.get().copied()
+    }
+
     /// Where this rank's operations advance.
     pub fn progress_mode(&self) -> ProgressMode {
-        if self.thread.is_forbidden.load(SeqCst) { ProgressMode::Calls } else { ProgressMode::Auto }
+        if self.thread.is_allowed() { ProgressMode::Auto } else { ProgressMode::Calls }
     }
 
-    /// Changes that. Any thread may call it, outside the critical section.
+    /// Changes that, for operations in flight too. It is a call like any other.
     pub fn set_progress_mode(&self, mode: ProgressMode) {
         self.thread.is_forbidden.store(mode == ProgressMode::Calls, SeqCst);
+        self.show_progress_mode();
+        if mode == ProgressMode::Calls {
+            self.stop_thread();
+            self.thread.has_executor.store(false, SeqCst);
+            // Futures must learn that nobody will wake them.
+            self.with(|p2p| p2p.wake_all());
+        }
+        self.with(|p2p| p2p.transport.expect_long_transfer());
+        self.go_away(Leaver::Starter);
     }
 
-    /// Has the thread advance a server. It starts at the first call.
+    fn show_progress_mode(&self) {
+        OWN_STATUS.get().inspect(|status| status.progress.store(self.progress_mode() as u64, Relaxed));
+    }
+
+    /// Counts a server as a transfer in flight, so that peers can wake the thread for it.
     pub fn require_thread(&'static self) -> io::Result<ProgressGuard> {
         self.start_thread()?;
-        self.thread.servers.fetch_add(1, SeqCst);
-        self.thread.unpark();
+        self.with(|p2p| p2p.count_server(true));
+        self.go_away_if_needed(Leaver::Starter);
         Ok(ProgressGuard { progress: self, is_future: false })
     }
 
     /// For an operation that is about to start, and may be awaited. It counts from [`serve_executor`](Self::serve_executor) on.
     pub fn guard_future(&'static self) -> ProgressGuard {
         if self.thread.futures.fetch_add(1, SeqCst) == 0 && self.serves_executor() {
-            self.thread.unpark();
+            self.ring_thread();
         }
         ProgressGuard { progress: self, is_future: true }
     }
 
-    /// Has the thread advance futures from now on.
-    pub fn serve_executor(&'static self) -> io::Result<()> {
-        self.start_thread()?;
+    /// Has the thread advance futures from now on, and says whether the progress mode allows that.
+    pub fn serve_executor(&'static self) -> io::Result<bool> {
+        self.enable_threads();
         self.thread.has_executor.store(true, SeqCst);
-        self.thread.unpark();
-        self.signal();
-        Ok(())
+        let is_served = self.start_thread();
+        if matches!(is_served, Ok(true)) {
+            self.ring_thread();
+            self.signal();
+        } else {
+            self.thread.has_executor.store(false, SeqCst);
+        }
+        is_served
     }
 
     /// Whether it does.
@@ -126,10 +158,39 @@ impl ProgressEngine {
         }
     }
 
-    fn start_thread(&'static self) -> io::Result<()> {
-        self.enable_threads();
+    /// Has the thread serve once, although no peer has asked.
+    pub(super) fn leave_work_to_thread(&self) {
+        self.thread.has_work.store(true, SeqCst);
+        self.ring_thread();
+    }
+
+    pub(super) fn ring_thread(&self) {
+        self.first_wait_set.ring_thread();
+        self.later_wait_set.get().inspect(|wait_set| wait_set.ring_thread());
+    }
+
+    /// Says whether there is a thread, after starting one if that is allowed.
+    pub(super) fn ensure_thread(&self) -> bool {
+        let start = |engine: &'static Self| {
+            engine.start_thread().unwrap_or_else(|cause| {
+                self.thread.is_forbidden.store(true, SeqCst);
+                let warning = format!(
+                    "lull: {RankAndHost} cannot start its progress thread, so its operations advance only in its \
+                     calls: {cause}; raise `ulimit -u`, or set LULL_PROGRESS=calls\n"
+                );
+                let _nowhere_to_report = io::stderr().write_all(warning.as_bytes());
+                false
+            })
+        };
+        self.thread.is_running.load(SeqCst) || !self.is_finalized() && self.own().is_some_and(start)
+    }
+
+    fn start_thread(&'static self) -> io::Result<bool> {
         let mut handle = self.thread.handle.lock();
-        if handle.is_none() {
+        if handle.is_none() && self.thread.is_allowed() {
+            if !enable_heavy_fences() {
+                self.enable_threads();
+            }
             let generation = self.thread.generation.load(SeqCst);
             let run = move || {
                 // Without this thread, its work would wait for ever.
@@ -139,17 +200,19 @@ impl ProgressEngine {
             };
             *handle =
                 Some(without_signals(|| thread::Builder::new().name("lull-progress".into()).spawn(run))?);
+            self.thread.is_running.store(true, SeqCst);
         }
-        Ok(())
+        Ok(handle.is_some())
     }
 
     /// Ends the thread, and says whether there was one.
     pub(crate) fn stop_thread(&self) -> bool {
         let mut running = self.thread.handle.lock();
         let Some(handle) = running.take() else { return false };
+        self.thread.is_running.store(false, SeqCst);
         self.thread.generation.fetch_add(1, SeqCst);
         drop(running);
-        handle.thread().unpark();
+        self.ring_thread();
         self.signal();
         // A task that ends there may hold the program's last communicator.
         if !IS_PROGRESS_THREAD.get() {
@@ -161,53 +224,65 @@ impl ProgressEngine {
     fn run_thread(&self, generation: usize) {
         mark_internal_thread();
         IS_PROGRESS_THREAD.set(true);
-        let (own, mut enlisted, mut left_at) = (&self.thread, Some(InternalThread::enlist()), None);
+        crate::sys::scheduling::prefer_short_turns();
+        let (own, mut enlisted, _inside) = (&self.thread, Some(InternalThread::enlist()), Inside::enter());
         let is_stopped = || own.generation.load(SeqCst) != generation;
         while !is_stopped() {
             if own.has_futures() {
                 // A waker may do anything, so the search for deadlocks can no longer discount this thread.
                 drop(enlisted.take());
                 self.wait_for(Awaited::Requests, |_| (!own.has_futures() || is_stopped()).then_some(()));
-            } else if own.servers.load(SeqCst) > 0 {
-                self.advance_servers(&mut left_at, || own.has_futures() || is_stopped());
-            } else {
-                thread::park();
+                if !is_stopped() {
+                    self.go_away(Leaver::Thread);
+                }
+                continue;
+            }
+            let wait_set = self.wait_set();
+            let is_moved = || !std::ptr::eq(self.wait_set(), wait_set);
+            let events = wait_set.await_solicitation(|| {
+                own.has_work.load(SeqCst) || own.has_futures() || is_stopped() || is_moved()
+            });
+            let is_asked = events.is_knocked || events.has_frames && wait_set.is_watched();
+            if !is_stopped() && (own.has_work.swap(false, SeqCst) || is_asked || wait_set.needs_thread()) {
+                // SAFETY: the engine's is the only critical section of all threads.
+                unsafe { self.cs.visit(|| self.serve(events, || own.has_futures() || is_stopped())) };
             }
         }
     }
 
-    /// One round of work, and a pause. `left_at` is the engine's activity after the previous round.
-    fn advance_servers(&self, left_at: &mut Option<Activity>, is_called_away: impl Fn() -> bool) {
-        let is_in_use = *left_at != Some(self.cs.enter().activity());
-        let events = loop {
-            let events = self.events();
-            if is_called_away() {
-                return;
-            }
-            let mut state = self.cs.enter();
-            let (_work, moved) =
-                (InternalWork::begin(self), state.p2p.progress() | state.p2p.fail_for_lost_peers());
-            let has_worked = moved || self.tasks.has_work();
+    /// Drives the engine until nothing moves, or the program is back.
+    fn serve(&self, events: NetworkEvents, is_called_away: impl Fn() -> bool) {
+        let mut state = self.cs.enter();
+        let (_work, began) = (InternalWork::begin(self), thread_time());
+        if state.sleepers.has_leader() {
+            return self.come_back(&mut state);
+        }
+        let _span = trace::is_on().then(|| trace::Span::begin("progress"));
+        state.counters.thread_wakeups += 1;
+        (state.hand_over.is_serving, state.hand_over.is_eager) = (true, true);
+        state.hand_over.is_knocked |= events.is_knocked;
+        state.p2p.transport.is_network_idle();
+        let mut moved_at = Instant::now();
+        while state.hand_over.is_serving && !is_called_away() {
+            let moved = state.p2p.progress() | state.p2p.fail_for_lost_peers();
+            let (now, has_worked) = (Instant::now(), moved || self.tasks.has_work());
+            state.solicit_overdue(|| now, !has_worked);
             self.leave(state, moved);
             self.tasks.run();
-            if is_in_use || !has_worked {
-                break events;
+            if self.cs.is_wanted() {
+                thread::yield_now();
             }
-        };
-        *left_at = Some(self.cs.enter().activity());
-        if is_in_use {
-            thread::park_timeout(STANDING_BACK);
-        } else if !self.tasks.has_work() {
-            self.doze(events, None);
+            state = self.cs.enter();
+            if has_worked {
+                moved_at = Instant::now();
+            } else if now - moved_at > LINGER {
+                break;
+            }
         }
-    }
-}
-
-/// Changes whenever a thread waits, tests or moves a message.
-type Activity = (u64, u64, u64);
-
-impl State {
-    fn activity(&self) -> Activity {
-        (self.counters.polls, self.p2p.finished(), self.p2p.volume())
+        state.counters.thread_time += Duration::from_nanos(thread_time() - began);
+        let State { publisher, counters, .. } = &mut *state;
+        publisher.show_counters(counters);
+        drop(state);
+        self.go_away(Leaver::Thread);
     }
 }

@@ -5,7 +5,9 @@ use std::time::Instant;
 use lull_transport::Peer;
 
 use super::congestion::STALLED_AFTER;
+use super::hand_over::Leaver;
 use super::publisher::WaitContext;
+use super::sleeping::{Interest, Poller};
 use super::wait::{Stretch, WaitAction};
 use super::{ProgressEngine, State};
 use crate::config::WaitMode;
@@ -14,6 +16,14 @@ use crate::net::Router;
 use crate::p2p::matching::Envelope;
 use crate::p2p::{Awaited, FastRecv, P2p};
 use crate::sys::{AllThreads, Threads};
+
+/// One call's wait.
+struct Waiter<'a> {
+    awaited: Awaited,
+    interest: &'a dyn Fn() -> Interest,
+    stretch: Stretch,
+    poller: Option<Poller<'a>>,
+}
 
 impl ProgressEngine {
     /// Shows the launcher that this rank has left the job.
@@ -47,39 +57,57 @@ impl ProgressEngine {
 
     /// Waits, in the rank's wait mode, until `check` gives something. `check` must not call into the runtime.
     #[inline(always)]
-    #[allow(clippy::redundant_closure, reason = "a call through `&mut` is not inlined")]
     pub(crate) fn wait<R>(
         &self,
         awaited: impl Into<Awaited>,
+        check: impl FnMut(&mut P2p<Router>) -> Option<R>,
+    ) -> R {
+        self.wait_on(awaited, &|| Interest::Everything, check)
+    }
+
+    /// The same for a wait that other threads' traffic need not disturb.
+    #[inline(always)]
+    pub(crate) fn wait_on<R>(
+        &self,
+        awaited: impl Into<Awaited>,
+        interest: &dyn Fn() -> Interest,
         mut check: impl FnMut(&mut P2p<Router>) -> Option<R>,
     ) -> R {
-        let (awaited, mut stretch) = (awaited.into(), Stretch::default());
+        let mut waiter =
+            Waiter { awaited: awaited.into(), interest, stretch: Stretch::default(), poller: None };
         loop {
-            let events = self.events();
-            if let Some(result) = self.with(
-                #[inline(always)]
-                |p2p| check(p2p),
-            ) {
-                if stretch.restart() {
-                    self.end_last_stretch(&mut stretch);
+            let (events, mut state) = (self.events(), self.cs.enter());
+            if let Some(result) = check(&mut state.p2p) {
+                self.leave_last(state, false, Leaver::Waiter);
+                if waiter.stretch.restart() {
+                    self.end_last_stretch(&mut waiter.stretch);
                 }
+                drop(waiter);
                 self.tick();
                 return result;
             }
-            self.await_change(awaited, events, &mut stretch);
+            self.leave(state, false);
+            self.await_change(&mut waiter, events);
         }
     }
 
     /// Waits until a frame moves, a task runs, the event count has passed `events`, or the program's strategy has run.
     #[inline(never)]
-    fn await_change(&self, awaited: Awaited, events: u64, stretch: &mut Stretch) {
+    fn await_change<'a>(&'a self, waiter: &mut Waiter<'a>, events: u64) {
+        let Waiter { awaited, interest, ref mut stretch, ref mut poller } = *waiter;
         loop {
             let mut guard = self.cs.enter();
             let state = &mut *guard;
+            self.before_poll(state);
+            if AllThreads::are_enabled_for_good() {
+                self.join_pollers(state, poller);
+            }
             if (state.p2p.progress() | state.p2p.fail_for_lost_peers()) || self.tasks.has_work() {
                 state.publisher.resumes(AllThreads::are_enabled());
+                // Otherwise a thread that waits in vain would poll for as long as another has traffic.
+                let is_bystander = poller.as_ref().is_some_and(|poller| poller.has_company(state));
                 self.leave(guard, true);
-                if stretch.restart() {
+                if !is_bystander && stretch.restart() {
                     self.end_stretch(stretch);
                 }
                 self.tasks.run();
@@ -94,6 +122,8 @@ impl ProgressEngine {
                 let timed = self.time_stretch(state, awaited, stretch);
                 let action = state.choose(timed);
                 let rests = action.is_some_and(WaitAction::rests);
+                state.p2p.transport.shm_mut().mark_present();
+                state.solicit_overdue(|| timed.wait.now, rests);
                 if state.p2p.is_congested()
                     && (rests || timed.wait.elapsed > STALLED_AFTER)
                     && state.congestion.blocks(&mut state.p2p, awaited)
@@ -104,12 +134,16 @@ impl ProgressEngine {
                 let wait_context = self.wait_context(&state.p2p, awaited.peer(), events);
                 let shown = action.unwrap_or(WaitAction::Poll);
                 state.publisher.waits(&wait_context, &state.counters, timed.wait.now, shown);
+                poller.iter_mut().filter(|_| rests).for_each(|poller| poller.forget_company(state));
                 self.leave(guard, false);
                 self.obey_launcher();
+                if action.is_none_or(WaitAction::rests) && !matches!(action, Some(WaitAction::Block(_))) {
+                    *poller = None;
+                }
                 match action {
                     None => self.ask_program(timed),
                     Some(WaitAction::Poll) => self.spin(),
-                    Some(action) => self.pause(action, events, timed),
+                    Some(action) => self.pause(action, events, interest, timed),
                 }
                 // The program's strategy may have called lull, and so have taken what this wait is for.
                 if timed.mode == WaitMode::Custom && self.events() == events {
@@ -133,10 +167,14 @@ impl ProgressEngine {
         let mut state = self.cs.enter();
         let allowed = state.adaptive.first_polls(self.choice.opening());
         let mut left = allowed;
+        self.before_poll(&mut state);
         // SAFETY: the caller's promise.
         let started = unsafe { state.p2p.fast_recv(peer, pattern, into, &mut left) };
         state.counters.polls += u64::from(allowed - left);
-        self.leave(state, left > 0);
+        match started {
+            FastRecv::Done(_) => self.leave_last(state, left > 0, Leaver::Waiter),
+            FastRecv::Started(_) => self.leave(state, left > 0),
+        }
         started
     }
 
@@ -163,7 +201,8 @@ impl ProgressEngine {
             let State { congestion, p2p, .. } = &mut *state;
             congestion.tests_in_vain(p2p, awaited);
         }
-        self.leave(state, false);
+        state.solicit_overdue(Instant::now, false);
+        self.leave_last(state, false, Leaver::Waiter);
         if result.is_some() {
             self.tick();
         } else {

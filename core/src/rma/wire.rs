@@ -148,7 +148,13 @@ impl Stream {
     /// As for [`Comm::start_send`].
     pub unsafe fn send(self, comm: &Comm, to: usize, data: &Buffer) -> Request {
         // SAFETY: the caller's promise.
-        unsafe { comm.start_send(data, to, self as i32, SendMode::Standard) }.expect("the rank exists")
+        let started = unsafe {
+            match self {
+                Self::Batches | Self::Payloads => comm.start_send_to_server(data, to, self as i32),
+                _ => comm.start_send(data, to, self as i32, SendMode::Standard),
+            }
+        };
+        started.expect("the rank exists")
     }
 
     /// Sends bytes, from a copy if they cannot go at once.

@@ -40,15 +40,20 @@ pub fn poll(
     request: &mut Request,
     context: &mut Context<'_>,
 ) -> Poll<Result<Completion>> {
-    if let Poll::Ready(completion) = Pin::new(request).poll(context) {
+    if let Poll::Ready(completion) = Pin::new(&mut *request).poll(context) {
         return Poll::Ready(Ok(completion));
     }
     if !progress.serves_executor() {
         init_guard.share();
-        progress.serve_executor().map_err(|cause| {
+        let is_served = progress.serve_executor().map_err(|cause| {
             Error::new(ErrorKind::Other, format!("cannot start the thread that wakes futures: {cause}"))
                 .caused_by(cause)
         })?;
+        if !is_served {
+            // Only calls make progress, so the executor must keep making them.
+            request.test();
+            context.waker().wake_by_ref();
+        }
     }
     Poll::Pending
 }

@@ -69,7 +69,9 @@ impl Comm {
         let list = RequestList { comm: self.clone(), transfers: RefCell::default() };
         let scope = Scope { list, lifetimes: PhantomData };
         let result = work(&scope)?;
-        named("scope", || finish_all(scope.list.transfers.take()))?;
+        let transfers = scope.list.transfers.take();
+        let _call = (transfers.len() > 1).then(|| self.untyped().progress().begin_call());
+        named("scope", || finish_all(transfers))?;
         Ok(result)
     }
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use lull_transport::{Peer, TransportError};
@@ -44,6 +45,7 @@ impl TcpTransport {
                 }
             }
             Token::Listener(index) => {
+                self.is_knocked = true;
                 if let Err(error) = self.acceptor.accept(index, &self.identity, self.epoll.registry()) {
                     let cause = io::Error::other(format!("cannot accept a connection: {error}"));
                     self.failures.push_back(TransportError { peer: self.identity.me, cause });
@@ -51,6 +53,7 @@ impl TcpTransport {
                 self.time_acceptor();
             }
             Token::Timer => self.handle_timer(),
+            Token::Knock => self.knocks.drop_landed(),
         }
     }
 
@@ -106,6 +109,19 @@ impl TcpTransport {
         self.try_connect(peer).inspect_err(|_| self.peers[peer].state = ConnState::Closed)
     }
 
+    #[cold]
+    pub(super) fn knock_at(&mut self, peer: Peer) -> io::Result<()> {
+        let ConnState::Open(connection) = &mut self.peers[peer].state else { return Ok(()) };
+        if connection.listener.is_none() {
+            let card = self.dynamic_cards.remove(&peer).map_or_else(|| (self.cards)(peer), Ok)?;
+            let (addresses, linked) =
+                (business_card::read(&card, &self.own)?, connection.stream.peer_addr()?);
+            connection.listener = addresses.into_iter().min_by_key(|address| address.ip() != linked.ip());
+        }
+        let address = connection.listener.ok_or(io::ErrorKind::NotFound)?;
+        self.knocks.start(address, self.identity.link_timeout, self.epoll.registry())
+    }
+
     fn advance_connector(&mut self, peer: Peer) {
         if let Err(cause) = self.try_connect(peer) {
             self.fail(peer, cause);
@@ -115,7 +131,7 @@ impl TcpTransport {
     fn try_connect(&mut self, peer: Peer) -> io::Result<()> {
         let ConnState::Connecting(connector) = &mut self.peers[peer].state else { return Ok(()) };
         if let Some(stream) = connector.advance(&self.identity, self.epoll.registry())? {
-            return self.open(peer, stream);
+            return self.open(peer, stream.peer_addr().ok(), stream);
         }
         if let Some(due) = connector.deadline() {
             self.timer.fire_by(due);
@@ -140,15 +156,15 @@ impl TcpTransport {
         };
         if exchange.send(&self.identity, verdict, peer).is_ok()
             && verdict == Kind::Welcome
-            && let Err(cause) = self.open(peer, exchange.stream)
+            && let Err(cause) = self.open(peer, None, exchange.stream)
         {
             self.fail(peer, cause);
         }
     }
 
-    fn open(&mut self, peer: Peer, stream: TcpStream) -> io::Result<()> {
+    fn open(&mut self, peer: Peer, listener: Option<SocketAddr>, stream: TcpStream) -> io::Result<()> {
         socket::promote(&stream)?;
-        self.peers[peer].state = ConnState::Open(Box::new(Connection::new(stream)));
+        self.peers[peer].state = ConnState::Open(Box::new(Connection::new(stream, listener)));
         self.listen_for(peer, Interest::READABLE)?;
         self.unblock(peer);
         Ok(())

@@ -6,7 +6,7 @@ mod listening;
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use lull_transport::{
@@ -20,13 +20,13 @@ use crate::acceptor::Acceptor;
 use crate::connection::{Connection, ReadResult, SCRATCH};
 use crate::connector::Connector;
 use crate::identity::{Credential, Identity};
+use crate::knocks::Knocks;
 use crate::listener::Listener;
 use crate::socket::{self, Health};
 use crate::timer::Timer;
 use crate::token::Token;
 
-/// Fetches the [business card](Listener::card) of a peer. It is called at most once for each, on the first
-/// send.
+/// Fetches the [business card](Listener::card) of a peer. It is called for the first send or knock.
 pub type CardSource = Box<dyn FnMut(Peer) -> io::Result<String> + Send>;
 
 /// After so many reads in a row from one peer, its socket is read without asking epoll.
@@ -65,6 +65,9 @@ pub struct TcpTransport {
     failures: VecDeque<TransportError>,
     last_active: LastActive,
     armed: bool,
+    knocks: Knocks,
+    /// Whether somebody has called since a poll last found nothing.
+    is_knocked: bool,
 }
 
 #[derive(Default)]
@@ -137,6 +140,8 @@ impl TcpTransport {
             failures: VecDeque::new(),
             last_active: LastActive::default(),
             armed: false,
+            knocks: Knocks::default(),
+            is_knocked: false,
         })
     }
 
@@ -262,7 +267,7 @@ impl Transport for TcpTransport {
     }
 
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, TransportError> {
-        let mut moved = false;
+        let (mut moved, mut is_answered) = (false, false);
         if self.last_active.streak >= LAST_ACTIVE_STREAK && self.last_active.turns > 0 {
             self.last_active.turns -= 1;
             if self.unread.is_empty() {
@@ -270,6 +275,7 @@ impl Transport for TcpTransport {
             }
         } else {
             self.last_active.turns = LAST_ACTIVE_TURNS;
+            is_answered = std::mem::take(&mut self.is_knocked);
             moved = self.handle_events();
         }
         let mut delivered = false;
@@ -281,6 +287,7 @@ impl Transport for TcpTransport {
             self.peers[peer].is_unread = false;
             delivered |= self.read(peer, sink);
         }
+        self.is_knocked |= is_answered && !self.unread.is_empty();
         let failure = self.failures.pop_front();
         self.pass_on_work();
         failure.map_or(Ok(moved || delivered), Err)
@@ -299,6 +306,24 @@ impl Transport for TcpTransport {
 
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>> {
         Ok(Box::new(Readable(above_stdio(|| self.as_fd().try_clone_to_owned())?)))
+    }
+
+    fn knock(&mut self, peer: Peer) {
+        let _it_answers_in_its_next_call = self.knock_at(peer);
+    }
+
+    fn knock_source(&self) -> io::Result<Box<dyn WaitSource>> {
+        Ok(Box::new(self.acceptor.knocks.clone()))
+    }
+
+    #[inline]
+    fn has_callers(&self) -> bool {
+        self.is_knocked || self.acceptor.has_callers()
+    }
+
+    fn round_trip(&self, peer: Peer) -> Duration {
+        let ConnState::Open(connection) = &self.peers[peer].state else { return Duration::ZERO };
+        socket::round_trip(&connection.stream)
     }
 
     fn add_peer(&mut self, PeerAddress { name, public_key, business_card }: PeerAddress) -> io::Result<Peer> {

@@ -1,7 +1,5 @@
 //! A send and a receive in one call.
 
-#![forbid(unsafe_code)]
-
 use lull_core::SendMode;
 
 use super::{Outgoing, start_receive};
@@ -27,10 +25,26 @@ impl Exchange {
         Ok(Self { send, receive, has_source: pattern.is_some() })
     }
 
+    /// The blocking form of that.
     #[inline(always)]
-    fn wait(self, status: StatusOut) -> Result<()> {
-        let received = self.receive.wait();
-        self.send.wait().into_result()?;
+    fn run(
+        outgoing: Outgoing,
+        into: Option<Buffer>,
+        source: In<Rank>,
+        tag: In<Tag>,
+        status: StatusOut,
+    ) -> Result<()> {
+        if let (Some(to), Some(into), Some(from)) = (outgoing.to, &into, source.pattern(tag, outgoing.comm)?)
+        {
+            // SAFETY: the program keeps both buffers valid during the call.
+            return status.report(unsafe {
+                outgoing.comm.exchange(&outgoing.data, to, outgoing.tag, into.clone(), from)
+            }?);
+        }
+        let _call = outgoing.comm.progress().begin_call();
+        let Self { send, receive, .. } = Self::start(outgoing, into, source, tag)?;
+        let received = receive.wait();
+        send.wait().into_result()?;
         status.report(received)
     }
 
@@ -58,7 +72,7 @@ pub fn MPI_Sendrecv(
     status: StatusOut,
 ) -> Result<()> {
     let outgoing = Outgoing::new(sendbuf, sendcount, sendtype, dest, sendtag, comm)?;
-    Exchange::start(outgoing, Some(recvbuf.of(recvcount, recvtype)?), source, recvtag)?.wait(status)
+    Exchange::run(outgoing, Some(recvbuf.of(recvcount, recvtype)?), source, recvtag, status)
 }
 
 pub fn MPI_Isendrecv(
@@ -90,8 +104,7 @@ pub fn MPI_Sendrecv_replace(
     comm: In<Comm>,
     status: StatusOut,
 ) -> Result<()> {
-    Exchange::start(Outgoing::new(*buf, count, datatype, dest, sendtag, comm)?, None, source, recvtag)?
-        .wait(status)
+    Exchange::run(Outgoing::new(*buf, count, datatype, dest, sendtag, comm)?, None, source, recvtag, status)
 }
 
 pub fn MPI_Isendrecv_replace(

@@ -67,12 +67,15 @@ impl Requests {
 
     /// The same for the whole array.
     fn report_all(&self, statuses: StatusOut) -> Result<(), Failure> {
-        let (mut index, mut first_failure) = (0, None);
+        let (mut index, mut first_failure, mut call) = (0, None, None);
         while index < self.len {
             if self.mode != Mode::Look {
                 index = self.array.complete_run(index..self.len, statuses);
             }
             if index < self.len {
+                if call.is_none() && index + 1 < self.len {
+                    call = Some(runtime()?.progress().begin_call());
+                }
                 self.report_among(index, statuses.at(index), &mut first_failure);
             }
             index += 1;

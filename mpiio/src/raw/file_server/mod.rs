@@ -62,9 +62,13 @@ impl FileServer {
         let reply_tag = (self.requests.fetch_add(1, Relaxed) % i32::MAX as u32 + 1) as i32;
         let (request, mut reply) = ([ServerRequest::new(opcode, arguments, reply_tag)], [0i64]);
         let from = Pattern { source: Some(0), tag: Some(reply_tag) };
-        // SAFETY: both outlive the call.
-        unsafe { self.comm.exchange(&readable(&request), 0, REQUESTS, writable(&mut reply), from) }?
-            .into_result()?;
+        let _call = self.comm.progress().begin_call();
+        // SAFETY: both outlive the call, and the send is detached if that ends early.
+        unsafe {
+            let send = self.comm.start_send_to_server(&readable(&request), 0, REQUESTS)?.detach_on_drop();
+            self.comm.receive(writable(&mut reply), from)?.into_result()?;
+            send.wait().into_result()?;
+        }
         Ok(reply[0])
     }
 

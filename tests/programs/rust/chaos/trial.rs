@@ -15,7 +15,7 @@ use crate::processes::Newcomers;
 /// From the harm until the job has ended and its processes are gone.
 const BOUND: Duration = Duration::from_secs(15);
 /// The lines with which the job announces its phases. The first is there from the start.
-const PHASES: [&str; 4] = ["", "traffic", "files", "finalize"];
+const PHASES: [&str; 5] = ["", "traffic", "overlap", "files", "finalize"];
 /// Where the hosts keep their temporary files under ssh.
 const HOSTS_FOLDERS: &str = "/run/netns-lab/tmp";
 
@@ -62,6 +62,7 @@ impl Trial {
             (hosts > 0 && rng.random_bool(0.3), &["--fanout", "1"]),
             (rng.random_bool(if is_harmed { 0.2 } else { 0.02 }), &["--stage"]),
             (rng.random_bool(0.15), &["--transport", "tcp"]),
+            (rng.random_bool(0.1), &["--progress", "calls"]),
         ] {
             flags.extend(words.iter().filter(|_| is_given));
         }

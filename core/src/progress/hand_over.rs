@@ -1,0 +1,337 @@
+//! Progress on demand, as the program's threads see it: going away, coming back, and soliciting peers.
+//!
+//! A rank that returns to its program with transfers in flight *goes away*. From then on a peer that needs it wakes its
+//! [progress thread](super::thread). Local peers find that out in shared memory. Remote ones cannot, so the thread
+//! watches the network while a long transfer is in flight, and otherwise waits for a knock.
+//!
+//! The mark stays through short waits, so that small messages cost nothing. It is taken back once a peer solicits.
+
+#![forbid(unsafe_code)]
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use lull_transport::Transport;
+
+use super::{ProgressEngine, State};
+use crate::net::Router;
+use crate::p2p::P2p;
+use crate::sys::{AllThreads, CsGuard};
+
+/// A rank that waits gives its local peers this long to act by themselves.
+const PATIENCE: Duration = Duration::from_micros(40);
+
+/// Waking a peer's thread was in vain if this rank was back to wait within this time. It may do that so many times in
+/// a row, and then once in each pause. Otherwise it solicits only when it waits.
+const BRIEF_ABSENCE: Duration = Duration::from_micros(200);
+const RINGS_IN_VAIN: u32 = 32;
+const PAUSE: Duration = Duration::from_millis(2);
+
+/// After so many polls a rank that is solicited leaves the rest to its thread.
+const MOST_POLLS: usize = 16;
+const MOST_ROUNDS: usize = 4;
+
+thread_local! {
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// While it exists, the calling thread does not return to the program.
+pub(crate) struct Inside(bool);
+
+impl Inside {
+    #[inline]
+    pub fn enter() -> Self {
+        Self(IS_INSIDE.replace(true))
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        IS_INSIDE.set(self.0);
+    }
+}
+
+/// A call that starts or waits several times, and goes away only at its end.
+#[must_use]
+pub struct Call<'a>(&'a ProgressEngine, Option<Inside>);
+
+impl Drop for Call<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.1.take().is_some_and(|inside| !inside.0) {
+            self.0.go_away_if_needed(Leaver::Waiter);
+        }
+    }
+}
+
+/// Who goes away.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Leaver {
+    /// A call that may hold a lock which a task needs.
+    Starter,
+    /// A call in which tasks may run.
+    Waiter,
+    Thread,
+}
+
+#[derive(Default)]
+pub(super) struct HandOver {
+    /// Whether the next poll must come back, solicited or not.
+    pub is_eager: bool,
+    /// Whether the progress thread is at work, and no other has polled since it began.
+    pub is_serving: bool,
+    /// Whether a long transfer has begun while another thread was driving.
+    is_long: bool,
+    /// Whether a remote peer has knocked during this absence.
+    pub is_knocked: bool,
+    /// When this rank, going away, last woke threads, and how many it has woken during this absence.
+    rang: Option<(Instant, u32)>,
+    /// When it will have made up for all that it woke in vain.
+    repaid_at: Option<Instant>,
+    /// When a wait or test first saw solicitations that are still owed.
+    owing_since: Option<Instant>,
+}
+
+impl HandOver {
+    fn may_ring(&self, clock: impl FnOnce() -> Instant) -> bool {
+        self.repaid_at.is_none_or(|repaid_at| repaid_at < clock() + RINGS_IN_VAIN * PAUSE)
+    }
+
+    fn note_rings(&mut self, rings: u32, clock: impl FnOnce() -> Instant) {
+        if rings > 0 {
+            (self.rang, self.is_eager) = (Some((clock(), rings + self.rang.map_or(0, |rang| rang.1))), true);
+        }
+    }
+
+    fn judge_rings(&mut self, clock: impl FnOnce() -> Instant) {
+        let Some((at, rings)) = self.rang.take() else { return };
+        let now = clock();
+        if now - at < BRIEF_ABSENCE {
+            self.repaid_at =
+                Some(self.repaid_at.map_or(now, |at| at.max(now)) + rings.min(RINGS_IN_VAIN) * PAUSE);
+        }
+    }
+}
+
+impl State {
+    /// Solicits the peers that have been needed for a while, or all if the caller `rests` next.
+    #[inline]
+    pub(super) fn solicit_overdue(&mut self, clock: impl FnOnce() -> Instant, rests: bool) {
+        let shm = self.p2p.transport.shm();
+        if shm.owes_solicitations() || shm.has_postponed() || self.p2p.next_knock().is_some() {
+            self.solicit_by(clock(), rests);
+        }
+    }
+
+    #[inline(never)]
+    fn solicit_by(&mut self, now: Instant, rests: bool) {
+        if rests || now - *self.hand_over.owing_since.get_or_insert(now) >= PATIENCE {
+            self.hand_over.owing_since = None;
+            self.p2p.transport.shm_mut().solicit_now();
+        }
+        if self.p2p.next_knock().is_some_and(|due| due <= now) {
+            self.p2p.knock(now);
+        }
+    }
+
+    fn solicit_on_leaving(&mut self, leaver: Leaver) {
+        let (shm, hand_over) = (self.p2p.transport.shm_mut(), &mut self.hand_over);
+        hand_over.owing_since = None;
+        if leaver == Leaver::Thread {
+            shm.solicit_now();
+        } else if hand_over.may_ring(Instant::now) {
+            hand_over.note_rings(shm.solicit_now(), Instant::now);
+        } else {
+            shm.postpone_solicitations();
+        }
+    }
+}
+
+impl ProgressEngine {
+    /// Comes before each poll by a thread of the program's.
+    #[inline(always)]
+    pub(super) fn before_poll(&self, state: &mut State) {
+        if state.hand_over.is_eager || state.p2p.transport.shm().is_solicited() {
+            self.come_back(state);
+        }
+    }
+
+    /// Takes back all that going away did.
+    #[inline(never)]
+    pub(super) fn come_back(&self, state: &mut State) {
+        let hand_over = &mut state.hand_over;
+        (hand_over.is_eager, hand_over.is_knocked) = (false, false);
+        hand_over.judge_rings(Instant::now);
+        state.p2p.transport.shm_mut().mark_present();
+        if std::mem::take(&mut hand_over.is_serving) | self.wait_set().is_watched() {
+            self.wait_set().set_watched(false);
+            state.p2p.transport.expect_long_transfer();
+        }
+    }
+
+    /// Whether a call must [`go_away`](Self::go_away) before it returns to the program.
+    #[inline(always)]
+    pub(super) fn must_go_away(&self, state: &State) -> bool {
+        let transport = &state.p2p.transport;
+        transport.needs_hand_over()
+            || self.tasks.has_free_work()
+            || !transport.shm().is_away()
+                && state.p2p.has_in_flight()
+                && !state.sleepers.has_leader()
+                && self.thread.is_allowed()
+    }
+
+    /// Begins a [`Call`].
+    #[inline]
+    pub fn begin_call(&self) -> Call<'_> {
+        Call(self, Some(Inside::enter()))
+    }
+
+    /// [`with`](Self::with), for a caller that may return to the program next.
+    #[inline(always)]
+    pub(crate) fn with_last<R>(&self, leaver: Leaver, action: impl FnOnce(&mut P2p<Router>) -> R) -> R {
+        let mut state = self.cs.enter();
+        let result = action(&mut state.p2p);
+        self.leave_last(state, false, leaver);
+        result
+    }
+
+    /// The same for [`leave`](Self::leave).
+    #[inline(always)]
+    pub(super) fn leave_last(&self, state: CsGuard<'_, State, AllThreads>, moved: bool, leaver: Leaver) {
+        let must_go = self.must_go_away(&state) || state.p2p.has_wakers();
+        self.leave(state, moved);
+        if must_go {
+            self.go_away(leaver);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn go_away_if_needed(&self, leaver: Leaver) {
+        if self.must_go_away(&self.cs.enter()) {
+            self.go_away(leaver);
+        }
+    }
+
+    /// Sees to it that the rank's operations go on without the caller.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn go_away(&self, leaver: Leaver) {
+        let inside = Inside::enter();
+        if inside.0 && leaver != Leaver::Thread {
+            return;
+        }
+        let run_tasks = || {
+            if leaver != Leaver::Starter && !std::thread::panicking() {
+                self.tasks.run();
+            }
+        };
+        run_tasks();
+        for _ in 0..MOST_ROUNDS {
+            if !self.mark_away(leaver) {
+                return self.leave_tasks();
+            }
+            let is_drained = (0..MOST_POLLS).any(|_| !self.take_arrivals());
+            run_tasks();
+            if !is_drained {
+                break;
+            }
+        }
+        self.mark_away(leaver);
+        self.leave_work_to_thread();
+    }
+
+    fn leave_tasks(&self) {
+        if self.tasks.has_free_work() && self.ensure_thread() {
+            self.leave_work_to_thread();
+        }
+    }
+
+    /// Polls once, and says whether a frame began or ended, so that another may lie behind it.
+    fn take_arrivals(&self) -> bool {
+        let mut state = self.cs.enter();
+        let before = (state.p2p.arrivals(), state.p2p.finished());
+        let moved = state.p2p.progress();
+        let has_taken = (state.p2p.arrivals(), state.p2p.finished()) != before;
+        self.leave(state, moved);
+        has_taken
+    }
+
+    /// Solicits peers and marks the rank away. Says whether it had been solicited itself.
+    fn mark_away(&self, leaver: Leaver) -> bool {
+        let mut guard = self.cs.enter();
+        let state = &mut *guard;
+        let is_thread = leaver == Leaver::Thread;
+        let is_driven = state.sleepers.has_leader() || state.hand_over.is_serving && !is_thread;
+        let is_long = state.p2p.transport.take_long_transfer()
+            | std::mem::take(&mut state.hand_over.is_long)
+            | is_thread;
+        if state.p2p.transport.shm_mut().keep_needed_solicitations() {
+            // Two ranks that solicit each other would both wait out their grace.
+            if !state.hand_over.is_serving {
+                state.p2p.transport.shm_mut().mark_present();
+            }
+            state.solicit_on_leaving(leaver);
+        }
+        if is_driven {
+            // Whoever drives goes away later, and looks at the network then.
+            state.hand_over.is_long |= is_long;
+            return false;
+        }
+        state.hand_over.is_serving = false;
+        let has_in_flight = state.p2p.has_in_flight();
+        if !(has_in_flight || state.p2p.transport.has_network()) || !self.ensure_thread() {
+            self.come_back(state);
+            state.p2p.transport.take_long_transfer();
+            return false;
+        }
+        if is_long {
+            state.hand_over.is_eager = true;
+            self.watch_network(state);
+        }
+        let shm = state.p2p.transport.shm_mut();
+        if !has_in_flight {
+            shm.mark_present();
+            return false;
+        }
+        let was_solicited = (!shm.is_away() || shm.is_solicited() || shm.has_new_stall() || is_thread)
+            && shm.mark_away(is_thread);
+        if !was_solicited && shm.owes_solicitations() {
+            state.solicit_on_leaving(leaver);
+        }
+        was_solicited
+    }
+
+    fn watch_network(&self, state: &mut State) {
+        let transport = &state.p2p.transport;
+        let is_watched = transport.has_network()
+            && (state.hand_over.is_knocked || transport.has_callers() || state.p2p.has_long_transfers());
+        self.wait_set().set_watched(is_watched);
+        if is_watched && !state.p2p.transport.is_network_idle() {
+            self.leave_work_to_thread();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rings_until_refused(absence: Duration) -> Option<u32> {
+        let (mut hand_over, mut now) = (HandOver::default(), Instant::now());
+        (0..1000).find(|_| {
+            let is_refused = !hand_over.may_ring(|| now);
+            hand_over.note_rings(1, || now);
+            now += absence;
+            hand_over.judge_rings(|| now);
+            is_refused
+        })
+    }
+
+    #[test]
+    fn only_a_rank_that_keeps_coming_straight_back_stops_waking_threads() {
+        assert_eq!(rings_until_refused(Duration::ZERO), Some(RINGS_IN_VAIN));
+        assert_eq!(rings_until_refused(BRIEF_ABSENCE), None);
+    }
+}
