@@ -2,8 +2,11 @@
 //!
 //! The value is `(vector,(FIRST,HOSTS,RANKS),...)`. Each block puts `RANKS` consecutive ranks on each of
 //! `HOSTS` consecutive hosts, starting at host `FIRST`. The list repeats until every rank is placed.
+//!
+//! Hydra 5 also writes a bare host for one rank, and `[ITEMS]xN` for items that repeat.
 
 use std::fmt::Write;
+use std::ops::ControlFlow;
 
 use crate::ParseError;
 
@@ -12,37 +15,71 @@ use crate::ParseError;
 /// For a very irregular job the value that lull's launcher gives may exceed [`MAX_VALUE`](crate::MAX_VALUE).
 pub const KEY: &str = "PMI_process_mapping";
 
+/// Deeper than any launcher nests repeats, and shallow enough for the stack.
+const MAX_DEPTH: usize = 8;
+
+/// Each places at least one rank.
+enum Item {
+    Block([u32; 3]),
+    Repeat(Vec<Item>, u32),
+}
+
 /// The host index of each of `size` ranks.
 pub fn parse(text: &str, size: usize) -> Result<Vec<u32>, ParseError> {
-    let blocks = blocks(text).ok_or_else(|| ParseError::Mapping(text.to_owned()))?;
+    let compact = text.replace(' ', "");
+    let list = compact.strip_prefix("(vector,").and_then(|rest| rest.strip_suffix(')'));
+    let items =
+        list.and_then(|mut list| items(&mut list, 0).filter(|items| list.is_empty() && !items.is_empty()));
+    let items = items.ok_or_else(|| ParseError::Mapping(text.to_owned()))?;
     // As a cycled iterator, this is optimised into branches that memcheck takes to depend on uninitialised values.
     let mut placed = Vec::with_capacity(size);
+    while place(&items, &mut placed, size).is_continue() {}
+    Ok(placed)
+}
+
+/// Breaks once there are `size` ranks.
+fn place(items: &[Item], placed: &mut Vec<u32>, size: usize) -> ControlFlow<()> {
+    items.iter().try_for_each(|item| match *item {
+        Item::Repeat(ref items, times) => (0..times).try_for_each(|_| place(items, placed, size)),
+        Item::Block([first, hosts, ranks]) => (first..first + hosts).try_for_each(|host| {
+            placed.resize(placed.len() + (ranks as usize).min(size - placed.len()), host);
+            if placed.len() == size { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }),
+    })
+}
+
+/// Takes a list from the front of `text`, and leaves out the items that place no rank.
+fn items(text: &mut &str, depth: usize) -> Option<Vec<Item>> {
+    let mut list = Vec::new();
     loop {
-        for &[first, hosts, ranks] in &blocks {
-            for host in first..first + hosts {
-                placed.resize(placed.len() + (ranks as usize).min(size - placed.len()), host);
-                if placed.len() == size {
-                    return Ok(placed);
-                }
-            }
+        if depth < MAX_DEPTH && skip(text, "[").is_some() {
+            let inner = items(text, depth + 1)?;
+            let times = skip(text, "]x").and_then(|()| number(text))?;
+            list.extend((times > 0 && !inner.is_empty()).then_some(Item::Repeat(inner, times)));
+        } else {
+            let [first, hosts, ranks] = if skip(text, "(").is_some() {
+                let mut before = |sign| number(text).filter(|_| skip(text, sign).is_some());
+                [before(",")?, before(",")?, before(")")?]
+            } else {
+                [number(text)?, 1, 1]
+            };
+            first.checked_add(hosts)?;
+            list.extend((hosts > 0 && ranks > 0).then_some(Item::Block([first, hosts, ranks])));
+        }
+        if skip(text, ",").is_none() {
+            return Some(list);
         }
     }
 }
 
-/// The blocks that place at least one rank, if the text is well formed and has any.
-fn blocks(text: &str) -> Option<Vec<[u32; 3]>> {
-    let text = text.replace(' ', "");
-    let list = text.strip_prefix("(vector,(")?.strip_suffix("))")?;
-    let mut blocks = Vec::new();
-    for block in list.split("),(") {
-        let numbers: Vec<u32> = block.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-        let [first, hosts, ranks] = numbers.try_into().ok()?;
-        first.checked_add(hosts)?;
-        if hosts > 0 && ranks > 0 {
-            blocks.push([first, hosts, ranks]);
-        }
-    }
-    (!blocks.is_empty()).then_some(blocks)
+fn skip(text: &mut &str, sign: &str) -> Option<()> {
+    text.strip_prefix(sign).map(|rest| *text = rest)
+}
+
+fn number(text: &mut &str) -> Option<u32> {
+    let digits;
+    (digits, *text) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    digits.parse().ok()
 }
 
 /// The mapping in which rank `r` runs on host `hosts[r]`, as short as repetition allows.
@@ -84,6 +121,20 @@ mod tests {
         assert_eq!(parse("(vector,(0,2,2))", 7), Ok(vec![0, 0, 1, 1, 0, 0, 1]));
         assert_eq!(parse("(vector,(0,1,1),(1,1,3))", 5), Ok(vec![0, 1, 1, 1, 0]));
         assert_eq!(parse("(vector,(0,4000000000,4000000000))", 2), Ok(vec![0, 0]));
+    }
+
+    #[test]
+    fn bare_hosts_and_repeats_are_read() {
+        assert_eq!(parse("(vector,0)", 2), Ok(vec![0, 0]));
+        assert_eq!(parse("(vector,(0,2,2),0)", 5), Ok(vec![0, 0, 1, 1, 0]));
+        assert_eq!(parse("(vector, [(0,1,2), 1]x2, 2)", 8), Ok(vec![0, 0, 1, 0, 0, 1, 2, 0]));
+        assert_eq!(parse("(vector,[[0]x2,1]x4000000000)", 4), Ok(vec![0, 0, 1, 0]));
+        let deep = format!("(vector,{}0{})", "[".repeat(9999), "]x1".repeat(9999));
+        for text in
+            ["(vector,[0]x0)", "(vector,[(0,0,1)]x9)", "(vector,[0])", "(vector,0,)", "(vector,0]x2)", &deep]
+        {
+            assert!(parse(text, 2).is_err(), "{text}");
+        }
     }
 
     #[test]

@@ -215,6 +215,7 @@ impl PeerTable {
     /// Gives the business card of a listener that dynamic peers can reach, which may be the job's own. Only the first
     /// call brings keys.
     fn listen(&self, name: u64, keys: Option<KeyPair>) -> io::Result<String> {
+        lull_shm_transport::fd_passing::check_can_use_sockets()?;
         let options = self.listening();
         // A listener of their own can be closed when this process finalises, but a range may have no port to spare.
         let would_do = keys.is_some() && self.job.has_network && options.loopback_only != self.job.is_spread;

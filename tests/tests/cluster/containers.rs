@@ -43,6 +43,18 @@ fn many_ranks_need_neither_a_network_nor_a_name_that_resolves() {
 
 #[test]
 #[ignore = "needs root"]
+fn ranks_in_network_namespaces_of_their_own_share_memory() {
+    let apart =
+        |ranks| Job::shell(ranks, r#"[ $PMI_RANK = 2 ] || set -- unshare --net "$@"; exec "$@""#).arg("sh");
+    apart(4).arg(program("stress")).args(["2", "10"]).run().success();
+    // A rank that slept on its sockets could not be woken.
+    let job = Job::shell(3, r#"exec unshare --net sh -c 'ip link set lo up && exec "$0"' "$0""#)
+        .arg(example("hello"));
+    job.on_fake_hosts("a:2,b").flags(["--iface", "lo"]).run().failure(1, &["several network namespaces"]);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_tiny_dev_shm_does_not_matter() {
     let job = contained("mount -t tmpfs -o size=1m tmpfs /dev/shm").args(["-n", "2"]);
     job.arg(program("scenarios")).arg("growing").run().success();

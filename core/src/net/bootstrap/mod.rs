@@ -1,6 +1,7 @@
 //! Finding the job's other ranks. It reads and writes no file, and asks no resolver.
 
 mod foreign;
+mod hosts;
 mod job_key;
 mod network;
 mod pmi;
@@ -12,7 +13,7 @@ use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
-use lull_pmi::{Reply, Request, mapping};
+use lull_pmi::{Reply, Request};
 use lull_shm_transport::SharedHeap;
 use lull_transport::Peer;
 
@@ -146,14 +147,16 @@ fn describe_job(settings: &Settings) -> io::Result<JobInfo> {
     crate::sys::set_world_rank(rank);
     let mode = settings.wait;
     let launcher = Arc::new(PmiClient::connect(descriptor.into(), mode)?);
-    let mut hosts =
-        mapping::parse(&launcher.get("PMI_process_mapping", mode)?, size).map_err(io::Error::other)?;
+    let mut hosts = hosts::find(&launcher, rank, size, mode)?;
     let ranks_on_host = hosts.iter().filter(|&&host| host == hosts[rank]).count();
     let is_spread = ranks_on_host < size;
     if settings.is_tcp_only {
         hosts = (0..size as u32).collect();
     }
     let has_network = is_spread || settings.is_tcp_only && size > 1;
+    if has_network {
+        network::make_room_for(if settings.is_tcp_only { size } else { size - ranks_on_host });
+    }
     Ok(JobInfo { rank, hosts, ranks_on_host, is_spread, has_network, launcher: Some(launcher), wired })
 }
 

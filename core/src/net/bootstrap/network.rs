@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use lull_tcp_transport::{Listener, Options, Secret, TcpTransport};
 use lull_transport::Peer;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::PmiClient;
 use crate::config::WaitMode;
@@ -15,6 +16,8 @@ use crate::net::network::NetworkTransport;
 
 /// The most bytes of a host's name that are published, so that name and business card fit in one value.
 const MAX_NAME: usize = 64;
+/// For listeners, pollers and doorbells.
+const OWN_DESCRIPTORS: usize = 32;
 
 /// Starts to listen, and publishes the business card and the name of this rank's host. A barrier must follow.
 pub fn listen(
@@ -30,6 +33,18 @@ pub fn listen(
     Ok(listener)
 }
 
+/// Raises the soft limit on descriptors, if sockets to this many peers could take more than half of it.
+pub fn make_room_for(peers: usize) {
+    // Two ranks that dial at once have two connections for a moment.
+    let needed = (2 * peers + OWN_DESCRIPTORS) as u64;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && needed > soft / 2
+    {
+        // Running out is reported where it happens.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(soft + needed), hard);
+    }
+}
+
 /// The transport, which asks the launcher for a peer's business card when it first sends to it.
 pub fn transport(
     listener: Listener,
@@ -38,6 +53,7 @@ pub fn transport(
     size: usize,
     secret: Secret,
 ) -> io::Result<NetworkTransport> {
+    lull_shm_transport::fd_passing::check_can_use_sockets()?;
     TcpTransport::new(listener, rank, size, secret, Box::new(move |peer| Ok(look_up(&launcher, peer)?.0)))
         .map(NetworkTransport::Tcp)
 }
