@@ -7,6 +7,7 @@
 //! | Layer | Holds |
 //! |---|---|
 //! | [`sys`] | Errors, and the operating system |
+//! | [`layout`] | Which CPUs share a core, a cache or a socket |
 //! | [`config`] | Settings, info objects and limits |
 //! | [`datatype`] | Datatypes and packing |
 //! | [`op`] | Reduction operations |
@@ -25,6 +26,7 @@ pub mod config;
 pub mod datatype;
 pub mod dpm;
 pub mod init;
+pub mod layout;
 pub mod net;
 pub mod op;
 pub mod p2p;

@@ -35,6 +35,18 @@ fn a_split_by_type_follows_the_hosts() {
 }
 
 #[test]
+fn variables_of_other_libraries_raise_the_thread_level() {
+    let folder = tempdir().unwrap();
+    let program = compile_mpi("thread_level", &folder);
+    let run = |name, value| Job::new(1, &program).env(name, value).run();
+    assert_eq!(run("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE").success().stdout, "3");
+    assert_eq!(run("I_MPI_THREAD_LEVEL_DEFAULT", "funneled").success().stdout, "1");
+    assert_eq!(run("OMPI_MPI_THREAD_LEVEL", "2").success().stdout, "2");
+    assert_eq!(run("OMPI_MPI_THREAD_LEVEL", "").success().stdout, "0");
+    run("OMPI_MPI_THREAD_LEVEL", "many").failure(12, &["OMPI_MPI_THREAD_LEVEL", "many"]);
+}
+
+#[test]
 fn a_fatal_error_names_its_call_and_keeps_the_output() {
     let folder = tempdir().unwrap();
     let program = compile_mpi("fatal", &folder);

@@ -5,7 +5,6 @@
 use std::os::unix::ffi::OsStrExt;
 
 use super::groups::comparison;
-use super::sessions::PROCESS_SETS;
 use crate::prelude::*;
 
 /// The hints that a communicator keeps. They are promises that lull has no need of, and are false until they are set.
@@ -16,10 +15,6 @@ const ASSERTIONS: [&str; 5] = [
     "mpi_assert_allow_overtaking",
     "mpi_assert_strict_persistent_collective_ordering",
 ];
-
-const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
-const PROCESS_SET: &str = "mpi_pset_name";
-const SHARED_MEMORY: &str = "mpi_shared_memory";
 
 pub fn MPI_Comm_rank(comm: In<Comm>, rank: Out<Rank>) -> Result<()> {
     rank.set(comm.get()?.rank())
@@ -121,54 +116,6 @@ pub fn MPI_Comm_split(comm: In<Comm>, color: c_int, key: c_int, newcomm: Out<Com
         _ => return Err(refuse(ErrorKind::Arg, "color", color, "0 or more, or MPI_UNDEFINED")),
     };
     split(comm, colour, key, newcomm)
-}
-
-/// The host and the process sets are the only resources that lull knows. Asked for another, it gives `MPI_COMM_NULL`, as MPI allows.
-pub fn MPI_Comm_split_type(
-    comm: In<Comm>,
-    split_type: c_int,
-    key: c_int,
-    info: In<Info>,
-    newcomm: Out<Comm>,
-) -> Result<()> {
-    let (group, runtime, hints) = (comm.get()?.group(), runtime()?, info.hints()?);
-    if let Some(name) = hints.text(PROCESS_SET).filter(|_| split_type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
-        let set = PROCESS_SETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        let set = set.filter(|_| comm.object().is_ok_and(|object| Session::find(object.session).is_some()));
-        // The sets of one name have no member in common, so the first member names each.
-        let first = |set: &Group| comm.get().ok()?.first_member_in(set);
-        let colour = set.and_then(|(_, members)| first(members(runtime.process()).group()));
-        return split(comm, colour.map(|colour| colour as i64), key, newcomm);
-    }
-    let host = runtime.process().host_of(runtime.process().peer());
-    let takes_part = match split_type {
-        MPI_UNDEFINED => false,
-        kind if kind == MPI_COMM_TYPE_SHARED => true,
-        kind if kind == MPI_COMM_TYPE_HW_GUIDED || kind == MPI_COMM_TYPE_RESOURCE_GUIDED => {
-            hints.text(RESOURCE_TYPE) == Some(SHARED_MEMORY)
-        }
-        // The result must be smaller than the communicator.
-        kind if kind == MPI_COMM_TYPE_HW_UNGUIDED => {
-            group.peers().any(|peer| runtime.process().host_of(peer) != host)
-        }
-        _ => {
-            return Err(refuse(
-                ErrorKind::Arg,
-                "split_type",
-                split_type,
-                "an MPI_COMM_TYPE_ or MPI_UNDEFINED",
-            ));
-        }
-    };
-    if takes_part && split_type == MPI_COMM_TYPE_HW_UNGUIDED && info.raw() != MPI_INFO_NULL.into() {
-        info.get()?.lock().set(RESOURCE_TYPE, SHARED_MEMORY)?;
-    }
-    // Hosts of different jobs have no numbers on which all agree, but ranks do.
-    let first_here =
-        comm.get()?.target_group().peers().position(|peer| runtime.process().host_of(peer) == host);
-    let colour =
-        if comm.get()?.remote_group().is_some() { first_here.map(|_| host as usize) } else { first_here };
-    split(comm, colour.filter(|_| takes_part).map(|colour| colour as i64), key, newcomm)
 }
 
 pub fn MPI_Intercomm_create(

@@ -20,6 +20,14 @@ pub const THREAD_LEVELS: [(PerAbi, &str); 4] = [
     (MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
 ];
 
+/// Those of MPICH, Intel MPI and Open MPI.
+const THREAD_LEVEL_VARIABLES: [&str; 4] = [
+    "MPIR_CVAR_DEFAULT_THREAD_LEVEL",
+    "MPICH_DEFAULT_THREAD_LEVEL",
+    "I_MPI_THREAD_LEVEL_DEFAULT",
+    "OMPI_MPI_THREAD_LEVEL",
+];
+
 /// The main thread, once initialisation has succeeded.
 static MAIN_THREAD: OnceLock<Pthread> = OnceLock::new();
 static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
@@ -43,7 +51,25 @@ fn initialise(level: c_int) -> Result<()> {
 }
 
 pub fn MPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> Result<()> {
-    initialise(MPI_THREAD_SINGLE.get())
+    initialise(default_thread_level()?)
+}
+
+/// What `MPI_Init` asks for. Users raise it from outside, for a library that needs threads.
+fn default_thread_level() -> Result<c_int> {
+    let value =
+        |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()).map(|value| (name, value));
+    let Some((name, value)) = THREAD_LEVEL_VARIABLES.into_iter().find_map(value) else {
+        return Ok(MPI_THREAD_SINGLE.get());
+    };
+    let word = value.trim().to_ascii_uppercase();
+    let word = word.trim_start_matches("MPI_").trim_start_matches("THREAD_");
+    let is_meant = |&(index, &(_, level)): &(usize, &(PerAbi, &str))| {
+        word.parse() == Ok(index) || level.strip_prefix("MPI_THREAD_") == Some(word)
+    };
+    match THREAD_LEVELS.iter().enumerate().find(is_meant) {
+        Some((_, (level, _))) => Ok(level.get()),
+        None => fail!(Arg, "{name} is {value:?}, but must be a level such as MPI_THREAD_MULTIPLE, or 0 to 3"),
+    }
 }
 
 /// `provided` is an array only so that it may be null, as MPICH allows.
@@ -107,11 +133,6 @@ pub fn MPI_Get_library_version(version: TextOut, resultlen: Out<Natural>) -> Res
 pub fn MPI_Get_processor_name(name: TextOut, resultlen: Out<Natural>) -> Result<()> {
     let host = nix::unistd::gethostname().unwrap_or_default();
     resultlen.set(name.set(host.as_bytes(), MPI_MAX_PROCESSOR_NAME.get() as usize)?)
-}
-
-/// lull scans no hardware, so it knows of no resource finer than the host.
-pub fn MPI_Get_hw_resource_info(hw_info: Out<Info>) -> Result<()> {
-    hw_info.set(Info::new())
 }
 
 /// It is there for profiling libraries to replace.

@@ -14,6 +14,7 @@ pub mod errors;
 pub mod extensions;
 pub mod groups;
 pub mod handle_conversion;
+pub mod hardware;
 pub mod info;
 pub mod io;
 pub mod one_sided;

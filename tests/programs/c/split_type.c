@@ -1,5 +1,8 @@
-/* Splits by host in each way that MPI offers. The argument is how many ranks each host has. */
+/* Splits by host and by hardware in each way that MPI offers. The argument is how many ranks each host has. */
+#define _GNU_SOURCE
 #include "check.h"
+#include <sched.h>
+#include <string.h>
 
 /* The size of the caller's part, or 0 if it has none. */
 static int part(int type, MPI_Info info) {
@@ -10,6 +13,33 @@ static int part(int type, MPI_Info info) {
     MPI_Comm_size(comm, &size);
     MPI_Comm_free(&comm);
     return size;
+}
+
+/* Binds each rank of a host to a CPU, of which there may be fewer. Those of one CPU then find each other. */
+static void by_hardware(MPI_Info info, int per_host) {
+    cpu_set_t allowed, own;
+    char name[MPI_MAX_INFO_VAL];
+    int found, length = sizeof name, local = world_rank() % per_host, fellows = 0;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    int cpus = CPU_COUNT(&allowed);
+    MPI_Info_set(info, "mpi_hw_resource_type", "hwloc://PU");
+    CHECK(part(MPI_COMM_TYPE_HW_GUIDED, info) == (cpus == 1 ? per_host : 0));
+
+    CPU_ZERO(&own);
+    for (int cpu = 0, index = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && index++ == local % cpus) CPU_SET(cpu, &own);
+    CHECK(sched_setaffinity(0, sizeof own, &own) == 0);
+    for (int other = 0; other < per_host; other++) fellows += other % cpus == local % cpus;
+    CHECK(part(MPI_COMM_TYPE_HW_GUIDED, info) == fellows);
+    MPI_Info_set(info, "mpi_hw_resource_type", "machine");
+    CHECK(part(MPI_COMM_TYPE_HW_GUIDED, info) == per_host);
+
+    /* The kind that an unguided split names gives the same parts. */
+    int unguided = part(MPI_COMM_TYPE_HW_UNGUIDED, info);
+    CHECK(cpus == 1 || (unguided > 0 && part(MPI_COMM_TYPE_HW_GUIDED, info) == unguided));
+    MPI_Get_hw_resource_info(&info);
+    MPI_Info_get_string(info, "hwloc://Core", &length, name, &found);
+    CHECK(found && !strcmp(name, "true"));
 }
 
 int main(int argc, char **argv) {
@@ -26,5 +56,6 @@ int main(int argc, char **argv) {
     CHECK(part(MPI_COMM_TYPE_HW_GUIDED, info) == per_host);
     MPI_Info_set(info, "mpi_hw_resource_type", "no such resource");
     CHECK(part(MPI_COMM_TYPE_HW_GUIDED, info) == 0);
+    by_hardware(info, per_host);
     return MPI_Finalize();
 }
