@@ -1,6 +1,8 @@
-//! lull under a real Slurm and under Hydra, and MPICH under lull.
+//! lull under a real Slurm, a real Grid Engine and Hydra, and MPICH under lull.
 
-use lull_tests::{Job, Lingering, Pastime, compile_c, compile_mpi, example, lull, program, tempdir};
+use lull_tests::{
+    Job, Lingering, Pastime, compile_c, compile_mpi, example, lull, program, root, script, tempdir,
+};
 use nix::unistd::Pid;
 
 use crate::lab::{everywhere, greeted_from, hosts, in_lab, nothing_is_left, verifies};
@@ -60,6 +62,31 @@ fn lull_run_uses_an_allocation() {
         );
         let exact = salloc("-N2 -n4").args(["--ppn", "1"]).arg(example("hello")).env("SLURM_EXACT", "1");
         greeted_from(exact.run(), &[&[0], &[1]]);
+    });
+}
+
+#[test]
+#[ignore = "needs root and Grid Engine"]
+fn grid_engine_starts_the_agents() {
+    in_lab(&["--hosts", "2"], || {
+        crate::lab::shell("kill $(cat /run/netns-lab/sshd-*.pid)");
+        let folder = tempdir().unwrap();
+        script(
+            folder.path(),
+            "job",
+            r#""$LULL" run "$HELLO" && exec "$LULL" run "$STRESS" 13 20 >/dev/null"#,
+        );
+        let submit =
+            "qsub -sync y -cwd -V -j y -o output -pe mpi 4 job >&2; status=$?; cat output; exit $status";
+        let job = Job::command(root().join("tests/envs/grid-engine"))
+            .args(["sh", "-c", submit])
+            .current_dir(&folder);
+        let job = job.env("LULL", lull()).env("HELLO", example("hello")).env("STRESS", program("stress"));
+        // Grid Engine chooses which host is the first.
+        let outcome = job.run().success();
+        let on =
+            |host| outcome.stdout.lines().filter(|line| line.ends_with(&format!("of 4 on {host}"))).count();
+        assert_eq!([on("node1"), on("node2")], [2, 2], "{outcome}");
     });
 }
 
