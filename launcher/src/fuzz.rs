@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::hosts::placement::{Order, place};
 use crate::hosts::universe::Universe;
-use crate::hosts::{self, allocation, list, slurm};
+use crate::hosts::{self, allocation, list, rankfile, slurm};
 use crate::process;
 use crate::tree::link::{Reader, encode};
 use crate::wire::{Down, Up};
@@ -18,7 +18,7 @@ const PIPE: usize = 4096;
 /// Whatever is accepted as hosts can be dealt ranks, handed to a spawned job, and put on a command line.
 pub fn hostfile(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let _ = (slurm::expand_names(&text), slurm::expand_counts(&text));
+    let _ = (slurm::expand_names(&text), slurm::expand_counts(&text), rankfile::parse(bytes));
     let allocated = [allocation::grid_engine_hosts(bytes), allocation::lsf_pairs(&text)];
     for entries in [list::parse_file(bytes), list::parse_list(&text)].into_iter().chain(allocated).flatten() {
         let hosts = hosts::merge(entries);

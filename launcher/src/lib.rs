@@ -5,10 +5,12 @@
 //! `wire`. A job on one host is a tree with one branch.
 //!
 //! Imports go only downward: `bench`, `spawn`, `coordinator`, `plan`, `cli`, `agent`, `monitor`, `tree`, `stage`, `cargo`,
-//! `executable`, `loader`, `hosts`, `process`, `wire`, `text`, `failure`.
+//! `executable`, `loader`, `hosts`, `process`, `wire`, `binding`, `text`, `failure`.
 
 mod agent;
 mod bench;
+#[forbid(unsafe_code)]
+mod binding;
 #[forbid(unsafe_code)]
 mod cargo;
 #[forbid(unsafe_code)]

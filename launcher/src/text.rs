@@ -29,3 +29,12 @@ pub fn command(words: &[OsString]) -> String {
     let words: Vec<_> = words.iter().map(|word| printable(&word.to_string_lossy())).collect();
     shlex::try_join(words.iter().map(String::as_str)).expect("NUL is not printable")
 }
+
+/// Ascending numbers as the kernel lists CPUs: `0-3,8`.
+pub fn ranges(numbers: &[usize]) -> String {
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    numbers.chunk_by(|low, high| low + 1 == *high).map(range).collect::<Vec<_>>().join(",")
+}

@@ -27,11 +27,14 @@ const CRATES: &[&str] = &[
     "examples",
     "tests",
 ];
-const CORE: &[&str] =
-    &["sys", "config", "datatype", "op", "p2p", "net", "progress", "coll", "comm", "rma", "dpm", "init"];
+const CORE: &[&str] = &[
+    "sys", "layout", "config", "datatype", "op", "p2p", "net", "progress", "coll", "comm", "rma", "dpm",
+    "init",
+];
 const LAUNCHER: &[&str] = &[
     "failure",
     "text",
+    "binding",
     "wire",
     "process",
     "hosts",

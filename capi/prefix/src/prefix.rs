@@ -119,6 +119,7 @@ fn fill(prefix: &Path, command: &Path) -> io::Result<()> {
         ("bin/mpicc_abi", mpicc),
         ("bin/mpicxx_abi", mpicc),
         ("bin/mpiexec", command),
+        ("bin/mpiexec.hydra", command),
         ("bin/mpirun", command),
         ("lib/pkgconfig/mpi.pc", Path::new("lull.pc")),
     ];

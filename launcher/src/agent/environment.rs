@@ -21,17 +21,28 @@ fn begins_with_any(name: &OsStr, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
 }
 
+fn is_among(name: &OsStr, names: &[String]) -> bool {
+    names
+        .iter()
+        .any(|it| it.strip_suffix('*').map_or(name == it.as_str(), |prefix| begins_with_any(name, &[prefix])))
+}
+
 impl Environment {
     /// The agent's variables, overlaid with the launcher's and then with the program's.
     pub fn new(job: &Job, program: &Program) -> Self {
         let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
-        for (name, value) in &job.environment {
+        let is_passed = |name: &OsStr| {
+            begins_with_any(name, &["LULL_"])
+                || program.passed.as_ref().is_none_or(|names| is_among(name, names))
+        };
+        for (name, value) in job.environment.iter().filter(|(name, _)| is_passed(name)) {
             let adjusted = variables.contains_key(name)
                 && match job.remote.shell {
                     // srun has brought the launcher's variables already, and adjusted them to this node.
                     RemoteShell::Srun => !slurm::describes_tasks(name),
                     RemoteShell::Tool(_) => begins_with_any(name, &OF_A_TASK),
-                    RemoteShell::Command(_) => false,
+                    // ssh sets it if it forwards the display.
+                    RemoteShell::Command(_) => name == "DISPLAY",
                 };
             if !adjusted && !OF_THE_HOST.iter().any(|local| name == local) {
                 variables.insert(name.clone(), value.clone());
@@ -39,6 +50,7 @@ impl Environment {
         }
         variables.remove(OsStr::new(lull_pmi::spawn::PARENT_PORT));
         variables.remove(OsStr::new(crate::hosts::universe::VARIABLE));
+        variables.retain(|name, _| !is_among(name, &program.unset));
         variables.extend(program.environment.iter().cloned());
         variables.retain(|name, _| name == "PMI_DEBUG" || !begins_with_any(name, &OF_A_LAUNCHER));
         variables.insert("LULL_LAUNCHER".into(), crate::executable::own_path());

@@ -220,7 +220,7 @@ impl Agent<'_> {
             Down::Release(puts) => self.ranks.pmi.release(&puts),
             Down::Exited(exit) => self.ranks.pmi.note_early_exit(exit),
             Down::Answer { rank, line } => self.ranks.pmi.answer(rank, &line),
-            Down::Input(bytes) => self.ranks.streams.give_input(bytes),
+            Down::Input { bytes, .. } => self.ranks.streams.give_input(&bytes),
             Down::Credit { bytes, .. } => self.ranks.streams.credit(bytes),
             Down::Signal(signal) => self.signal(signal, signal),
             Down::Suspend => self.signal(libc::SIGSTOP, libc::SIGTSTP),
@@ -247,7 +247,8 @@ impl Agent<'_> {
         let started = tokio::task::spawn_blocking(move || {
             start::ranks(&job, host, scratch.as_deref(), &status_handles)
         });
-        let started = started.await??;
+        let mut started = started.await??;
+        started.iter_mut().filter_map(|rank| rank.note.take()).for_each(|note| self.up.send(Up::Note(note)));
         self.processes = started.iter().map(|rank| rank.pid).zip(0..).collect();
         self.ranks.adopt(started)?;
         self.enter(Phase::Loading);

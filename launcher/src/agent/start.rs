@@ -9,11 +9,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::sched::CpuSet;
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::Pid;
 
-use super::{binding, profilers};
+use super::binding::{self, Bound, Gpus};
+use super::profilers;
 use crate::executable::{self, Executable};
 use crate::loader::Environment;
 use crate::monitor::StatusHandles;
@@ -41,6 +41,8 @@ pub struct Started {
     pub errors: OwnedFd,
     /// Kills the rank's group when closed, even if the agent and its guard die at once.
     pub lifeline: Option<OwnedFd>,
+    /// Where it is bound, if the user wants to know.
+    pub note: Option<String>,
 }
 
 /// After an error, the ranks that were started are still children of this process.
@@ -55,11 +57,13 @@ pub fn ranks(
     let everyone = (0..).zip(programs).zip(job.host_of_each_rank());
     let mine: Vec<(Rank, usize)> = everyone.filter(|&(_, its)| its == host).map(|(rank, _)| rank).collect();
 
-    let starter = Starter::new(job, mine.len(), status_handles)?;
+    let numbers: Vec<_> = mine.iter().map(|&(rank, _)| rank).collect();
+    let starter = Starter::new(job, host, &numbers, status_handles)?;
+    process::leave_terminal();
     let mut started = Vec::with_capacity(mine.len());
     for ranks in mine.chunk_by(|a, b| a.1 == b.1) {
         let program = &job.programs[ranks[0].1];
-        let command = Command::new(job, program, scratch)?;
+        let command = Command::new(job, program, mine.len(), scratch)?;
         for &(rank, index) in ranks {
             let result = starter.start(&command, rank, index, started.len());
             started.push(result.map_err(|error| executable::cannot_run(&program.command[0], &error))?);
@@ -73,12 +77,13 @@ struct Command {
     path: CString,
     arguments: Vec<CString>,
     environment: Vec<CString>,
+    gpus: Option<Gpus>,
     may_load_mpi: bool,
 }
 
 impl Command {
     /// Also enters the program's folder: once a host, since each look-up may cost a trip to a file server.
-    fn new(job: &Job, program: &Program, scratch: Option<&Path>) -> Result<Self> {
+    fn new(job: &Job, program: &Program, local_size: usize, scratch: Option<&Path>) -> Result<Self> {
         std::env::set_current_dir(&program.folder)
             .with_context(|| format!("cannot enter the folder {} (see --wdir)", program.folder.display()))?;
         let mut environment = Environment::new(job, program);
@@ -112,6 +117,7 @@ impl Command {
         }
         environment.write_lines_at_once();
         Ok(Self {
+            gpus: job.gpus_per_rank.map(|each| Gpus::take(&mut environment, each, local_size)).transpose()?,
             path: c_string(path)?,
             arguments: c_strings(&program.command)?,
             environment: c_variables(&environment.0)?,
@@ -129,13 +135,15 @@ struct Starter<'a> {
     reserved: [OwnedFd; 3],
     status_handles: &'a StatusHandles,
     lifelines: bool,
-    cores: Vec<CpuSet>,
+    bindings: Vec<Bound>,
 }
 
 impl<'a> Starter<'a> {
-    fn new(job: &'a Job, local_size: usize, status_handles: &'a StatusHandles) -> Result<Self> {
+    fn new(job: &'a Job, host: Host, ranks: &[Rank], status_handles: &'a StatusHandles) -> Result<Self> {
+        let local_size = ranks.len();
+        let inputs = ranks.iter().filter(|&&rank| job.reads_input(rank)).count().saturating_sub(1);
         let limit = usize::try_from(process::raise_descriptor_limit().hard).unwrap_or(usize::MAX);
-        let needed = local_size * DESCRIPTORS_PER_RANK + FIRST_INHERITED as usize + 8;
+        let needed = local_size * DESCRIPTORS_PER_RANK + inputs + FIRST_INHERITED as usize + 8;
         ensure!(needed <= limit, "{local_size} ranks need {needed} descriptors, but `ulimit -Hn` is {limit}");
         let null = File::open("/dev/null").context("cannot open /dev/null")?;
         let reserve = || {
@@ -147,7 +155,7 @@ impl<'a> Starter<'a> {
             reserved: [reserve()?, reserve()?, reserve()?],
             status_handles,
             lifelines: needed + local_size + SPARE_DESCRIPTORS <= limit,
-            cores: if job.bind_to_cores { binding::cores()? } else { Vec::new() },
+            bindings: binding::bind(job, host, ranks)?,
             job,
             local_size,
             null,
@@ -160,25 +168,31 @@ impl<'a> Starter<'a> {
         let (output, its_output) =
             self.job.terminal.then(terminal).and_then(Result::ok).map_or_else(process::pipe, Ok)?;
         let (errors, its_errors) = process::pipe()?;
-        let (its_input, input) =
-            (rank == 0 && self.job.forward_input).then(process::pipe).transpose()?.unzip();
+        let reads = self.job.reads_input(rank);
+        let (its_input, input) = (reads && self.job.forward_input).then(process::pipe).transpose()?.unzip();
         let (its_lifeline, lifeline) = self.lifelines.then(process::pipe).transpose()?.unzip();
 
         let mut descriptors =
             vec![(its_output.as_fd(), 1), (its_errors.as_fd(), 2), (its_pmi.as_fd(), pmi_number)];
-        descriptors.extend(
-            its_input.as_ref().map(AsFd::as_fd).or((rank > 0).then(|| self.null.as_fd())).zip(Some(0)),
-        );
+        descriptors
+            .extend(its_input.as_ref().map(AsFd::as_fd).or((!reads).then(|| self.null.as_fd())).zip(Some(0)));
         descriptors.extend(its_lifeline.as_ref().map(|fd| (fd.as_fd(), lifeline_number)));
         descriptors.push((self.status_handles.descriptor(), table_number));
-        let identity = c_variables([
-            self.status_handles.variable(local, table_number),
-            ("PMI_FD", pmi_number.to_string()),
-            ("PMI_RANK", rank.to_string()),
-            ("PMI_SIZE", self.job.size().to_string()),
-            ("MPI_LOCALRANKID", local.to_string()),
-            ("MPI_LOCALNRANKS", self.local_size.to_string()),
-        ])?;
+        let mut identity =
+            vec![self.status_handles.variable(local, table_number), ("PMI_FD", pmi_number.to_string())];
+        for (name, open_mpis, number) in [
+            ("PMI_RANK", "OMPI_COMM_WORLD_RANK", rank as usize),
+            ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", self.job.size() as usize),
+            ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", local),
+            ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", self.local_size),
+        ] {
+            identity.push((name, number.to_string()));
+            identity.extend(self.job.open_mpi_variables.then(|| (open_mpis, number.to_string())));
+        }
+        identity
+            .extend(self.job.open_mpi_variables.then(|| ("OMPI_COMM_WORLD_NODE_RANK", local.to_string())));
+        identity.extend(command.gpus.as_ref().map(|gpus| (gpus.variable, gpus.of(local))));
+        let (identity, bound) = (c_variables(identity)?, self.bindings.get(local));
         let spawn = Spawn {
             path: &command.path,
             arguments: &command.arguments,
@@ -187,10 +201,11 @@ impl<'a> Starter<'a> {
             own_group: true,
             die_with_parent: true,
             lifeline: self.lifelines.then_some(lifeline_number),
-            cpus: self.cores.iter().cycle().nth(local),
+            cpus: bound.map(|bound| &bound.cpus),
         };
         let (pid, may_load_mpi) = (spawn.start()?, command.may_load_mpi);
-        Ok(Started { rank, program, pid, may_load_mpi, pmi, input, output, errors, lifeline })
+        let note = bound.and_then(|bound| bound.note.clone());
+        Ok(Started { rank, program, pid, may_load_mpi, pmi, input, output, errors, lifeline, note })
     }
 }
 

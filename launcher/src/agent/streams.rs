@@ -29,7 +29,7 @@ pub struct Streams {
     /// Set once every writer is dead, or at least out of our reach.
     draining: watch::Sender<bool>,
     readers: JoinSet<()>,
-    input: Option<mpsc::UnboundedSender<Bytes>>,
+    inputs: Vec<mpsc::UnboundedSender<Bytes>>,
     /// Dropped with the streams, so that no task holds the link open.
     writer: JoinSet<()>,
 }
@@ -37,7 +37,7 @@ pub struct Streams {
 impl Streams {
     pub(super) fn new(up: Uplink) -> Self {
         let (window, draining) = (Arc::new(Semaphore::new(OUTPUT_WINDOW)), watch::Sender::new(false));
-        Self { up, window, draining, readers: JoinSet::new(), input: None, writer: JoinSet::new() }
+        Self { up, window, draining, readers: JoinSet::new(), inputs: Vec::new(), writer: JoinSet::new() }
     }
 
     pub fn forward_output(&mut self, rank: Rank, stream: Stream, pipe: OwnedFd) -> std::io::Result<()> {
@@ -68,21 +68,23 @@ impl Streams {
     pub fn forward_input(&mut self, pipe: OwnedFd) -> std::io::Result<()> {
         let (mut pipe, up) = (process::sender(pipe)?, self.up.clone());
         let (input, mut pieces) = mpsc::unbounded_channel::<Bytes>();
-        self.input = Some(input);
+        self.inputs.push(input);
         self.writer.spawn_local(async move {
+            let mut taken = 0;
             while let Some(piece) = pieces.recv().await
                 && !piece.is_empty()
                 && pipe.write_all(&piece).await.is_ok()
             {
-                up.send(Up::InputTaken);
+                taken += 1;
+                up.send(Up::InputTaken(taken));
             }
         });
         Ok(())
     }
 
-    pub fn give_input(&self, piece: Bytes) {
+    pub fn give_input(&self, piece: &Bytes) {
         // A rank that has closed its input wants no more.
-        self.input.as_ref().map(|input| input.send(piece));
+        self.inputs.iter().for_each(|input| drop(input.send(piece.clone())));
     }
 
     pub fn credit(&self, bytes: usize) {

@@ -3,6 +3,8 @@
 pub mod bench;
 pub mod manual;
 mod mpiexec;
+pub mod output;
+pub mod placing;
 pub mod run;
 
 use std::ffi::OsString;
@@ -19,7 +21,7 @@ use run::Run;
 #[command(name = "lull", bin_name = "lull", version)]
 pub enum Command {
     /// Start a job, on this host or on many
-    #[command(override_usage = run::USAGE, after_help = run::EXAMPLES)]
+    #[command(override_usage = run::USAGE, args_override_self = true, after_help = run::EXAMPLES)]
     Run(Box<Run>),
     /// Run a program under each wait mode, and on its own MPI, and say which does best
     #[command(override_usage = bench::COMPARE_USAGE)]
@@ -65,9 +67,11 @@ pub enum Command {
 
 /// Reads the whole command line, and exits if it only asks for help or the version.
 pub fn parse(words: Vec<OsString>) -> Result<Command> {
-    let called = words.first().and_then(|name| Path::new(name).file_stem());
-    let mut sections = if called.is_some_and(|name| name == "mpiexec" || name == "mpirun") {
-        mpiexec::translate(&words[1..])?
+    // This leaves out the suffix of `mpiexec.hydra`.
+    let called = words.first().and_then(|name| Path::new(name).file_stem()?.to_str());
+    let called = mpiexec::NAMES.into_iter().find(|&name| Some(name) == called);
+    let mut sections = if let Some(name) = called {
+        mpiexec::translate(name, &words[1..])?
     } else if words.get(1).is_some_and(|word| word == "run" || word == "compare") {
         run::split_programs(&words)
     } else {
@@ -81,6 +85,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Command> {
         _ => None,
     };
     if let Some(run) = job {
+        run.is_mpiexec = called.is_some();
         let further =
             sections.map(|words| run::Further::try_parse_from(words).map(|further| further.program));
         run.further =

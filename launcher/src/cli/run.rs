@@ -6,8 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, Parser, ValueEnum, value_parser};
+use clap::{Args, Parser, value_parser};
 
+use super::output::Streams;
+use super::placing::{Launcher, Placing};
+pub use crate::binding::Binding;
 use crate::hosts::MAX_RANKS;
 use crate::hosts::placement::Order;
 
@@ -32,6 +35,9 @@ pub struct Run {
     /// Each rank's host, if the job is a spawned one.
     #[arg(skip)]
     pub placed: Vec<String>,
+    /// Whether each of several programs has a rank for each slot unless it says otherwise, as in MPICH.
+    #[arg(skip)]
+    pub is_mpiexec: bool,
 
     /// Set a variable for every program of the job; NAME alone passes on its present value
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment(), help_heading = "Job")]
@@ -45,15 +51,12 @@ pub struct Run {
     /// auto (shared memory within a host, TCP between hosts) or tcp [env: LULL_TRANSPORT]
     #[arg(long, value_name = "KIND", help_heading = "Job")]
     pub transport: Option<String>,
-    /// Pin each rank to a core, or leave that to the kernel
+    /// none, even, user:CPUS, or PART[:N] with hwthread, core, l2cache, l3cache, numa or socket
     #[arg(long, value_name = "WHAT", default_value = "none", help_heading = "Job")]
     pub bind_to: Binding,
     /// Leave a program that is linked to MPICH on its own library
     #[arg(long, help_heading = "Job")]
     pub keep_mpi: bool,
-    /// Begin each line of output with its rank
-    #[arg(short = 'l', long, help_heading = "Job")]
-    pub tag_output: bool,
     /// End the job after this long; 0 means never [env: MPIEXEC_TIMEOUT]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Job")]
     pub timeout: Option<Duration>,
@@ -73,8 +76,8 @@ pub struct Run {
     #[arg(long, value_name = "FILE", help_heading = "Job")]
     pub trace: Option<PathBuf>,
 
-    /// Hosts and their slots, such as a,b:4
-    #[arg(short = 'H', long, value_name = "LIST", conflicts_with = "hostfile", help_heading = "Hosts")]
+    /// Hosts and their slots, such as a,b:4; with --hostfile, a choice among its hosts
+    #[arg(short = 'H', long, value_name = "LIST", help_heading = "Hosts")]
     pub hosts: Option<String>,
     /// A file with one `HOST`, `HOST:4` or `HOST slots=4` on each line
     #[arg(short = 'f', long, value_name = "FILE", help_heading = "Hosts")]
@@ -85,9 +88,22 @@ pub struct Run {
     /// The order in which ranks are dealt to hosts
     #[arg(long, value_name = "ORDER", default_value = "block", help_heading = "Hosts")]
     pub map_by: Order,
-    /// Reach hosts with `COMMAND HOST WORDS...` [default: ssh, or srun in a Slurm allocation]
+    /// Reach hosts with `COMMAND HOST WORDS...` [default: ssh, or the batch system's tool]
     #[arg(long, value_name = "COMMAND", env = "LULL_RSH", hide_env_values = true, help_heading = "Hosts")]
     pub rsh: Option<OsString>,
+    /// Further arguments for the remote shell
+    #[arg(
+        long,
+        value_name = "WORDS",
+        default_value = "",
+        hide_default_value = true,
+        allow_hyphen_values = true,
+        help_heading = "Hosts"
+    )]
+    pub rsh_args: String,
+    /// What starts the agents
+    #[arg(long, value_name = "KIND", default_value = "auto", help_heading = "Hosts")]
+    pub launcher: Launcher,
     /// The path of lull on the other hosts [default: the same as here]
     #[arg(long, value_name = "PATH", env = "LULL_AGENT", hide_env_values = true, help_heading = "Hosts")]
     pub agent: Option<PathBuf>,
@@ -112,6 +128,14 @@ pub struct Run {
     /// Take a link for cut once it has been silent for this long; 0 means never
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "20", help_heading = "Hosts")]
     pub link_timeout: Duration,
+    /// Also set OMPI_COMM_WORLD_RANK and its kin, as mpirun does
+    #[arg(long, help_heading = "Job")]
+    pub open_mpi_variables: bool,
+
+    #[command(flatten)]
+    pub placing: Placing,
+    #[command(flatten)]
+    pub streams: Streams,
 }
 
 /// The flags that each program of a job has for itself.
@@ -135,6 +159,21 @@ pub struct Program {
     /// Set a variable for this program; NAME alone passes on its present value
     #[arg(short = 'x', long, value_name = "NAME[=VALUE]", value_parser = assignment())]
     pub env: Vec<Assignment>,
+    /// Send other hosts only these of the launcher's variables, such as PATH,OMP_*
+    #[arg(long, value_name = "NAMES")]
+    pub pass_env: Option<String>,
+    /// Keep these variables from the program
+    #[arg(long, value_name = "NAMES")]
+    pub unset: Vec<String>,
+    /// Look for the program in these folders first
+    #[arg(long, value_name = "FOLDERS")]
+    pub path: Option<OsString>,
+    /// This program's own hosts, as for --hosts
+    #[arg(long, value_name = "LIST")]
+    pub on: Option<String>,
+    /// The same, as for --hostfile
+    #[arg(long, value_name = "FILE")]
+    pub on_file: Option<PathBuf>,
     /// The ranks' working folder [default: the present one]
     #[arg(long, value_name = "FOLDER")]
     pub wdir: Option<PathBuf>,
@@ -145,16 +184,10 @@ pub struct Program {
 
 /// What follows a `:`.
 #[derive(Parser)]
-#[command(name = "lull run ... :", no_binary_name = true)]
+#[command(name = "lull run ... :", no_binary_name = true, args_override_self = true)]
 pub struct Further {
     #[command(flatten)]
     pub program: Program,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Binding {
-    Core,
-    None,
 }
 
 #[derive(Clone)]
@@ -185,11 +218,10 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 ///
 /// That is one followed by a flag of [`Program`], so `cut -d : -f 1` stays whole. After `--`, none does.
 pub fn split_programs(words: &[OsString]) -> Vec<Vec<OsString>> {
-    const OPENERS: [&str; 9] =
-        ["-n", "-np", "--np", "--ranks", "--example", "--bin", "--env", "-x", "--wdir"];
+    const OPENERS: &str = "-n -np --np --ranks --example --bin --env -x --wdir --on --on-file --pass-env";
     let opens = |word: &OsString| {
         let flag = word.to_str().and_then(|word| word.split('=').next()).unwrap_or_default();
-        OPENERS.contains(&flag.trim_end_matches(|c: char| c.is_ascii_digit()))
+        OPENERS.split(' ').any(|it| it == flag.trim_end_matches(|c: char| c.is_ascii_digit()))
     };
     let mut sections = vec![Vec::new()];
     let mut literal = false;

@@ -5,6 +5,8 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc as blocking;
 use std::time::Duration;
 
@@ -15,8 +17,11 @@ use nix::sys::termios::{LocalFlags, Termios, tcgetattr};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 
-use super::lines::{Lines, Source};
-use crate::wire::{Host, INPUT_WINDOW, PIECE, Rank, Stream};
+use super::files::{Files, OutputFile};
+use super::lines::{Lines, Source, Tag};
+use super::pattern::Facts;
+use crate::cli::output::Streams;
+use crate::wire::{Host, INPUT_WINDOW, Job, PIECE, Rank, Stream};
 
 /// A shell that brings a running job to the foreground does not tell it, so it has to try again.
 const BACKGROUND_RETRY: Duration = Duration::from_millis(200);
@@ -30,13 +35,14 @@ pub enum Event {
         host: Host,
         bytes: usize,
     },
-    WriteFailed(Errno),
+    WriteFailed(Errno, Option<Arc<OutputFile>>),
     /// All that came before [`Console::flush`] has been written.
     Flushed,
 }
 
 enum Task {
     Write(Stream, Vec<u8>),
+    WriteFile(Arc<OutputFile>, Vec<u8>),
     Report(Event),
 }
 
@@ -44,6 +50,13 @@ pub struct Console {
     /// By stream. If both lead to the same file, the first serves both, so that their lines cannot mix.
     lines: [Lines; 2],
     merged: bool,
+    files: Files,
+    /// Whether what goes to a file is shown too.
+    tee: bool,
+    /// Whether the ranks' errors count as their output.
+    merge_stderr: bool,
+    /// The most pieces of input that any rank has taken. One that reads none must not hold up the others.
+    input_taken: u64,
     status_showing: bool,
     writer: Option<blocking::Sender<Task>>,
     input_credit: Option<blocking::Sender<()>>,
@@ -51,16 +64,26 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(tag: bool) -> Self {
+    pub fn new(streams: &Streams, job: Arc<Job>) -> anyhow::Result<Self> {
         let identity = |fd: BorrowedFd| nix::sys::stat::fstat(fd).map(|file| (file.st_dev, file.st_ino));
-        Self {
-            lines: [Lines::new(tag), Lines::new(tag)],
+        let facts = Facts::new(job);
+        let tag = streams.line_start().map(|pattern| {
+            let facts = facts.clone();
+            Rc::new(move |rank, stream, text: &mut _| facts.expand(&pattern, rank, stream, text)) as Tag
+        });
+        let errors = if streams.merge_stderr { &None } else { &streams.stderr };
+        Ok(Self {
+            files: Files::create([(Stream::Out, &streams.stdout), (Stream::Err, errors)], &facts, &tag)?,
+            lines: [Lines::new(tag.clone()), Lines::new(tag)],
             merged: identity(io::stdout().as_fd()) == identity(io::stderr().as_fd()),
+            tee: streams.tee,
+            merge_stderr: streams.merge_stderr,
+            input_taken: 0,
             status_showing: false,
             writer: None,
             input_credit: None,
             events: unbounded_channel(),
-        }
+        })
     }
 
     /// The next event. Dropping the future loses none.
@@ -80,23 +103,31 @@ impl Console {
             return;
         }
         let ((credit, credits), events) = (blocking::channel(), self.events.0.clone());
+        (0..INPUT_WINDOW).for_each(|_| _ = credit.send(()));
         self.input_credit = Some(credit);
-        (0..INPUT_WINDOW).for_each(|_| self.input_taken());
         std::thread::spawn(move || read_input(&credits, &events));
     }
 
-    pub fn input_taken(&self) {
-        self.input_credit.as_ref().map(|credit| credit.send(()));
+    pub fn input_taken(&mut self, pieces: u64) {
+        while self.input_taken < pieces {
+            self.input_taken += 1;
+            self.input_credit.as_ref().map(|credit| credit.send(()));
+        }
     }
 
     /// Takes a piece of a rank's output; an empty one ends the stream.
     pub fn output(&mut self, rank: Rank, stream: Stream, bytes: &[u8]) {
-        let (lines, source) = (self.lines_of(stream), Source::Rank(rank, stream));
-        if bytes.is_empty() {
-            lines.end(source, Instant::now());
-        } else {
-            lines.push(source, bytes, Instant::now());
+        let (source, stream) =
+            (Source::Rank(rank, stream), if self.merge_stderr { Stream::Out } else { stream });
+        if let Some((file, lines)) = self.files.of(rank, stream) {
+            lines.accept(source, bytes, Instant::now());
+            let task = Task::WriteFile(file.clone(), lines.take());
+            self.queue(task);
+            if !self.tee {
+                return;
+            }
         }
+        self.lines_of(stream).accept(source, bytes, Instant::now());
         self.write_ready();
     }
 
@@ -132,6 +163,12 @@ impl Console {
     pub fn end_lines(&mut self) {
         self.set_status(None);
         self.each(Lines::end_all);
+        let rest = |(file, lines): &mut (Arc<OutputFile>, Lines)| {
+            lines.end_all(Instant::now());
+            Task::WriteFile(file.clone(), lines.take())
+        };
+        let tasks: Vec<_> = self.files.all().iter_mut().map(rest).collect();
+        tasks.into_iter().for_each(|task| self.queue(task));
     }
 
     /// Whether `Flushed` will be reported; if not, nothing was ever written.
@@ -189,10 +226,13 @@ fn write_output(tasks: blocking::Receiver<Task>, events: &UnboundedSender<Event>
     for task in tasks {
         let event = match task {
             Task::Write(Stream::Out, bytes) => {
-                write_all(io::stdout().as_fd(), &bytes).err().map(Event::WriteFailed)
+                write_all(io::stdout().as_fd(), &bytes).err().map(|error| Event::WriteFailed(error, None))
             }
             Task::Write(Stream::Err, bytes) => {
-                write_all(io::stderr().as_fd(), &bytes).err().map(Event::WriteFailed)
+                write_all(io::stderr().as_fd(), &bytes).err().map(|error| Event::WriteFailed(error, None))
+            }
+            Task::WriteFile(to, bytes) => {
+                write_all(to.file.as_fd(), &bytes).err().map(|error| Event::WriteFailed(error, Some(to)))
             }
             Task::Report(event) => Some(event),
         };

@@ -4,7 +4,7 @@
 //! is shown, and its source then has the floor: others wait for the line's end, but only for a while.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::Write;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -26,6 +26,9 @@ pub enum Source {
     Launcher,
 }
 
+/// Appends what a line of this rank and stream begins with.
+pub type Tag = Rc<dyn Fn(Rank, Stream, &mut Vec<u8>)>;
+
 #[derive(Default)]
 struct Unfinished {
     text: Vec<u8>,
@@ -37,7 +40,7 @@ struct Unfinished {
 
 #[derive(Default)]
 pub struct Lines {
-    tag: bool,
+    tag: Option<Tag>,
     unfinished: HashMap<Source, Unfinished>,
     prompts: BTreeSet<(Instant, Source)>,
     /// The source whose unfinished line is showing.
@@ -51,8 +54,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// With `tag`, each line begins with its rank.
-    pub fn new(tag: bool) -> Self {
+    pub fn new(tag: Option<Tag>) -> Self {
         Self { tag, ..Self::default() }
     }
 
@@ -63,6 +65,11 @@ impl Lines {
 
     pub fn at_line_start(&self) -> bool {
         !self.mid_line
+    }
+
+    /// Takes a piece of a stream, which an empty one ends.
+    pub fn accept(&mut self, source: Source, bytes: &[u8], now: Instant) {
+        if bytes.is_empty() { self.end(source, now) } else { self.push(source, bytes, now) }
     }
 
     pub fn push(&mut self, source: Source, mut bytes: &[u8], now: Instant) {
@@ -165,9 +172,11 @@ impl Lines {
         if self.mid_line {
             self.emit(b"\n");
         }
-        let (true, Source::Rank(rank, _)) = (self.tag, source) else { return self.emit(text) };
+        let (Some(tag), Source::Rank(rank, stream)) = (self.tag.clone(), source) else {
+            return self.emit(text);
+        };
         for line in text.split_inclusive(|&byte| byte == b'\n') {
-            write!(self.ready, "[{rank}] ").expect("a vector accepts any text");
+            tag(rank, stream, &mut self.ready);
             self.emit(line);
         }
     }
@@ -187,7 +196,8 @@ mod tests {
 
     #[test]
     fn a_prompt_shows_and_others_wait_for_its_end() {
-        let (mut lines, now) = (Lines::new(true), Instant::now());
+        let tag: Tag = Rc::new(|rank, _, text| text.extend(format!("[{rank}] ").bytes()));
+        let (mut lines, now) = (Lines::new(Some(tag)), Instant::now());
         lines.push(A, b"one\nname? ", now);
         assert_eq!(lines.take(), b"[0] one\n");
         lines.tick(now + PROMPT_DELAY);
@@ -200,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_line_that_never_ends_is_broken_for_others() {
-        let (mut lines, now) = (Lines::new(false), Instant::now());
+        let (mut lines, now) = (Lines::new(None), Instant::now());
         lines.push(A, b"name? ", now);
         lines.tick(now + PROMPT_DELAY);
         lines.push(B, b"other\n", now + PROMPT_DELAY);
@@ -210,7 +220,7 @@ mod tests {
 
     #[test]
     fn a_full_stdio_buffer_waits_for_the_rest_of_its_line() {
-        let (mut lines, now) = (Lines::new(false), Instant::now());
+        let (mut lines, now) = (Lines::new(None), Instant::now());
         lines.push(A, &[b"first\n", &[b'x'; STDIO_BLOCK - 6][..]].concat(), now);
         assert_eq!((lines.take(), lines.deadline()), (b"first\n".to_vec(), None));
     }
@@ -219,7 +229,7 @@ mod tests {
     fn one_source_passes_through_unchanged_however_it_is_cut() {
         let text = b"a\n\nbc\0\xff\r\nno end";
         for (piece, pause) in (1..text.len()).flat_map(|piece| [(piece, Duration::ZERO), (piece, PATIENCE)]) {
-            let (mut lines, mut now) = (Lines::new(false), Instant::now());
+            let (mut lines, mut now) = (Lines::new(None), Instant::now());
             for bytes in text.chunks(piece) {
                 lines.push(A, bytes, now);
                 now += pause;

@@ -2,10 +2,12 @@
 
 mod console;
 mod family;
+mod files;
 mod launch_status;
 mod lines;
 mod names;
 pub mod parent;
+mod pattern;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +29,7 @@ use crate::tree::{Connection, Report, Tree};
 use crate::wire::{Down, FromSpawned, Host, Job, KeyValues, PIECE, Up};
 use console::{Console, Event};
 use family::Family;
+use files::OutputFile;
 use launch_status::LaunchStatus;
 use parent::Origin;
 
@@ -58,7 +61,7 @@ pub fn run_spawned(plan: Plan, origin: Option<Origin>) -> Result<u8> {
         }
         process::block_on(async {
             let family = Family::new(origin)?;
-            Coordinator::launch(plan, agents, family).supervise(Signals::new(signals)?).await
+            Coordinator::launch(plan, agents, family)?.supervise(Signals::new(signals)?).await
         })
     })();
     scratches.iter().for_each(|scratch| Store::new(Some(scratch)).remove());
@@ -74,6 +77,8 @@ struct Coordinator {
     family: Family,
     monitor: Monitor,
     host_of_rank: Vec<Host>,
+    /// The host of the ranks that read input, if they have only one.
+    input_host: Option<Host>,
     /// Output that each host has sent and not been credited for.
     uncredited: Vec<usize>,
     /// How many hosts are in the current barrier, and what they have put.
@@ -94,9 +99,11 @@ struct Coordinator {
 }
 
 impl Coordinator {
-    fn launch(plan: Plan, local_agents: Vec<Connection>, family: Family) -> Self {
+    fn launch(plan: Plan, local_agents: Vec<Connection>, family: Family) -> Result<Self> {
         let job = Arc::new(plan.job);
-        let mut console = Console::new(plan.tag_output);
+        let mut console = Console::new(&plan.streams, job.clone())
+            .map_err(|error| Failure::from_error(error, failure::USAGE))?;
+        plan.notes.iter().for_each(|note| console.say(note));
         let launch_status = LaunchStatus::new(job.clone(), plan.verbose, plan.began.into());
         let action = if job.remote.stage.is_some() { "read the files to stage" } else { "planned" };
         launch_status
@@ -110,10 +117,13 @@ impl Coordinator {
         );
         plan.staged.into_iter().for_each(|item| tree.send(&Down::Stage(item)));
         tree.send(&Down::Start);
-        Self {
+        let host_of_rank = job.host_of_each_rank();
+        let mut readers = (0..).zip(&host_of_rank).filter(|&(rank, _)| job.reads_input(rank)).map(|it| *it.1);
+        Ok(Self {
+            input_host: readers.next().filter(|&first| readers.all(|host| host == first)),
             grace: plan.grace,
             monitor: Monitor::new(job.clone(), plan.monitor),
-            host_of_rank: job.host_of_each_rank(),
+            host_of_rank,
             uncredited: vec![0; job.hosts.len()],
             arrived: 0,
             puts: Vec::new(),
@@ -134,7 +144,7 @@ impl Coordinator {
             tree,
             console,
             launch_status,
-        }
+        })
     }
 
     async fn supervise(mut self, signals: Signals) -> Result<u8> {
@@ -156,9 +166,9 @@ impl Coordinator {
                 }
                 signal = signals.next() => self.on_signal(signal?),
                 event = self.console.next() => match event {
-                    Event::Input(bytes) => self.tree.send(&Down::Input(bytes)),
+                    Event::Input(bytes) => self.tree.send(&Down::Input { host: self.input_host, bytes }),
                     Event::Written { host, bytes } => self.tree.send(&Down::Credit { host, bytes }),
-                    Event::WriteFailed(error) => self.on_write_failure(error),
+                    Event::WriteFailed(error, file) => self.on_write_failure(error, file.as_deref()),
                     Event::Flushed if self.explain() => _ = self.console.flush(),
                     Event::Flushed => break,
                 },
@@ -245,7 +255,8 @@ impl Coordinator {
                     self.console.acknowledge(host, std::mem::take(uncredited));
                 }
             }
-            Up::InputTaken => self.console.input_taken(),
+            Up::InputTaken(pieces) => self.console.input_taken(pieces),
+            Up::Note(note) => self.console.say(&note),
             Up::Barrier { puts } => {
                 self.puts.extend(puts);
                 self.arrived = (self.arrived + 1) % self.job.hosts.len();
@@ -354,11 +365,12 @@ impl Coordinator {
         }
     }
 
-    fn on_write_failure(&mut self, error: Errno) {
+    fn on_write_failure(&mut self, error: Errno, file: Option<&OutputFile>) {
+        let to = file.map_or_else(String::new, |file| format!(" to {}", file.path.display()));
         self.fail(match error {
             // As for any command piped into `head`, this needs no message.
-            Errno::EPIPE => Failure::new(failure::signal_status(libc::SIGPIPE), ""),
-            _ => Failure::new(failure::HOST, format!("cannot write the job's output: {}", error.desc())),
+            Errno::EPIPE if file.is_none() => Failure::new(failure::signal_status(libc::SIGPIPE), ""),
+            _ => Failure::new(failure::HOST, format!("cannot write the job's output{to}: {}", error.desc())),
         });
         if !self.has_ended_spawned_jobs {
             self.stop_all(Signal::SIGTERM, self.grace.min(FAILURE_GRACE));

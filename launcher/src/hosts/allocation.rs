@@ -84,7 +84,7 @@ pub fn lsf_pairs(text: &str) -> Result<Vec<Entry>> {
 
 /// Reads lines of `HOST SLOTS QUEUE PROCESSORS`. A host has one for each of its queues.
 pub fn grid_engine_hosts(bytes: &[u8]) -> Result<Vec<Entry>> {
-    list::parse_lines(bytes, |line| {
+    list::parse_hosts(bytes, |line| {
         let mut words = line.split_whitespace();
         list::counted(words.next().unwrap_or_default(), words.next().unwrap_or_default())
     })

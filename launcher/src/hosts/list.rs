@@ -24,7 +24,13 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn parse_file(bytes: &[u8]) -> Result<Vec<Entry>> {
-    parse_lines(bytes, parse_entry)
+    parse_hosts(bytes, parse_entry)
+}
+
+pub fn parse_hosts(bytes: &[u8], parse: impl Fn(&str) -> Result<Entry>) -> Result<Vec<Entry>> {
+    let entries = parse_lines(bytes, parse)?;
+    ensure!(!entries.is_empty(), "it names no host");
+    Ok(entries)
 }
 
 /// Parses each line that is neither blank nor a comment, however the file was saved.
@@ -38,7 +44,6 @@ pub fn parse_lines<T>(bytes: &[u8], parse: impl Fn(&str) -> Result<T>) -> Result
             ensure!(entries.len() <= MAX_RANKS as usize, "it has more than {MAX_RANKS} entries");
         }
     }
-    ensure!(!entries.is_empty(), "it names no host");
     Ok(entries)
 }
 
@@ -72,6 +77,9 @@ pub fn parse_entry(text: &str) -> Result<Entry> {
             }
             "max_slots" | "max-slots" => entry.max_slots = Some(parse_count(value)?),
             "user" | "username" => entry.name = format!("{value}@{name}"),
+            "binding" => bail!("a host cannot have a binding of its own; use --bind-to or --rankfile"),
+            "ifhn" => bail!("a host cannot have an interface of its own; use --iface"),
+            "port" => bail!("a host cannot have a port of its own here; give it one in ~/.ssh/config"),
             _ => bail!("cannot understand {}; {SPELLINGS}", excerpt(word)),
         }
     }
@@ -81,7 +89,7 @@ pub fn parse_entry(text: &str) -> Result<Entry> {
 }
 
 /// Removes the spaces around each `sign`.
-fn close_up(text: &str, sign: &str) -> String {
+pub fn close_up(text: &str, sign: &str) -> String {
     text.split(sign).map(str::trim).collect::<Vec<_>>().join(sign)
 }
 
@@ -115,7 +123,7 @@ fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     format!("{:?}", &text[..text.floor_char_boundary(60)])
 }
 

@@ -3,6 +3,7 @@
 pub mod allocation;
 pub mod list;
 pub mod placement;
+pub mod rankfile;
 pub mod slurm;
 pub mod universe;
 

@@ -95,6 +95,12 @@ pub fn hosts() -> Result<Vec<Entry>> {
     Ok(components.concat())
 }
 
+/// The CPUs that the job has for each task, if that is more than one.
+pub fn cpus_per_task() -> Option<usize> {
+    let count = variable("SRUN_CPUS_PER_TASK").or_else(|| variable("SLURM_CPUS_PER_TASK"))?;
+    count.parse::<u16>().ok().filter(|&count| count > 1).map(usize::from)
+}
+
 /// A job on the launcher's node already has what Slurm would give it, unless it asks for only a part of that.
 pub fn needs_srun(names: &[String], is_here: impl Fn(&str) -> bool) -> bool {
     let is_this_node = |name: &String| is_here(name) || variable("SLURMD_NODENAME").as_ref() == Some(name);

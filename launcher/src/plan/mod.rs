@@ -9,11 +9,14 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::cli::run::{self, Assignment, Binding, Run};
-use crate::hosts::MAX_RANKS;
+use crate::binding::Policy;
+use crate::cli::output::Streams;
+use crate::cli::placing::Launcher;
+use crate::cli::run::{self, Assignment, Run};
 use crate::hosts::universe::Universe;
+use crate::hosts::{MAX_RANKS, slurm};
 use crate::wire::{Host, Job, Program, Remote, RemoteShell, StageItem, Variables};
 
 pub struct Plan {
@@ -21,7 +24,9 @@ pub struct Plan {
     /// The hosts whose agents are forked here rather than started through a remote shell.
     pub local_hosts: Vec<Host>,
     pub staged: Vec<StageItem>,
-    pub tag_output: bool,
+    pub streams: Streams,
+    /// What to say before the job starts.
+    pub notes: Vec<String>,
     pub verbose: bool,
     pub timeout: Option<Duration>,
     pub grace: Duration,
@@ -43,13 +48,23 @@ impl Plan {
         let (remote, local_hosts) = remote::choose(&run, &names, &own_name)?;
         let mut shared = shared_variables(&run, &remote)?;
         // What is staged is on the hosts of this job alone.
-        if run.placed.is_empty() && placed.hosts.len() > 1 && !run.stage {
+        if run.placed.is_empty() && placed.hosts.len() > 1 && !run.stage && run.launcher != Launcher::Fork {
             shared.push(Universe::after(&placed.hosts, &placed.ranks, &own_name).variable());
         }
         let programs = programs(&run)
             .zip(&placed.counts)
             .map(|(it, &ranks)| program(it, ranks, &shared, &folder))
             .collect::<Result<_>>()?;
+        let readers = run.streams.stdin.0.clone().unwrap_or_else(|| vec![0..=size as usize - 1]);
+        let last_reader = readers.iter().map(|ranks| *ranks.end()).max().unwrap_or(0);
+        ensure!(
+            last_reader < size as usize,
+            "--stdin names rank {last_reader}, but the job has {size} ranks"
+        );
+        // Only the foreground process group may read a terminal.
+        let inherits_input =
+            readers == [0..=0] && local_hosts.contains(&0) && !std::io::stdin().is_terminal();
+        let notes = if run.placing.report_hosts { placed.describe() } else { Vec::new() };
         let began = Instant::now();
         let mut job = Job {
             name: format!("lull-{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_micros()),
@@ -59,22 +74,31 @@ impl Plan {
             universe_size: run.universe_size.unwrap_or(placed.slots).clamp(size, MAX_RANKS),
             environment: std::env::vars_os().collect(),
             folder,
-            bind_to_cores: run.bind_to == Binding::Core,
+            binding: Policy {
+                to: run.bind_to,
+                spread: run.placing.spread,
+                within: run.placing.cores,
+                cpus_per_task: slurm::cpus_per_task(),
+                of_rank: placed.cores,
+                report: run.placing.report_bindings,
+            },
+            gpus_per_rank: run.placing.gpus_per_rank,
+            open_mpi_variables: run.open_mpi_variables,
             keep_mpi: run.keep_mpi,
-            // Only the foreground process group may read a terminal.
-            forward_input: !local_hosts.contains(&0) || std::io::stdin().is_terminal(),
-            terminal: std::io::stdout().is_terminal(),
+            forward_input: !inherits_input && !readers.is_empty(),
+            readers,
+            terminal: std::io::stdout().is_terminal() && run.streams.stdout.is_none(),
             remote,
             monitor: Default::default(),
         };
         let staged = if run.stage { crate::stage::collect(&mut job)? } else { Vec::new() };
-        let (tag_output, verbose, grace) = (run.tag_output, run.verbose, run.grace);
+        let (streams, verbose, grace) = (run.streams, run.verbose, run.grace);
         let monitor = crate::monitor::Options::new(&mut job, run.report, run.trace.as_deref())?;
-        Ok(Self { job, local_hosts, staged, tag_output, verbose, timeout, grace, began, monitor })
+        Ok(Self { job, local_hosts, staged, streams, notes, verbose, timeout, grace, began, monitor })
     }
 }
 
-fn programs(run: &Run) -> impl Iterator<Item = &run::Program> {
+pub fn programs(run: &Run) -> impl Iterator<Item = &run::Program> {
     std::iter::once(&run.program).chain(&run.further)
 }
 
@@ -82,7 +106,7 @@ fn unless_zero(duration: Duration) -> Option<Duration> {
     Some(duration).filter(|duration| !duration.is_zero())
 }
 
-fn timeout(run: &Run) -> Result<Option<Duration>> {
+pub fn timeout(run: &Run) -> Result<Option<Duration>> {
     let variable = std::env::var("MPIEXEC_TIMEOUT").ok();
     // MPICH spells "never" as -1.
     let from_variable = match variable.as_deref().map(str::trim).filter(|_| run.timeout.is_none()) {
@@ -98,6 +122,7 @@ fn timeout(run: &Run) -> Result<Option<Duration>> {
 fn shared_variables(run: &Run, remote: &Remote) -> Result<Variables> {
     let settings = [
         ("LULL_WAIT", &run.wait),
+        ("LULL_PROGRESS", &run.progress),
         ("LULL_TRANSPORT", &run.transport),
         ("LULL_IFACE", &run.iface),
         ("LULL_PORT_RANGE", &run.port_range),
@@ -106,7 +131,8 @@ fn shared_variables(run: &Run, remote: &Remote) -> Result<Variables> {
     for (name, value) in settings {
         variables.extend(value.as_ref().map(|value| (name.into(), value.into())));
     }
-    if let (Some(_), RemoteShell::Command(words)) = (&run.rsh, &remote.shell) {
+    let has_chosen = run.rsh.is_some() || !run.rsh_args.trim().is_empty() || run.launcher == Launcher::Ssh;
+    if let (true, RemoteShell::Command(words)) = (has_chosen, &remote.shell) {
         // For the jobs that ranks spawn.
         let command = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
         variables.push(("LULL_RSH".into(), OsString::from_vec(command)));
@@ -123,7 +149,7 @@ fn shared_variables(run: &Run, remote: &Remote) -> Result<Variables> {
     Ok(variables)
 }
 
-fn assign(assignments: &[Assignment]) -> impl Iterator<Item = (OsString, OsString)> {
+pub fn assign(assignments: &[Assignment]) -> impl Iterator<Item = (OsString, OsString)> {
     let value = |it: &Assignment| it.value.clone().or_else(|| std::env::var_os(&it.name));
     assignments.iter().filter_map(move |assignment| Some((assignment.name.clone(), value(assignment)?)))
 }
@@ -145,9 +171,18 @@ pub fn command(request: &run::Program) -> Result<Vec<OsString>> {
 fn program(request: &run::Program, ranks: u32, shared: &Variables, present: &Path) -> Result<Program> {
     let folder = request.wdir.as_ref().map(|folder| present.join(folder));
     let shell_folder = folder.as_ref().map(|folder| ("PWD".into(), folder.into()));
+    let mut command = command(request)?;
+    if let Some(folders) = &request.path {
+        let here = folder.as_deref().unwrap_or(present);
+        command[0] = crate::executable::find(&command[0], Some(folders), here, present)
+            .map_or(command[0].clone(), Into::into);
+    }
+    let names = |list: &String| list.split(',').map(|name| name.trim().to_owned()).collect::<Vec<_>>();
     Ok(Program {
         ranks,
-        command: command(request)?,
+        command,
+        passed: request.pass_env.as_ref().map(names),
+        unset: request.unset.iter().flat_map(names).collect(),
         environment: shell_folder
             .into_iter()
             .chain(shared.iter().cloned())

@@ -1,12 +1,13 @@
 //! How each host gets its agent: forked here, or started by a remote shell or a batch system's tool.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::unless_zero;
+use crate::cli::placing::Launcher;
 use crate::cli::run::Run;
 use crate::hosts::allocation::{System, variable};
 use crate::hosts::{self, slurm};
@@ -14,26 +15,41 @@ use crate::tree::call_back;
 use crate::wire::{Host, Remote, RemoteShell, StageFolder};
 use crate::{executable, stage};
 
+const TOOLS: [&str; 5] = ["srun", "pbs_tmrsh", "pbsdsh", "blaunch", "qrsh"];
+
 /// Also gives the hosts whose agents are forked here.
 pub fn choose(run: &Run, names: &[String], own_name: &str) -> Result<(Remote, Vec<Host>)> {
     let own_path = executable::own_path();
     // The path of a staged copy exists on no other host, where a stranger could make it.
     let stages = run.stage || (run.agent.is_none() && stage::is_staged_command(own_path.as_ref()));
     let agent = run.agent.clone().map(Into::into).or((!stages).then_some(own_path));
+    let mut rsh = run.rsh.as_ref().map(shell_words).transpose().context("--rsh")?;
+    let system = System::present().filter(|_| run.launcher == Launcher::Auto);
+    // Scripts name the batch system's tool as their remote shell, but it must be called in its own way.
+    let is_tool = |words: &mut Vec<OsString>| matches!(&words[..], [path] if TOOLS.iter().any(|it| Path::new(path).ends_with(it)));
+    let named_tool =
+        rsh.take_if(|words| System::present().is_some() && is_tool(words)).and_then(|mut words| words.pop());
+    let system = named_tool.as_ref().map_or(system, |_| System::present());
+    let has_own_shell = rsh.is_some();
     let is_here = |name: &str| {
         // With a remote shell of the user's own, even a loopback address may lead to another host.
-        hosts::is_local(name, own_name) || (run.rsh.is_none() && ["127.0.0.1", "::1"].contains(&name))
+        let is_loopback = !has_own_shell && ["127.0.0.1", "::1"].contains(&name);
+        run.launcher == Launcher::Fork || is_loopback || hosts::is_local(name, own_name)
     };
     let others: Vec<_> = names.iter().filter(|name| !is_here(name)).collect();
-    let ssh = || RemoteShell::Command(vec!["ssh".into()]);
-    let shell = match (&run.rsh, System::present()) {
-        (Some(command), _) => RemoteShell::Command(shell_words(command).context("--rsh")?),
-        (None, Some(System::Slurm)) if slurm::needs_srun(names, is_here) => RemoteShell::Srun,
-        (None, Some(System::Slurm)) => return Ok((remote(run, ssh(), agent, stages)?, vec![0])),
-        (None, Some(system)) if !others.is_empty() && has_all(system, &others) => {
-            tool(system, run, agent.as_ref()).map_or_else(ssh, RemoteShell::Tool)
+    let arguments =
+        shlex::bytes::split(run.rsh_args.as_bytes()).context("--rsh-args: a quote is not closed")?;
+    let arguments = arguments.into_iter().map(OsString::from_vec);
+    let login = RemoteShell::Command(
+        rsh.unwrap_or_else(|| vec!["ssh".into()]).into_iter().chain(arguments).collect(),
+    );
+    let shell = match system.filter(|_| !has_own_shell) {
+        Some(System::Slurm) if slurm::needs_srun(names, is_here) => RemoteShell::Srun,
+        Some(System::Slurm) => return Ok((remote(run, login, agent, stages)?, vec![0])),
+        Some(system) if !others.is_empty() && has_all(system, &others) => {
+            tool(system, named_tool, run, agent.as_ref()).map_or(login, RemoteShell::Tool)
         }
-        (None, _) => ssh(),
+        _ => login,
     };
     let is_local =
         |name: &str| if matches!(shell, RemoteShell::Srun) { name == "localhost" } else { is_here(name) };
@@ -63,7 +79,16 @@ fn has_all(system: System, names: &[&String]) -> bool {
 }
 
 /// The command by which the system starts a task that it can account for and end, if that is installed.
-fn tool(system: System, run: &Run, agent: Option<&OsString>) -> Option<Vec<OsString>> {
+fn tool(
+    system: System,
+    named: Option<OsString>,
+    run: &Run,
+    agent: Option<&OsString>,
+) -> Option<Vec<OsString>> {
+    let find = |name: &str, folder| {
+        let named = named.as_deref().filter(|path| Path::new(path).ends_with(name));
+        find(named.unwrap_or(name.as_ref()), folder)
+    };
     match system {
         System::Pbs => {
             let folder = format!("{}/bin", variable("PBS_EXEC").as_deref().unwrap_or("/opt/pbs"));
@@ -93,9 +118,9 @@ fn tool(system: System, run: &Run, agent: Option<&OsString>) -> Option<Vec<OsStr
 }
 
 /// Looks on `PATH`, and then in the system's own folder.
-fn find(name: &str, folder: Option<String>) -> Option<OsString> {
+fn find(name: &OsStr, folder: Option<String>) -> Option<OsString> {
     let (root, folder) = (Path::new("/"), PathBuf::from(folder.unwrap_or_else(|| "/".into())));
-    executable::find(name.as_ref(), std::env::var_os("PATH").as_deref(), root, &folder).ok().map(Into::into)
+    executable::find(name, std::env::var_os("PATH").as_deref(), root, &folder).ok().map(Into::into)
 }
 
 /// Splits a command as a shell would, unless the whole of it is the path of a file.

@@ -6,12 +6,13 @@ pub mod spawn;
 
 use std::future::Future;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::stat::Mode;
 use nix::unistd::ForkResult;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::Instant;
@@ -35,6 +36,15 @@ pub fn fork() -> io::Result<ForkResult> {
     assert!(tokio::runtime::Handle::try_current().is_err(), "fork with a runtime");
     // SAFETY: the process has one thread, so the child inherits no lock that another holds.
     Ok(unsafe { nix::unistd::fork() }?)
+}
+
+/// Gives up the controlling terminal, if there is one, so that children cannot open `/dev/tty`. Outside its foreground
+/// group, a read would stop them for ever. The caller must not lead its session.
+pub fn leave_terminal() {
+    if let Ok(terminal) = nix::fcntl::open("/dev/tty", OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty()) {
+        // SAFETY: the request takes no argument.
+        unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY) };
+    }
 }
 
 /// Waits for `deadline`, or for ever if there is none.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::binding::{Policy, Ranges};
 use crate::failure::Failure;
 
 pub const VERSION: u32 = 4;
@@ -17,7 +18,7 @@ pub const VERSION: u32 = 4;
 /// How much output an agent may send before the coordinator has written any of it. Since every bulk
 /// sender waits for credit, links are always drained and a failure never queues behind a slow reader.
 pub const OUTPUT_WINDOW: usize = 512 * 1024;
-/// How many pieces of standard input may be on their way to rank 0.
+/// How many pieces of standard input may be on their way to the fastest reader.
 pub const INPUT_WINDOW: usize = 8;
 /// The largest piece of input or output.
 pub const PIECE: usize = 64 * 1024;
@@ -59,9 +60,14 @@ pub struct Job {
     /// The folder in which `lull run` was called.
     #[serde(with = "any_path")]
     pub folder: PathBuf,
-    pub bind_to_cores: bool,
+    pub binding: Policy,
+    pub gpus_per_rank: Option<u16>,
+    /// Ranks also get their numbers under the names that Open MPI gives them.
+    pub open_mpi_variables: bool,
     pub keep_mpi: bool,
-    /// Rank 0 reads [`Down::Input`] rather than its agent's own standard input.
+    /// The ranks that get the launcher's standard input.
+    pub readers: Ranges,
+    /// They read [`Down::Input`] rather than their agent's own standard input.
     pub forward_input: bool,
     /// The output ends on a terminal, so ranks should see one and flush each line.
     pub terminal: bool,
@@ -78,6 +84,10 @@ impl Job {
         lull_pmi::mapping::parse(&self.mapping, self.size() as usize).expect("the plan wrote this mapping")
     }
 
+    pub fn reads_input(&self, rank: Rank) -> bool {
+        self.readers.iter().any(|ranks| ranks.contains(&(rank as usize)))
+    }
+
     pub fn host_name(&self, host: Host) -> &str {
         &self.hosts[host as usize]
     }
@@ -89,6 +99,10 @@ pub struct Program {
     /// The program's name, then its arguments.
     pub command: Vec<OsString>,
     pub environment: Variables,
+    /// Which of the job's variables it gets, on top of its agent's; `None` is all. A name may end in `*`.
+    pub passed: Option<Vec<String>>,
+    /// The variables that it must not inherit from either, in the same form.
+    pub unset: Vec<String>,
     #[serde(with = "any_path")]
     pub folder: PathBuf,
     pub staged: Option<Staged>,
@@ -150,8 +164,11 @@ pub enum Down {
         rank: Rank,
         line: String,
     },
-    /// For rank 0. An empty piece ends the input.
-    Input(Bytes),
+    /// For the ranks that read it, with their host if they have only one. An empty piece ends the input.
+    Input {
+        host: Option<Host>,
+        bytes: Bytes,
+    },
     /// The coordinator has written this much more of the host's output.
     Credit {
         host: Host,
@@ -183,7 +200,7 @@ impl Down {
     /// The one host that the message is for, if it is not for all.
     pub fn addressee(&self) -> Option<Host> {
         match self {
-            Self::Input(_) => Some(0),
+            Self::Input { host, .. } => *host,
             Self::Credit { host, .. } => Some(*host),
             _ => None,
         }
@@ -223,8 +240,10 @@ pub enum Up {
         stream: Stream,
         bytes: Bytes,
     },
-    /// Rank 0's pipe has accepted one piece of input.
-    InputTaken,
+    /// A rank's pipe has accepted this many pieces of input in all.
+    InputTaken(u64),
+    /// A message that the user has asked for.
+    Note(String),
     /// All of the host's ranks are in the barrier.
     Barrier {
         puts: KeyValues,

@@ -19,7 +19,7 @@ fn a_mistake_gets_one_line() {
         ("-n -1 true", 2, "'-1'"),
         ("-n 99999999999 true", 2, "99999999999"),
         ("--wiat poll true", 2, "--wait"),
-        ("--wait nap true", 2, "adaptive"),
+        ("--wait doze true", 2, "adaptive"),
         ("--port-range 9-1 true", 2, "LULL_PORT_RANGE"),
         ("--timeout nan true", 2, "seconds"),
         ("--hosts a:x true", 2, "\"x\""),
@@ -110,6 +110,12 @@ fn many_ranks_run_within_a_low_descriptor_limit_and_inherit_it() {
         assert_eq!(outcome.stdout.matches("Hello").count(), 256);
     }
     in_shell(r#"ulimit -n 100; "$LULL" run -n 256 true"#).run().failure(125, &["ulimit -Hn"]);
+}
+
+#[test]
+fn ranks_raise_their_limit_for_more_peers_than_it_allows() {
+    let job = in_shell(r#"ulimit -Sn 24; "$LULL" run -n 28 --transport tcp "$0" crowd"#);
+    job.arg(program("scenarios")).run().success();
 }
 
 #[test]

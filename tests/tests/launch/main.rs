@@ -6,6 +6,7 @@ mod flags;
 mod hosts;
 mod killing;
 mod libraries;
+mod mpiexec;
 mod standard;
 mod streams;
 

@@ -43,6 +43,12 @@ fn on_a_terminal_ranks_write_to_one_and_rank_0_reads_the_keyboard() {
 }
 
 #[test]
+fn a_rank_that_opens_the_terminal_gets_an_error_and_is_not_stopped() {
+    let outcome = on_terminal(r#""$LULL" run sh -c 'head -n 1 /dev/tty || echo refused'"#).run().success();
+    assert!(outcome.stdout.contains("refused"), "{outcome}");
+}
+
+#[test]
 fn any_input_reaches_rank_0_alone_and_any_output_survives() {
     let input: Vec<u8> = (0..20_000_003u64).map(|index| (index * index % 251) as u8).collect();
     for job in here_and_afar(|| Job::new(4, "cat")) {
