@@ -1,6 +1,6 @@
 //! What a rank shows its launcher, for `lull top`, reports, traces and finding deadlocks.
 //!
-//! The rank writes to its [`status_table`] and is never asked anything, so it is never woken. A call that does not have to
+//! The rank writes to its [`status_table`] and is woken only to change a mode. A call that does not have to
 //! wait only stores its name. All else is done on the way to sleep, or in a wait that has already lasted.
 //!
 //! The launcher ends a job as deadlocked only if no rank has a second thread, [`InternalThread`]s apart. A feature that lets
@@ -12,6 +12,7 @@ pub mod reader;
 pub mod status_table;
 mod stream;
 pub mod trace;
+mod waking;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,6 +30,13 @@ const LENGTH_SHIFT: u32 = 56;
 
 /// This rank's part of the table, if its launcher offers one.
 pub static OWN_STATUS: OnceLock<&'static status_table::RankStatus> = OnceLock::new();
+
+/// Tells the launcher where it can wake this rank. The `address` is that of its doorbell.
+pub fn show_doorbell(address: [u64; 3]) {
+    if let Some(status) = OWN_STATUS.get() {
+        status.doorbell.iter().zip(address).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+}
 
 static EXTERNAL_WAKERS: AtomicUsize = AtomicUsize::new(0);
 

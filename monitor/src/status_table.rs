@@ -59,6 +59,8 @@ pub struct RankStatus {
     pub progress: AtomicU64,
     #[allow(missing_docs)]
     pub wants_progress: Order<1>,
+    /// Where it sleeps, as `Doorbell::address` gives it, or zeros.
+    pub doorbell: [AtomicU64; 3],
     /// Whether it is to keep its [`Times`], and to show even its short waits.
     pub wants_times: AtomicU64,
     /// When initialisation began and ended.

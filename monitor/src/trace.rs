@@ -34,6 +34,19 @@ pub struct Record {
     /// Counts the messages from one rank to another, alike at both ends.
     pub number: u32,
     pub call: Name,
+    pub waited: Waited,
+}
+
+/// What a call did in those of its waits that outlasted their first polls.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Waited {
+    pub polls: u64,
+    pub yields: u64,
+    pub naps: u32,
+    pub sleeps: u32,
+    pub wakeups: u64,
 }
 
 #[allow(missing_docs)]
@@ -54,6 +67,7 @@ struct Open {
 
 thread_local! {
     static OPEN: Cell<Open> = const { Cell::new(Open { depth: 0, call: "", began: 0, has_messages: false }) };
+    static WAITED: Cell<Waited> = Cell::default();
     static THREAD: u32 = {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         COUNT.fetch_add(1, Relaxed)
@@ -115,6 +129,7 @@ pub(super) fn enter(call: &'static str) {
     if open.depth > 0 {
         return OPEN.set(Open { depth: open.depth + 1, ..open });
     }
+    WAITED.take();
     let began = now();
     OPEN.set(Open { depth: 1, call, began, has_messages: false });
     with_entry(|entry| entry.status.open_call.write(&call_record(call, began, 0)));
@@ -129,11 +144,24 @@ pub(super) fn leave() {
         let ended = now();
         with_entry(|entry| {
             if open.has_messages || ended - open.began >= BRIEF {
-                entry.push(&call_record(open.call, open.began, ended));
+                entry.push(&Record { waited: WAITED.get(), ..call_record(open.call, open.began, ended) });
             }
             entry.status.open_call.write(&Record::default());
         });
     }
+}
+
+/// Adds a wait to the calling thread's call.
+#[cold]
+pub fn waited(wait: Waited) {
+    let call = WAITED.get();
+    WAITED.set(Waited {
+        polls: call.polls + wait.polls,
+        yields: call.yields + wait.yields,
+        naps: call.naps.saturating_add(wait.naps),
+        sleeps: call.sleeps.saturating_add(wait.sleeps),
+        wakeups: call.wakeups + wait.wakeups,
+    });
 }
 
 /// Notes that a message is sent, or meets its receive.

@@ -34,6 +34,8 @@ mod pages {
     struct OneSided;
     #[doc = include_str!("../../docs/rust.md")]
     struct Rust;
+    #[doc = include_str!("../../docs/waiting.md")]
+    struct Waiting;
 }
 
 /// Writes an executable shell script into `folder`.

@@ -2,9 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use lull_monitor::OWN_STATUS;
+use lull_monitor::status_table::RankStatus;
 
 use super::{Chosen, Counters, ProgressEngine};
 use crate::config::{ProgressMode, WaitMode};
@@ -37,16 +36,13 @@ impl ProgressEngine {
     /// Takes on the modes that `lull top` has asked for. The caller is outside the critical section.
     #[inline]
     pub(super) fn obey_launcher(&self) {
-        let Some(status) = OWN_STATUS.get() else { return };
-        if status.has_orders() {
-            self.take_orders();
+        if let Some(status) = OWN_STATUS.get().filter(|status| status.has_orders()) {
+            self.take_orders(status);
         }
-        status.progress.store(self.progress_mode() as u64, Relaxed);
     }
 
     #[cold]
-    fn take_orders(&self) {
-        let Some(status) = OWN_STATUS.get() else { return };
+    fn take_orders(&self, status: &RankStatus) {
         if let Some(words) = status.wants_mode.take() {
             self.set_wait_mode(WaitMode::from_words(words));
         }

@@ -6,7 +6,7 @@
 
 use std::time::Instant;
 
-use lull_monitor::latest_call;
+use lull_monitor::{latest_call, show_doorbell};
 
 use super::sleeping::Interest;
 use super::wait::{Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind, is_in_strategy};
@@ -36,7 +36,9 @@ impl ProgressEngine {
         stretch: &'a mut Stretch,
     ) -> &'a mut TimedStretch {
         let (now, serial) = (Instant::now(), self.choice.serial());
-        stretch.timed.take_if(|timed| timed.serial != serial);
+        if stretch.timed.as_ref().is_some_and(|timed| timed.serial != serial) {
+            stretch.close();
+        }
         let timed = stretch.timed.get_or_insert_with(|| {
             let mut wait = Wait::new(WaitKind::Other, None, now);
             let mode = match self.wait_mode() {
@@ -81,6 +83,7 @@ impl ProgressEngine {
         timed: &mut TimedStretch,
     ) {
         let (mut guard, was_woken) = if let WaitAction::Block(limit) = action {
+            show_doorbell(self.wait_set().address());
             let Some(awoken) = self.doze(events, interest(), limit) else { return };
             awoken
         } else {
@@ -127,7 +130,7 @@ impl ProgressEngine {
                 mode.with_strategy(adaptive, forecast, |strategy| strategy.ended(wait, *end));
             }
         }
-        stretch.timed = None;
+        stretch.close();
     }
 
     /// The same for a wait that is over although this thread has seen nothing move.

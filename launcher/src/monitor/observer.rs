@@ -55,6 +55,11 @@ impl Observer {
         self.sampler.entries().map(|entry| entry.status)
     }
 
+    /// Whether the ranks' last samples are needed, for the report or the end of the trace.
+    fn keeps_samples(&self) -> bool {
+        self.config.times || self.config.trace
+    }
+
     /// When to [`glance`](Self::glance) next.
     pub fn deadline(&self) -> Option<Instant> {
         self.glance_at
@@ -87,7 +92,7 @@ impl Observer {
 
     /// Takes the last sample of a rank that has just finished. It still exists, since it waits for the agent's reply.
     pub fn hears_from(&mut self, local: usize) {
-        if self.config.times && self.sampler.has_finished(local) {
+        if self.keeps_samples() && self.sampler.has_finished(local) {
             self.sampler.refresh(local);
         }
     }
@@ -99,14 +104,14 @@ impl Observer {
 
     /// Takes samples of ranks that are about to be killed.
     pub fn before_stop(&mut self) {
-        self.sample(self.config.times, false);
+        self.sample(self.keeps_samples(), false);
     }
 
     /// The last reply, once no rank is left.
     pub fn end(&mut self) -> MonitorReply {
         let mut host_sample = self.sample(false, self.config.trace);
         // Other jobs may still count on these ranks.
-        if self.config.times || self.sampler.samples().any(|sample| sample.wait.foreign_balance != 0) {
+        if self.keeps_samples() || self.sampler.samples().any(|sample| sample.wait.foreign_balance != 0) {
             host_sample.samples = self.sampler.samples().collect();
         }
         for (sample, status) in self.sampler.samples().zip(self.statuses()).filter(|_| self.config.trace) {

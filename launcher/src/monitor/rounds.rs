@@ -302,7 +302,7 @@ impl Monitor {
         });
         let trace = self.options.trace.take().map(|trace| {
             let lost = self.hosts.iter().map(|host| host.lost).sum();
-            trace.finish(lost).map_err(|error| Failure::from_error(error, failure::HOST))
+            trace.finish(&self.samples, lost).map_err(|error| Failure::from_error(error, failure::HOST))
         });
         report.into_iter().chain(trace).collect()
     }

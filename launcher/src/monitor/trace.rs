@@ -5,9 +5,11 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use lull_monitor::trace::Record;
+use lull_monitor::status_table::activity;
+use lull_monitor::trace::{Record, Waited};
 use serde_json::json;
 
+use super::RankSample;
 use crate::wire::{Job, Rank};
 
 /// The format's version follows.
@@ -18,6 +20,8 @@ pub struct Trace {
     file: BufWriter<File>,
     size: u64,
     events: u64,
+    /// When the latest call ended.
+    end: u64,
     error: Option<io::Error>,
 }
 
@@ -35,7 +39,8 @@ impl Trace {
         );
         let file =
             BufWriter::new(File::create(path).with_context(|| format!("cannot create {}", path.display()))?);
-        let mut trace = Self { path: path.into(), file, size: job.size().into(), events: 0, error: None };
+        let mut trace =
+            Self { path: path.into(), file, size: job.size().into(), events: 0, end: 0, error: None };
         write!(trace.file, "{OPENING}1}}}}")?;
         for (rank, host) in (0..).zip(job.host_of_each_rank()) {
             let name = format!("rank {rank} on {}", job.host_name(host));
@@ -63,16 +68,21 @@ impl Trace {
         self.events += 1;
         let (process, file) = (rank + 1, &mut self.file);
         let thread = process + u64::from(record.thread) * self.size;
-        write!(
-            file,
-            ",\n{{\"pid\":{process},\"tid\":{thread},\"ts\":{},",
-            Microseconds(since_start(record.began))
-        )?;
+        let began = since_start(record.began);
+        write!(file, ",\n{{\"pid\":{process},\"tid\":{thread},\"ts\":{},", Microseconds(began))?;
         let (phase, from, to) = match record.kind {
             Record::SENT => (r#""s""#, rank, record.peer.into()),
             Record::RECEIVED => (r#""f","bp":"e""#, record.peer.into(), rank),
             _ => {
                 let duration = Microseconds(record.extent.saturating_sub(record.began));
+                self.end = self.end.max(began + duration.0);
+                if record.waited != Waited::default() {
+                    let Waited { polls, yields, naps, sleeps, wakeups } = record.waited;
+                    write!(
+                        file,
+                        r#""args":{{"polls":{polls},"yields":{yields},"naps":{naps},"sleeps":{sleeps},"wakeups":{wakeups}}},"#
+                    )?;
+                }
                 return write!(file, r#""ph":"X","dur":{duration},"name":{}}}"#, json!(record.call.as_str()));
             }
         };
@@ -84,10 +94,26 @@ impl Trace {
         )
     }
 
-    /// Ends the file, and says what it holds, given how many records were `lost`.
-    pub fn finish(mut self, lost: u64) -> Result<String> {
-        let ended =
-            self.error.map_or_else(|| writeln!(self.file, "\n]").and_then(|()| self.file.flush()), Err);
+    /// Marks the end of each rank's track with its counters.
+    fn write_counters(&mut self, samples: &[RankSample]) -> io::Result<()> {
+        for RankSample { rank, counts, .. } in samples.iter().filter(|it| it.activity != activity::ABSENT) {
+            let args = json!({
+                "polls": counts.polls, "yields": counts.yields, "naps": counts.naps, "sleeps": counts.sleeps,
+                "wakeups": counts.wakeups, "waiting_ns": counts.waiting,
+                "thread_wakeups": counts.thread_wakeups, "thread_time_ns": counts.thread_time,
+            });
+            let (process, end) = (rank + 1, Microseconds(self.end));
+            write!(self.file, ",\n{{\"pid\":{process},\"tid\":{process},\"ts\":{end},")?;
+            write!(self.file, r#""ph":"i","name":"counters","args":{args}}}"#)?;
+            self.events += 1;
+        }
+        Ok(())
+    }
+
+    /// Ends the file, and says what it holds, given the ranks' last `samples` and how many records were `lost`.
+    pub fn finish(mut self, samples: &[RankSample], lost: u64) -> Result<String> {
+        let ended = self.error.take().map_or_else(|| self.write_counters(samples), Err);
+        let ended = ended.and_then(|()| writeln!(self.file, "\n]")).and_then(|()| self.file.flush());
         ended.with_context(|| format!("cannot write {}", self.path.display()))?;
         let lost = if lost > 0 { format!("; {lost} more came too fast to be kept") } else { String::new() };
         Ok(format!("{} holds {} events for Perfetto{lost}", self.path.display(), self.events))

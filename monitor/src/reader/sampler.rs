@@ -9,6 +9,7 @@ use super::kernel::Thread;
 use super::{RankSample, TimeBreakdown};
 use crate::now;
 use crate::status_table::{self, RankEntry, RankStatus, StatusTable, activity};
+use crate::waking::interrupt_sleep;
 
 /// The status table, as those who start ranks need it.
 pub struct StatusHandles {
@@ -130,6 +131,11 @@ impl Sampler {
             let (process, breakdown) = kernel.unwrap_or_default();
             (sample.process, sample.breakdown) =
                 (process, complete(breakdown, status).unwrap_or(sample.breakdown));
+            // A rank that was just falling asleep at one sample is woken at the next.
+            if status.has_orders() && process.id != 0 {
+                let _it_obeys_later =
+                    interrupt_sleep(process.id, status.doorbell.each_ref().map(|it| it.load(Relaxed)));
+            }
         }
         *sample
     }

@@ -26,6 +26,8 @@ int main(void) {
     CHECK(!MPI_T_init_thread(MPI_THREAD_SINGLE, &provided));
     MPI_T_cvar_handle wait = control("LULL_WAIT"), eager = control("LULL_EAGER_LIMIT");
     CHECK(!MPI_T_cvar_write(wait, "yield") && MPI_T_cvar_write(wait, "nap") == MPI_T_ERR_INVALID);
+    MPI_T_cvar_handle progress = control("LULL_PROGRESS");
+    CHECK(!MPI_T_cvar_write(progress, "calls") && MPI_T_cvar_write(progress, "on") == MPI_T_ERR_INVALID);
     CHECK(!MPI_T_cvar_read(eager, text) && !strcmp(text, "3K"));
     CHECK(MPI_T_cvar_write(eager, "1K") == MPI_T_ERR_CVAR_SET_NEVER);
     CHECK(MPI_T_cvar_get_index("nothing", &index) == MPI_T_ERR_INVALID_NAME);
@@ -33,6 +35,7 @@ int main(void) {
 
     MPI_Init(NULL, NULL);
     CHECK(!MPI_T_cvar_read(wait, text) && !strcmp(text, "yield"));
+    CHECK(!MPI_T_cvar_read(progress, text) && !strcmp(text, "calls"));
     CHECK(!MPI_T_pvar_get_index("lull_sleeps", MPI_T_PVAR_CLASS_COUNTER, &index));
     CHECK(!MPI_T_pvar_session_create(&session) && !MPI_T_pvar_handle_alloc(session, index, NULL, &meter, &count));
     CHECK(!MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES));

@@ -4,6 +4,7 @@ mod bench;
 mod deadlocks;
 mod report;
 mod settings;
+mod strategies;
 mod top;
 mod trace;
 

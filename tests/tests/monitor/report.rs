@@ -16,6 +16,16 @@ fn a_rank_that_blocks_elsewhere_is_named() {
 }
 
 #[test]
+fn it_counts_the_naps_of_a_rank_that_waits() {
+    let outcome = Job::new(2, &*STUCK).flags(["--report", "--wait", "nap:1ms"]).arg("late").run().success();
+    let mut table = outcome.stderr.lines().skip_while(|line| !line.contains("wake-ups"));
+    let [titles, _, row] = [(); 3].map(|()| table.next().unwrap().split_whitespace().collect::<Vec<_>>());
+    let cell = |title| row[titles.iter().position(|&it| it == title).unwrap()];
+    assert!(cell("mode") == "nap:1ms" && cell("sleeps") == "0", "{outcome}");
+    assert!(cell("polls") != "0" && cell("naps") != "0", "{outcome}");
+}
+
+#[test]
 fn each_rank_of_each_host_has_its_row() {
     let job = Job::new(2, &*STUCK).on_fake_hosts("a,b").flag("--report").arg("sends");
     let outcome =

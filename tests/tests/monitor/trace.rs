@@ -50,6 +50,18 @@ fn it_has_a_track_for_each_rank_and_an_arrow_for_each_message() {
 }
 
 #[test]
+fn calls_show_how_they_waited_and_each_rank_ends_with_its_counters() {
+    let events = events(Job::new(2, &*SLOW).flags(["--wait", "block"]), "unbalanced", 0);
+    let sum = |phase: &str, counter: &str| -> u64 {
+        events.iter().filter(|event| event["ph"] == phase).flat_map(|it| it["args"][counter].as_u64()).sum()
+    };
+    for counter in ["polls", "sleeps", "wakeups"] {
+        assert!((1..=sum("i", counter)).contains(&sum("X", counter)), "{counter}");
+    }
+    assert_eq!(events.iter().filter(|event| event["args"]["thread_time_ns"].is_u64()).count(), 2);
+}
+
+#[test]
 fn a_job_that_aborts_leaves_the_calls_that_it_was_in() {
     let events = events(Job::new(2, &*SLOW), "aborting", 134);
     check_arrows(&events, 0.0);

@@ -1,30 +1,33 @@
-//! lull's settings as control variables. All are text, as in the environment, and the wait mode may be written.
+//! lull's settings as control variables. All are text, as in the environment, and the two modes may be written.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lull_core::WaitMode;
 use lull_core::config::settings::{Setting, TABLE};
+use lull_core::{ProgressMode, WaitMode};
 use parking_lot::Mutex;
 
 use super::{ToolResult, Tools, index_of, invalid, item, serve};
 use crate::prelude::*;
 
 const WAIT: &str = "LULL_WAIT";
+const PROGRESS: &str = "LULL_PROGRESS";
 /// The room that a text needs, with its final zero. Longer ones are cut.
 const TEXT_SIZE: usize = 1024;
 
-/// A mode that was written before the runtime started.
-static EARLY_MODE: Mutex<Option<WaitMode>> = Mutex::new(None);
+/// The modes that were written before the runtime started.
+static EARLY_WAIT: Mutex<Option<WaitMode>> = Mutex::new(None);
+static EARLY_PROGRESS: Mutex<Option<ProgressMode>> = Mutex::new(None);
 /// Whether a tool may read counters while another thread is in the runtime.
 static HAS_THREADS: AtomicBool = AtomicBool::new(false);
 
 /// Gives a runtime that has started what was written for it.
 pub fn apply_early_writes(runtime: &Runtime) {
-    EARLY_MODE.lock().take().inspect(|&mode| runtime.progress().set_wait_mode(mode));
     if HAS_THREADS.load(Relaxed) {
         runtime.progress().enable_threads_abruptly();
     }
+    EARLY_WAIT.lock().take().inspect(|&mode| runtime.progress().set_wait_mode(mode));
+    EARLY_PROGRESS.lock().take().inspect(|&mode| runtime.progress().set_progress_mode(mode));
 }
 
 pub(super) fn ask_for_threads() {
@@ -32,17 +35,20 @@ pub(super) fn ask_for_threads() {
     any_runtime().inspect(|runtime| apply_early_writes(runtime));
 }
 
-fn is_wait_mode(setting: &Setting) -> bool {
-    setting.variable == WAIT
+fn is_writable(setting: &Setting) -> bool {
+    matches!(setting.variable, WAIT | PROGRESS)
 }
 
 fn text_of(setting: &Setting) -> String {
-    if is_wait_mode(setting)
-        && let Some(mode) = any_runtime().map(|it| it.progress().wait_mode()).or(*EARLY_MODE.lock())
-    {
-        return mode.to_string();
-    }
-    let given = std::env::var(setting.variable).unwrap_or_default();
+    let progress = any_runtime().map(|runtime| runtime.progress());
+    let chosen = match setting.variable {
+        WAIT => progress.map(|it| it.wait_mode()).or(*EARLY_WAIT.lock()).map(|mode| mode.to_string()),
+        PROGRESS => {
+            progress.map(|it| it.progress_mode()).or(*EARLY_PROGRESS.lock()).map(|mode| mode.to_string())
+        }
+        _ => None,
+    };
+    let given = chosen.or_else(|| std::env::var(setting.variable).ok()).unwrap_or_default();
     Some(given.trim()).filter(|text| !text.is_empty()).unwrap_or(setting.default).into()
 }
 
@@ -78,7 +84,7 @@ pub fn MPI_T_cvar_get_info(
         datatype.set_if_given(MPI_CHAR)?;
         enumtype.set_if_given(0)?;
         bind.set_if_given(MPI_T_BIND_NO_OBJECT)?;
-        scope.set_if_given(if is_wait_mode(setting) { MPI_T_SCOPE_LOCAL } else { MPI_T_SCOPE_READONLY })
+        scope.set_if_given(if is_writable(setting) { MPI_T_SCOPE_LOCAL } else { MPI_T_SCOPE_READONLY })
     })
 }
 
@@ -113,10 +119,11 @@ pub fn MPI_T_cvar_read(handle: In<ControlHandle>, buf: ValueOut) -> c_int {
 
 pub fn MPI_T_cvar_write(handle: In<ControlHandle>, buf: ValueIn) -> c_int {
     serve(|tools| {
-        if !is_wait_mode(setting_of(tools, handle)?) {
-            return Err(ToolError(MPI_T_ERR_CVAR_SET_NEVER));
+        match setting_of(tools, handle)?.variable {
+            WAIT => *EARLY_WAIT.lock() = Some(buf.text().get()?.to_string_lossy().parse()?),
+            PROGRESS => *EARLY_PROGRESS.lock() = Some(buf.text().get()?.to_string_lossy().parse()?),
+            _ => return Err(ToolError(MPI_T_ERR_CVAR_SET_NEVER)),
         }
-        *EARLY_MODE.lock() = Some(buf.text().get()?.to_string_lossy().trim().parse()?);
         any_runtime().inspect(|runtime| apply_early_writes(runtime));
         Ok(())
     })

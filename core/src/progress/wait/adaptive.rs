@@ -225,7 +225,7 @@ impl Adaptive {
 
     /// How to wait for a message that is about to come, without harm to threads that want the core.
     pub fn stay_awake(&self, wait: &Wait) -> WaitAction {
-        if self.shuns_yields(wait.now) || self.ignored_yields >= MOST_IGNORED {
+        if self.shuns_yields(wait.now) {
             WaitAction::Block(None)
         } else if self.sharing > 0 || wait.elapsed > FIRST_TRIAL && self.is_trial_due(wait.now) {
             WaitAction::Yield
@@ -243,7 +243,9 @@ impl WaitStrategy for Adaptive {
         let is_owed_yields = self.sharing > 0 && wait.yields < LEAST_YIELDS && wait.sleeps == 0;
         if self.shuns_yields(wait.now) && wait.elapsed < LEAST_SPIN_BUDGET / 4 {
             WaitAction::Poll
-        } else if wait.elapsed < self.spin_budget(wait.bytes_moved) || is_owed_yields {
+        } else if self.ignored_yields < MOST_IGNORED
+            && (wait.elapsed < self.spin_budget(wait.bytes_moved) || is_owed_yields)
+        {
             self.stay_awake(wait)
         } else {
             WaitAction::Block(None)

@@ -4,7 +4,7 @@ use lull_monitor::status_table::{WaitItem, WaitSnapshot};
 
 use super::WaitKind;
 
-/// The messages of windows and files look like any others, so their calls are known by name: Rust's, and how C's begin.
+/// The messages of windows and files look like any others, so their calls are known by name: whole, or by its start.
 const CALLS: [(WaitKind, &[&str], &[&str]); 2] = [
     (
         WaitKind::Window,
@@ -12,7 +12,6 @@ const CALLS: [(WaitKind, &[&str], &[&str]); 2] = [
             "window",
             "fence",
             "lock",
-            "unlock",
             "flush",
             "free",
             "put",
@@ -29,8 +28,6 @@ const CALLS: [(WaitKind, &[&str], &[&str]); 2] = [
         &[
             "open",
             "close",
-            "read",
-            "write",
             "sync",
             "preallocate",
             "set_size",
@@ -39,7 +36,7 @@ const CALLS: [(WaitKind, &[&str], &[&str]); 2] = [
             "seek_shared",
             "shared_position",
         ],
-        &["MPI_File_"],
+        &["MPI_File_", "read", "write"],
     ),
 ];
 

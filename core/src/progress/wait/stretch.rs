@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use lull_monitor::trace::{self, Waited};
+
 use super::{Adaptive, Opening, Pause, Wait, WaitAction, WaitEnd};
 use crate::config::WaitMode;
 
 /// Most end within their first round of polls, and are never more than a count.
 #[derive(Default)]
 pub struct Stretch {
-    polls: u32,
+    polls: u64,
     pub timed: Option<TimedStretch>,
 }
 
@@ -16,17 +18,30 @@ impl Stretch {
     /// Whether to poll again without so much as reading the clock.
     #[inline(always)]
     pub fn spins_blindly(&mut self, opening: Opening, adaptive: &Adaptive) -> bool {
-        self.polls = self.polls.wrapping_add(1);
+        self.polls += 1;
         adaptive.spins(opening)
-            && !adaptive.ends_round(self.polls)
+            && !adaptive.ends_round(self.polls as u32)
             && (opening != Opening::PollsFirst || self.timed.as_ref().is_none_or(TimedStretch::is_polling))
     }
 
-    /// Begins the next, and says whether this one is yet to be ended.
+    /// Begins the next, unless this one has read the clock and is yet to be [closed](Self::close), which it says.
     #[inline(always)]
     pub fn restart(&mut self) -> bool {
-        self.polls = 0;
+        if self.timed.is_none() {
+            self.polls = 0;
+        }
         self.timed.is_some()
+    }
+
+    /// Adds it to the trace, and begins the next.
+    pub fn close(&mut self) {
+        if let Some(&TimedStretch { wait: Wait { yields, naps, sleeps, .. }, wakeups, .. }) =
+            self.timed.as_ref()
+            && trace::is_on()
+        {
+            trace::waited(Waited { polls: self.polls, yields: yields.into(), naps, sleeps, wakeups });
+        }
+        (self.polls, self.timed) = (0, None);
     }
 }
 
@@ -40,11 +55,12 @@ pub struct TimedStretch {
     pub end: WaitEnd,
     /// What the program's strategy has asked for, and is done if one more look finds nothing.
     pub planned: Option<WaitAction>,
+    wakeups: u64,
 }
 
 impl TimedStretch {
     pub fn new(wait: Wait, mode: WaitMode, serial: u32) -> Self {
-        Self { wait, mode, serial, end: WaitEnd::Polled, planned: None }
+        Self { wait, mode, serial, end: WaitEnd::Polled, planned: None, wakeups: 0 }
     }
 
     fn is_polling(&self) -> bool {
@@ -71,6 +87,7 @@ impl TimedStretch {
     ) -> Pause<'a> {
         let pause = Pause { action, took: self.wait.observe(now), was_woken, is_core_wanted };
         self.wait.count(action);
+        self.wakeups += u64::from(was_woken);
         self.end = pause.as_end();
         pause
     }

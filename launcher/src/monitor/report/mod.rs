@@ -7,6 +7,7 @@ mod history;
 #[cfg(test)]
 mod recorded;
 
+use lull_core::WaitMode;
 use lull_monitor::status_table::activity;
 
 use super::RankSample;
@@ -16,6 +17,16 @@ pub use history::History;
 
 /// A larger job shows only this many ranks: half that waited least, and half that waited most.
 const ROWS: usize = 64;
+
+/// A rank's row in the second table.
+fn counters(&RankSample { rank, mode, counts, .. }: &RankSample) -> Vec<String> {
+    let numbers =
+        [counts.polls, counts.yields, counts.naps, counts.sleeps, counts.wakeups, counts.thread_wakeups];
+    let mut row = vec![rank.to_string(), WaitMode::from_words(mode).to_string()];
+    row.extend(numbers.map(|number| number.to_string()));
+    row.push(seconds(counts.thread_time));
+    row
+}
 
 /// `launches` say when each host began to start its ranks: by its own clock, and as nanoseconds into the job.
 pub fn write(job: &Job, mut history: History, samples: &[RankSample], launches: &[(u64, u64)]) -> String {
@@ -54,6 +65,8 @@ pub fn write(job: &Job, mut history: History, samples: &[RankSample], launches: 
     });
     let mut lines = vec![format!("report on {} after MPI_Init", seconds(longest))];
     lines.extend(text::table(header, &["host"], rows));
+    let header = "rank,mode,polls,yields,naps,sleeps,wake-ups,thread wake-ups,thread time";
+    lines.extend(text::table(header, &["mode"], shown.iter().copied().map(counters)));
     lines.extend(
         (left_out > 0).then(|| format!("({left_out} ranks that waited neither least nor most are left out)")),
     );

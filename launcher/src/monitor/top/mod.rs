@@ -161,14 +161,14 @@ fn headline(job: u32, snapshot: &Snapshot) -> String {
 
 /// The headline, the titles, and a row for each rank.
 fn draw(job: u32, earlier: &Snapshot, later: &Snapshot) -> Vec<String> {
-    let header = "rank,host,pid,mode,progress,state,call,peer,posted,unexpected,cpu,waiting,off core,memory";
+    let header = "rank,host,pid,mode,state,call,peer,posted,unexpected,cpu,waiting,off core,memory,progress";
     let rows = earlier
         .samples
         .iter()
         .zip(&later.samples)
         .zip(&later.hosts)
         .map(|((old, new), host)| row(old, new, host));
-    let table = text::table(header, &["host", "mode", "progress", "state", "call", "peer"], rows);
+    let table = text::table(header, &["host", "mode", "state", "call", "peer", "progress"], rows);
     std::iter::once(headline(job, later)).chain(table).collect()
 }
 
@@ -180,7 +180,7 @@ fn changing<T: PartialEq + Display>([present, wanted]: [T; 2]) -> String {
 fn row(old: &RankSample, new: &RankSample, host: &str) -> Vec<String> {
     let mut row = vec![new.rank.to_string(), host.into()];
     if new.activity == activity::ABSENT {
-        row.extend(["-", "-", "-", "not in lull"].map(String::from));
+        row.extend(["-", "-", "not in lull"].map(String::from));
         return row;
     }
     let waits = new.is_waiting() && (new.activity != activity::TESTING || new.pulse != old.pulse);
@@ -209,7 +209,6 @@ fn row(old: &RankSample, new: &RankSample, host: &str) -> Vec<String> {
     row.extend([
         new.process.id.to_string(),
         changing([new.mode, new.wants_mode].map(WaitMode::from_words)),
-        changing([new.progress, new.wants_progress].map(progress)),
         state.into(),
         if waits { new.call().into() } else { "-".into() },
         if peers.is_empty() { "-".into() } else { peers.join(" ") },
@@ -219,6 +218,7 @@ fn row(old: &RankSample, new: &RankSample, host: &str) -> Vec<String> {
         percent(waiting),
         percent(spent.off_core.min(spent.elapsed)),
         text::bytes(new.process.peak_memory),
+        changing([new.progress, new.wants_progress].map(progress)),
     ]);
     row
 }
