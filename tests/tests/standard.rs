@@ -99,7 +99,7 @@ fn callbacks_and_sessions_keep_to_their_threads() {
 fn operations_finish_while_their_ranks_compute() {
     let scenarios = Scenarios::of("on_demand");
     scenarios.pass(2, &["sends", "nobody_waits", "first_message", "partitions", "window", "file"]);
-    scenarios.pass(4, &["collectives"]);
+    scenarios.pass(4, &["collectives", "chain"]);
 }
 
 #[test]

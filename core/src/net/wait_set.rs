@@ -91,15 +91,19 @@ impl WaitSet {
         self.network.get().inspect(|network| network.watched.set_open(is_watched));
     }
 
-    /// The progress thread's sleep, which it skips if it `is_roused`.
-    pub fn await_solicitation(&self, is_roused: impl FnOnce() -> bool) -> NetworkEvents {
+    /// The progress thread's sleep for at most `limit`, which it skips if it `is_roused`.
+    pub fn await_solicitation(
+        &self,
+        limit: Option<Duration>,
+        is_roused: impl FnOnce() -> bool,
+    ) -> NetworkEvents {
         let (network, mut events) = (self.network.get(), NetworkEvents::default());
         let has_changed = || is_roused() || self.network.get().is_some() != network.is_some();
         self.thread_doorbell.await_solicitation(network.is_some(), has_changed, || match network {
-            None => _ = self.thread_doorbell.wait(None),
+            None => _ = self.thread_doorbell.wait(limit),
             Some(network) => {
                 [_, events.has_frames, events.is_knocked] =
-                    ready_among([&self.thread_doorbell, &network.watched, &*network.knocks], None);
+                    ready_among([&self.thread_doorbell, &network.watched, &*network.knocks], limit);
             }
         });
         events

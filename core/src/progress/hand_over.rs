@@ -22,7 +22,7 @@ use crate::sys::{AllThreads, CsGuard};
 const PATIENCE: Duration = Duration::from_micros(40);
 
 /// Waking a peer's thread was in vain if this rank was back to wait within this time. It may do that so many times in
-/// a row, and then once in each pause. Otherwise it solicits only when it waits.
+/// a row, and then once in each pause. Otherwise it leaves soliciting to its next wait, or to a reminder.
 const BRIEF_ABSENCE: Duration = Duration::from_micros(200);
 const RINGS_IN_VAIN: u32 = 32;
 const PAUSE: Duration = Duration::from_millis(2);
@@ -135,10 +135,10 @@ impl State {
         }
     }
 
-    fn solicit_on_leaving(&mut self, leaver: Leaver) {
+    fn solicit_on_leaving(&mut self, leaver: Leaver, has_thread: bool) {
         let (shm, hand_over) = (self.p2p.transport.shm_mut(), &mut self.hand_over);
         hand_over.owing_since = None;
-        if leaver == Leaver::Thread {
+        if leaver == Leaver::Thread || !has_thread {
             shm.solicit_now();
         } else if hand_over.may_ring(Instant::now) {
             hand_over.note_rings(shm.solicit_now(), Instant::now);
@@ -230,7 +230,7 @@ impl ProgressEngine {
         run_tasks();
         for _ in 0..MOST_ROUNDS {
             if !self.mark_away(leaver) {
-                return self.leave_tasks();
+                return self.leave_rest();
             }
             let is_drained = (0..MOST_POLLS).any(|_| !self.take_arrivals());
             run_tasks();
@@ -242,7 +242,14 @@ impl ProgressEngine {
         self.leave_work_to_thread();
     }
 
-    fn leave_tasks(&self) {
+    /// Leaves ready tasks and undone solicitations to the thread.
+    fn leave_rest(&self) {
+        let state = self.cs.enter();
+        let may_knock = state.p2p.next_knock().is_some() && state.p2p.has_in_flight();
+        if (may_knock || state.p2p.transport.shm().has_postponed()) && self.thread.is_running() {
+            self.set_reminder();
+        }
+        drop(state);
         if self.tasks.has_free_work() && self.ensure_thread() {
             self.leave_work_to_thread();
         }
@@ -272,7 +279,7 @@ impl ProgressEngine {
             if !state.hand_over.is_serving {
                 state.p2p.transport.shm_mut().mark_present();
             }
-            state.solicit_on_leaving(leaver);
+            state.solicit_on_leaving(leaver, self.thread.is_running());
         }
         if is_driven {
             // Whoever drives goes away later, and looks at the network then.
@@ -298,7 +305,7 @@ impl ProgressEngine {
         let was_solicited = (!shm.is_away() || shm.is_solicited() || shm.has_new_stall() || is_thread)
             && shm.mark_away(is_thread);
         if !was_solicited && shm.owes_solicitations() {
-            state.solicit_on_leaving(leaver);
+            state.solicit_on_leaving(leaver, self.thread.is_running());
         }
         was_solicited
     }

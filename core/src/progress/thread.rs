@@ -1,6 +1,7 @@
-//! The progress thread, which drives the engine while the program is outside lull. It sleeps on no timer.
+//! The progress thread, which drives the engine while the program is outside lull.
 //!
 //! When a peer [solicits](super::hand_over) its rank, it visits the critical section until nothing moves any more.
+//! Its sleep has a limit only while the rank has left a solicitation of its own undone.
 //! For futures it waits like any thread, in the rank's wait mode, since an executor's threads never wait in lull.
 
 use std::cell::Cell;
@@ -27,6 +28,9 @@ use crate::sys::{RankAndHost, without_signals};
 /// It polls for this long after the last frame moved, since the peer's next one often follows.
 const LINGER: Duration = Duration::from_micros(15);
 
+/// A solicitation that a rank leaves undone as it goes away is made after at most this time.
+const REMINDER: Duration = Duration::from_millis(3);
+
 thread_local! {
     /// Asking `thread::current` would allocate on a C program's thread, which valgrind reports as a leak.
     static IS_PROGRESS_THREAD: Cell<bool> = const { Cell::new(false) };
@@ -41,6 +45,8 @@ pub(super) struct ProgressThread {
     generation: AtomicUsize,
     /// Whether its own rank has left it work.
     has_work: AtomicBool,
+    /// Whether it is to serve once after [`REMINDER`].
+    has_reminder: AtomicBool,
     /// Whether an executor has had to wait for a future.
     has_executor: AtomicBool,
     /// How many futures there are.
@@ -56,6 +62,10 @@ impl ProgressThread {
     #[inline(always)]
     pub fn is_allowed(&self) -> bool {
         !self.is_forbidden.load(Relaxed)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.is_running.load(SeqCst)
     }
 
     fn has_futures(&self) -> bool {
@@ -164,6 +174,14 @@ impl ProgressEngine {
         self.ring_thread();
     }
 
+    /// The same a little later.
+    pub(super) fn set_reminder(&self) {
+        if !self.thread.has_reminder.load(Relaxed) {
+            self.thread.has_reminder.store(true, SeqCst);
+            self.ring_thread();
+        }
+    }
+
     pub(super) fn ring_thread(&self) {
         self.first_wait_set.ring_thread();
         self.later_wait_set.get().inspect(|wait_set| wait_set.ring_thread());
@@ -182,7 +200,7 @@ impl ProgressEngine {
                 false
             })
         };
-        self.thread.is_running.load(SeqCst) || !self.is_finalized() && self.own().is_some_and(start)
+        self.thread.is_running() || !self.is_finalized() && self.own().is_some_and(start)
     }
 
     fn start_thread(&'static self) -> io::Result<bool> {
@@ -227,6 +245,7 @@ impl ProgressEngine {
         crate::sys::scheduling::prefer_short_turns();
         let (own, mut enlisted, _inside) = (&self.thread, Some(InternalThread::enlist()), Inside::enter());
         let is_stopped = || own.generation.load(SeqCst) != generation;
+        let mut reminder = None;
         while !is_stopped() {
             if own.has_futures() {
                 // A waker may do anything, so the search for deadlocks can no longer discount this thread.
@@ -239,11 +258,25 @@ impl ProgressEngine {
             }
             let wait_set = self.wait_set();
             let is_moved = || !std::ptr::eq(self.wait_set(), wait_set);
-            let events = wait_set.await_solicitation(|| {
-                own.has_work.load(SeqCst) || own.has_futures() || is_stopped() || is_moved()
+            reminder =
+                own.has_reminder.load(SeqCst).then(|| reminder.unwrap_or_else(|| Instant::now() + REMINDER));
+            let limit = reminder.map(|due| due.saturating_duration_since(Instant::now()));
+            let events = wait_set.await_solicitation(limit, || {
+                let has_new_reminder = own.has_reminder.load(SeqCst) && reminder.is_none();
+                own.has_work.load(SeqCst)
+                    || has_new_reminder
+                    || own.has_futures()
+                    || is_stopped()
+                    || is_moved()
             });
+            let is_due = reminder.take_if(|due| *due <= Instant::now()).is_some();
             let is_asked = events.is_knocked || events.has_frames && wait_set.is_watched();
-            if !is_stopped() && (own.has_work.swap(false, SeqCst) || is_asked || wait_set.needs_thread()) {
+            if is_due {
+                own.has_reminder.store(false, SeqCst);
+            }
+            if !is_stopped()
+                && (own.has_work.swap(false, SeqCst) || is_due || is_asked || wait_set.needs_thread())
+            {
                 // SAFETY: the engine's is the only critical section of all threads.
                 unsafe { self.cs.visit(|| self.serve(events, || own.has_futures() || is_stopped())) };
             }
@@ -255,6 +288,7 @@ impl ProgressEngine {
         let mut state = self.cs.enter();
         let (_work, began) = (InternalWork::begin(self), thread_time());
         if state.sleepers.has_leader() {
+            state.solicit_overdue(Instant::now, true);
             return self.come_back(&mut state);
         }
         let _span = trace::is_on().then(|| trace::Span::begin("progress"));
@@ -262,6 +296,7 @@ impl ProgressEngine {
         (state.hand_over.is_serving, state.hand_over.is_eager) = (true, true);
         state.hand_over.is_knocked |= events.is_knocked;
         state.p2p.transport.is_network_idle();
+        state.solicit_overdue(Instant::now, true);
         let mut moved_at = Instant::now();
         while state.hand_over.is_serving && !is_called_away() {
             let moved = state.p2p.progress() | state.p2p.fail_for_lost_peers();

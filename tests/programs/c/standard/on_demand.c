@@ -102,6 +102,25 @@ static void collectives(void) {
         }
 }
 
+/* Ranks that have always come straight back stop waking each other, and must still do so when they stay away. */
+static void chain(void) {
+    for (int waiter = 2; waiter < size; waiter++) {
+        MPI_Request request;
+        int one = 1, sum = 0;
+        for (int round = 0; round < 100; round++) {
+            if (rank == 0) MPI_Issend(NULL, 0, MPI_INT, 1, 0, WORLD, &request);
+            if (rank == 1) MPI_Irecv(NULL, 0, MPI_INT, 0, 0, WORLD, &request), usleep(300);
+            if (rank < 2) MPI_Wait(&request, IGNORE);
+        }
+        step++;
+        for (int other = rank + 1; other < size; other++) await_sign(sign((char[]){'a' + other, 0}));
+        MPI_Iscan(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+        give_sign(sign((char[]){'a' + rank, 0}));
+        finish(waiter, 1, &request);
+        CHECK(sum == rank + 1);
+    }
+}
+
 static void partitions(void) {
     MPI_Request request;
     if (rank == 0) MPI_Psend_init(out, 3, LARGE / 3, MPI_BYTE, 1, 0, WORLD, MPI_INFO_NULL, &request);
@@ -133,6 +152,19 @@ static void window(void) {
         }
         give_sign(sign(rank ? "started" : "done"));
         await_sign(sign("done"));
+    }
+    next_step();
+    if (rank == 0) {
+        MPI_Request request;
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, MPI_MODE_NOCHECK, win);
+        await_sign(sign("started"));
+        MPI_Rput(out, LARGE, MPI_BYTE, 1, 0, LARGE, MPI_BYTE, win, &request);
+        finish(1, 1, &request);
+        MPI_Win_unlock(1, win);
+    } else {
+        give_sign(sign("started"));
+        while (((volatile char *)memory)[LARGE - 1] != step) usleep(1000);
+        give_sign(sign("done"));
     }
     MPI_Win_free(&win);
 }
@@ -290,6 +322,7 @@ int main(int argc, char **argv) {
     SCENARIO(nobody_waits);
     SCENARIO(first_message);
     SCENARIO(collectives);
+    SCENARIO(chain);
     SCENARIO(partitions);
     SCENARIO(window);
     SCENARIO(file);
