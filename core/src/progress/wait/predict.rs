@@ -28,6 +28,9 @@ const GUARD: Duration = Duration::from_micros(20);
 /// How late a timer is taken to be before one has been seen: the kernel's slack, and waking an idle core.
 const FIRST_LATENESS: Duration = Duration::from_micros(100);
 
+/// Linux may fire a timer anywhere within this.
+const SLACK: Duration = Duration::from_micros(50);
+
 /// A shorter sleep costs more than polling.
 const LEAST_SLEEP: Duration = Duration::from_micros(20);
 
@@ -70,9 +73,9 @@ pub struct Forecast {
 struct Plan {
     /// When to poll, from the start of a wait. Those that are not in use are empty.
     spells: [Range<Duration>; MOST_CLUSTERS],
-    /// How much earlier to set the timer, and how late it usually is.
+    /// How much earlier to set the timer, and how late it is at best.
     margin: Duration,
-    usual_lateness: Duration,
+    least_lateness: Duration,
 }
 
 impl Forecast {
@@ -86,16 +89,16 @@ impl Forecast {
         }
         // The latest few are those that lost the core, which no margin makes up for.
         let quantile = |eighths: usize| lateness.get(lateness.len().saturating_sub(1) * eighths / 8).copied();
-        let [margin, usual_lateness] = [7, 4].map(|eighths| quantile(eighths).unwrap_or(FIRST_LATENESS));
-        Plan { spells, margin, usual_lateness }
+        let [margin, least_lateness] = [7, 1].map(|eighths| quantile(eighths).unwrap_or(FIRST_LATENESS));
+        Plan { spells, margin, least_lateness }
     }
 
     /// For how long a wait may sleep: for ever, for a time, or not at all.
     fn sleep(&mut self, elapsed: Duration) -> Option<Duration> {
         let plan = self.plan.get_or_insert_with(|| Self::make_plan(&self.lengths, &self.lateness));
         let due = plan.spells.iter().filter(|spell| spell.end > elapsed).map(|spell| spell.start).min()?;
-        // Timers that are sometimes very late must not keep it polling after those that are not.
-        let margin = plan.margin.min(plan.usual_lateness + GUARD.max(due / 50));
+        // Timers that are often late must not keep it polling after those that are not, nor from trying them again.
+        let margin = plan.margin.min(plan.least_lateness + SLACK.max(due / 40)).min(LONG.max(due / 4));
         Some(due.saturating_sub(elapsed + margin))
     }
 }

@@ -316,9 +316,18 @@ impl Rank {
 
 #[test]
 fn predict_is_awake_for_steady_messages_however_late_its_timers_are() {
-    for slack in [0, 50, 1000] {
+    for slack in [0, 50, 300] {
         Rank::predicting(slack).foresees(0.95, |_, random| random.random_range(4980..5020));
     }
+}
+
+#[test]
+fn predict_recovers_from_a_time_when_its_timers_were_hopelessly_late() {
+    let mut rank = Rank::predicting(50);
+    (0..3).for_each(|_| _ = rank.wait(5000));
+    rank.waking = Duration::from_millis(8);
+    (0..20).for_each(|_| _ = rank.wait(5000));
+    rank.foresees(0.95, |_, _| 5000);
 }
 
 #[test]

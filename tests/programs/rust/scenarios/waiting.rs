@@ -68,7 +68,9 @@ fn modes(world: &World) -> Result<()> {
                 WaitMode::Block => !yielded && slept,
                 _ => slept,
             };
-            let is_counted = after.polls > before.polls && slept == (after.wakeups > before.wakeups);
+            // A timer may have ended the sleep of `predict`.
+            let is_woken = after.wakeups > before.wakeups || mode == WaitMode::Predict;
+            let is_counted = after.polls > before.polls && slept == is_woken;
             assert!(is_right && is_counted, "{mode} in {name}: {before:?} to {after:?}");
         }
     }
