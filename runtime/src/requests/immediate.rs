@@ -32,8 +32,8 @@ use lull_core::{CollContext, SendMode, SendOptions, TypeTag};
 /// # Ok::<(), lull_mpi::Error>(())
 /// ```
 ///
-/// Operations advance within any call that waits or tests. Once a future has had to wait, a thread of lull's advances
-/// them as well, which sleeps as any wait does. So futures need no particular executor, and never block one:
+/// Operations advance while the program computes. Once a future has had to wait, a thread of lull's waits for them all,
+/// and sleeps as any wait does. So futures need no particular executor, and never block one:
 ///
 /// ```
 /// use std::time::Duration;
