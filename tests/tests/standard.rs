@@ -116,3 +116,8 @@ fn the_progress_thread_exists_only_where_it_is_needed_and_allowed() {
 fn a_message_wakes_only_the_thread_that_waits_for_it() {
     Scenarios::of("on_demand").pass(2, &["idle_threads"]);
 }
+
+#[test]
+fn a_shared_query_without_a_rank_is_about_the_first_that_gave_memory() {
+    Scenarios::of("shared_query").run(2, &[], &[]).success();
+}
