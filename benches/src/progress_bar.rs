@@ -36,10 +36,15 @@ impl Drop for ProgressBar {
     }
 }
 
+/// What to write before a line that takes the place of the bar.
+pub fn clearing() -> &'static str {
+    if std::io::stderr().is_terminal() { "\r\x1b[K" } else { "" }
+}
+
 fn draw(line: &str) {
     if std::io::stderr().is_terminal() {
         // Wrapping is off meanwhile, so that a narrow terminal gets one line too.
         let _only_decoration =
-            std::io::stderr().write_all(format!("\r\x1b[K\x1b[?7l{line}\x1b[?7h").as_bytes());
+            std::io::stderr().write_all(format!("{}\x1b[?7l{line}\x1b[?7h", clearing()).as_bytes());
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -17,6 +18,7 @@ use nix::unistd::{ForkResult, dup2_stderr, dup2_stdin, dup2_stdout, pipe2};
 use serde::{Deserialize, Serialize};
 
 use crate::cores;
+use crate::energy::{self, Meter};
 
 /// How much is read at a time.
 const CHUNK: usize = 64 << 10;
@@ -32,6 +34,20 @@ pub struct Usage {
     pub switches: u64,
     /// In bytes, of the largest process.
     pub peak_memory: u64,
+    /// None from another MPI.
+    pub waits: Option<Waits>,
+}
+
+/// How often the ranks of a host have done each thing while they waited.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "they are the counters of `lull_mpi::Counters`")]
+pub struct Waits {
+    pub polls: u64,
+    pub yields: u64,
+    pub naps: u64,
+    pub sleeps: u64,
+    pub wakeups: u64,
+    pub thread_wakeups: u64,
 }
 
 /// What a run that succeeded has used.
@@ -84,9 +100,28 @@ pub struct Trial<'a> {
     pub(crate) cores: Option<&'a [usize]>,
     pub(crate) input: &'a mut Input,
     pub(crate) output: &'a mut dyn FnMut(&[u8]),
+    /// It is kept up while the job runs.
+    pub(crate) meter: Option<&'a mut Meter>,
 }
 
 impl Trial<'_> {
+    /// Runs a job that launches itself, without input. Its cost is only its time.
+    pub(crate) fn run_command(self, command: &mut Command) -> Result<Result<Cost, Failure>> {
+        let (cores, began) = (self.cores, Instant::now());
+        // A child has the cores of the thread that starts it.
+        let start = || {
+            cores.map_or(Ok(()), cores::confine_to).map_err(io::Error::from).and_then(|()| command.output())
+        };
+        let output = std::thread::scope(|scope| scope.spawn(start).join().expect("it does not panic"));
+        let wall = began.elapsed();
+        let output = output.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        (self.output)(&output.stdout);
+        Ok(match output.status.code().unwrap_or(1) as u8 {
+            0 => Ok(Cost { wall, hosts: Vec::new() }),
+            status => Err(Failure { status, message: cause(&output.stderr) }),
+        })
+    }
+
     /// Calls `launch` in a child that `fork` makes. That runs the job, and gives its exit status and what it used.
     ///
     /// The result is the cost or why the job failed; the error is for one that cannot even be started.
@@ -116,7 +151,9 @@ impl Trial<'_> {
             last_errors.drain(..last_errors.len().saturating_sub(KEPT_ERRORS));
         };
         let mut keep_report = |chunk: &[u8]| reported.extend(chunk);
-        pump(self.input, feed, [(out, self.output), (errors, &mut keep_end), (report, &mut keep_report)])?;
+        let drains: [Drain<'_>; 3] =
+            [(out, self.output), (errors, &mut keep_end), (report, &mut keep_report)];
+        pump(self.input, feed, drains, self.meter)?;
         match waitpid(child, None) {
             // If the caller left SIGCHLD ignored, the kernel has reaped it.
             Ok(_) | Err(Errno::ECHILD) => {}
@@ -148,7 +185,12 @@ fn cause(errors: &[u8]) -> String {
 type Drain<'a> = (OwnedFd, &'a mut dyn FnMut(&[u8]));
 
 /// Feeds the input and empties the pipes until the last of these is closed.
-fn pump(input: &mut Input, feed: OwnedFd, drains: [Drain<'_>; 3]) -> Result<()> {
+fn pump(
+    input: &mut Input,
+    feed: OwnedFd,
+    drains: [Drain<'_>; 3],
+    mut meter: Option<&mut Meter>,
+) -> Result<()> {
     fcntl(&feed, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     let (stdin, mut feed, mut fed) = (std::io::stdin(), Some(File::from(feed)), 0);
     let mut drains = Vec::from(drains.map(|(pipe, sink)| (File::from(pipe), sink)));
@@ -162,8 +204,9 @@ fn pump(input: &mut Input, feed: OwnedFd, drains: [Drain<'_>; 3]) -> Result<()> 
             true => PollFd::new(feed.as_fd(), PollFlags::POLLOUT),
             false => PollFd::new(stdin.as_fd(), PollFlags::POLLIN),
         }));
-        match poll(&mut sources, PollTimeout::NONE) {
-            Err(Errno::EINTR) => continue,
+        meter.iter_mut().for_each(|meter| meter.keep_up());
+        match poll(&mut sources, PollTimeout::try_from(energy::INTERVAL)?) {
+            Ok(0) | Err(Errno::EINTR) => continue,
             polled => polled?,
         };
         let ready = sources.iter().position(|source| source.any() != Some(false)).expect("poll has returned");

@@ -1,4 +1,4 @@
-//! The stored formats, against files in `saved/` that lull 0.1.0 wrote. Never write those again.
+//! The stored formats, against files in `saved/` that earlier builds wrote. Never write those again.
 
 use lull_benches::results::Results;
 
@@ -15,6 +15,23 @@ fn saved_results_open_whole_and_are_written_unchanged() {
             assert_eq!(results.to_json(), json);
             assert_eq!(results.to_csv(), csv);
         }
+    }
+}
+
+#[test]
+fn so_are_the_fields_that_were_added() {
+    for (json, words) in [
+        (
+            include_str!("saved/arrivals.json"),
+            ["Delay of bursty arrivals at 1 ms", "progress in calls", "BUSY"],
+        ),
+        (include_str!("saved/variants.json"), ["<td>A=&lt;1&gt;</td>", "not measured", "wake-ups"]),
+    ] {
+        let results = Results::from_json(json).unwrap();
+        assert_eq!(results.to_json(), json);
+        let page = results.to_html();
+        assert!(words.iter().all(|it| page.contains(it)) && !page.contains("NaN"), "{page}");
+        assert_eq!(page.matches("<svg ").count(), page.matches("<figcaption>").count());
     }
 }
 

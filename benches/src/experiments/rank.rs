@@ -1,5 +1,7 @@
-//! A rank of `lull bench`. Each figure is printed as its measure, parameter and value.
+//! A rank of `lull bench`. Each figure is printed as its measure, parameter and value, and each bin of a
+//! histogram with its count after that.
 
+use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -10,8 +12,11 @@ use lull_monitor::thread_time;
 use lull_mpi::op::Sum;
 use lull_mpi::{WaitMode, World};
 use nix::sched::sched_getcpu;
+use nix::time::{ClockId, clock_gettime};
 
-use super::Experiment;
+use super::arrivals::Pattern;
+use super::{BenchRank, Experiment};
+use crate::energy::Meter;
 use crate::results::measure::{self, Measure};
 use crate::statistics::median;
 use crate::{cores, distinct, timing};
@@ -23,29 +28,31 @@ const LARGE_COLLECTIVE: usize = 64 << 10;
 /// How often the rank beside a neighbour gets a message.
 const TRICKLE: Duration = Duration::from_millis(1);
 
-/// What each rank of a job is told.
-pub struct BenchRank<'a> {
-    /// In the order in which they run.
-    pub experiments: &'a [Experiment],
-    /// Of the messages for latency and bandwidth, in bytes.
-    pub sizes: &'a [u64],
-    /// Before a wake-up, in microseconds.
-    pub idle_times: &'a [u64],
-    /// About how long each figure is measured for.
-    pub time: Duration,
-}
+/// What begins a line that is a sentence for the results.
+pub const NOTE: &str = "note: ";
 
-impl BenchRank<'_> {
-    /// Joins the job, and takes this rank's part in each experiment.
-    pub fn run(&self) -> Result<()> {
-        let (rank, sizes) = (Rank { world: lull_mpi::init()?, time: self.time }, distinct(self.sizes));
+impl BenchRank {
+    /// Takes this rank's part in each experiment.
+    pub fn run(&self, world: World) -> Result<()> {
+        use Experiment::{Bursty, Idle, Random, Steady};
+        let has_meter = world.rank() == 1
+            && self.experiments.iter().any(|it| [Steady, Random, Bursty, Idle].contains(it));
+        let meter = RefCell::new(has_meter.then(|| Meter::new(&self.scope.sysfs)));
+        let rank = Rank { world, time: Duration::from_millis(self.scope.time), meter };
+        let sizes = distinct(&self.scope.sizes);
+        let arrivals =
+            |pattern| distinct(&self.scope.gaps).into_iter().try_for_each(|&gap| rank.arrivals(pattern, gap));
         self.experiments.iter().try_for_each(|experiment| match experiment {
             Experiment::Latency => sizes.iter().try_for_each(|&&size| rank.latency(size)),
             Experiment::Bandwidth => sizes.iter().try_for_each(|&&size| {
                 rank.stream(size).map(|each| rank.say(0, measure::BANDWIDTH, size, size as f64 / each))
             }),
             Experiment::Rate => rank.stream(8).map(|each| rank.say(0, measure::MESSAGE_RATE, 0, 1.0 / each)),
-            Experiment::Wake => rank.wake(&distinct(self.idle_times.iter().copied())),
+            Experiment::Wake => rank.wake(&distinct(self.scope.idle.iter().copied())),
+            Experiment::Steady => arrivals(Pattern::Steady),
+            Experiment::Random => arrivals(Pattern::Random),
+            Experiment::Bursty => arrivals(Pattern::Bursty),
+            Experiment::Overlap => rank.overlap(),
             Experiment::Idle => rank.idle(),
             Experiment::Neighbour => rank.neighbour(),
             Experiment::Collectives => rank.collectives(),
@@ -53,38 +60,69 @@ impl BenchRank<'_> {
                 rank.allreduce(8).map(|each| rank.say(0, measure::CROWDED, rank.world.size() as u64, each))
             }
             Experiment::Startup => Ok(()),
-        })
+        })?;
+        rank.meter.borrow().iter().for_each(|meter| println!("{NOTE}{}", meter.note()));
+        Ok(())
     }
 }
 
-struct Rank {
-    world: World,
-    time: Duration,
+pub(super) struct Rank {
+    pub world: World,
+    /// About how long each figure is measured for.
+    pub time: Duration,
+    /// Only a rank that measures energy has one.
+    meter: RefCell<Option<Meter>>,
 }
 
-/// Runs `work`, and gives the percentage of that time for which the calling thread had a core.
+/// What a rank spent on some work.
+pub(super) struct Spent {
+    /// In per cent of a core.
+    pub cpu: f64,
+    /// Of its whole host.
+    pub watts: Option<f64>,
+}
+
+/// Keeps the core busy, and makes no call to MPI.
+pub(super) fn compute_for(time: Duration) {
+    let began = Instant::now();
+    while began.elapsed() < time {}
+}
+
+/// Runs `work`, and gives the percentage of that time for which this process had a core.
 fn with_cpu<T>(work: impl FnOnce() -> T) -> (T, f64) {
-    let (began, used) = (Instant::now(), thread_time());
+    let used = || clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map_or(Duration::ZERO, Duration::from);
+    let (began, before) = (Instant::now(), used());
     let result = work();
-    (result, (100.0 * (thread_time() - used) as f64 / began.elapsed().as_nanos().max(1) as f64).min(100.0))
+    (result, (100.0 * (used() - before).div_duration_f64(began.elapsed())).min(100.0))
 }
 
 impl Rank {
-    fn say(&self, speaker: usize, measure: &Measure, parameter: u64, value: f64) {
+    /// If `work` is long, it keeps the meter up.
+    pub fn spend(&self, work: impl FnOnce(&mut Meter) -> Result<()>) -> Result<Spent> {
+        let mut meter = self.meter.borrow_mut();
+        let meter = meter.as_mut().expect("the rank that waits has a meter");
+        let began = Instant::now();
+        meter.start();
+        let (outcome, cpu) = with_cpu(|| work(meter));
+        outcome
+            .map(|()| Spent { cpu, watts: meter.stop().map(|joules| joules / began.elapsed().as_secs_f64()) })
+    }
+
+    pub fn say(&self, speaker: usize, measure: &Measure, parameter: u64, value: f64) {
         if self.world.rank() == speaker {
             println!("{} {parameter} {value}", measure.key);
         }
     }
 
-    fn is_first(&self) -> bool {
+    pub fn is_first(&self) -> bool {
         self.world.rank() == 0
     }
 
-    fn send(&self, data: &[u8]) -> Result<()> {
+    pub fn send(&self, data: &[u8]) -> Result<()> {
         Ok(self.world.send(data, 1 - self.world.rank(), 0)?)
     }
 
-    fn receive(&self, into: &mut [u8]) -> Result<()> {
+    pub fn receive(&self, into: &mut [u8]) -> Result<()> {
         Ok(self.world.receive_into(into, 1 - self.world.rank(), 0).map(drop)?)
     }
 
@@ -117,10 +155,14 @@ impl Rank {
         Ok(batch / in_flight as f64)
     }
 
+    /// A sleep ends the spin budget that the large messages of other experiments have earned.
+    pub fn forget_large_messages(&self) -> Result<()> {
+        self.world.with_wait_mode(WaitMode::Block, || self.trips_after(TRICKLE, 1)).map(drop)
+    }
+
     /// Rank 0 computes while rank 1 idles, and polls for the answer. So the way back is one between polling ranks.
     fn wake(&self, idle_times: &[u64]) -> Result<()> {
-        // A sleep ends the spin budget that the large messages of other experiments have earned.
-        self.world.with_wait_mode(WaitMode::Block, || self.trips_after(TRICKLE, 1))?;
+        self.forget_large_messages()?;
         let (way_back, _) =
             self.world.with_wait_mode(WaitMode::Poll, || self.trips_after(Duration::ZERO, 50))?;
         for &idle in idle_times {
@@ -137,8 +179,7 @@ impl Rank {
     /// The median microseconds of round trips that each follow a pause, and this rank's percentage of CPU.
     fn trips_after(&self, pause: Duration, count: u64) -> Result<(f64, f64)> {
         let trip = |_| {
-            let paused = Instant::now();
-            while self.is_first() && paused.elapsed() < pause {}
+            compute_for(if self.is_first() { pause } else { Duration::ZERO });
             let began = Instant::now();
             self.round_trip(&mut [0; 8]).map(|()| 1e6 * began.elapsed().as_secs_f64())
         };
@@ -153,8 +194,10 @@ impl Rank {
             thread::sleep(5 * self.time);
             return self.send(&[]);
         }
-        let (received, cpu) = with_cpu(|| self.receive(&mut []));
-        received.map(|()| self.say(1, measure::IDLE_CPU, 0, cpu))
+        let Spent { cpu, watts } = self.spend(|_| self.receive(&mut []))?;
+        self.say(1, measure::IDLE_CPU, 0, cpu);
+        watts.into_iter().for_each(|watts| self.say(1, measure::IDLE_POWER, 0, watts));
+        Ok(())
     }
 
     /// A thread computes on the core of rank 1, which waits for a trickle of messages.

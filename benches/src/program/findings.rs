@@ -13,7 +13,9 @@ pub fn sentences(results: &Results) -> Vec<String> {
         let case = Case(measure, 0);
         let median = |variant| results.summary(case, variant).map_or(0.0, |it| it.median).max(1e-6);
         let change = change(median(variant) / median(base));
-        match is_beyond_noise(results.samples(case, base), results.samples(case, variant)) {
+        let samples = [base, variant].map(|it| results.samples(case, it));
+        match is_beyond_noise(samples[0], samples[1]) {
+            _ if samples.iter().any(|it| it.is_empty()) => format!("{} not measured", measure.label),
             true => format!("{} {change}", measure.label),
             false if runs(base).min(runs(variant)) < LEAST_RUNS => format!("{} {change}", measure.label),
             false => format!("{} within the noise", measure.label),

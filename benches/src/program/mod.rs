@@ -1,61 +1,89 @@
-//! `lull compare`: the user's program under each wait mode, and on its own MPI.
+//! `lull compare`: the user's program under each variant.
 
+mod advice;
 mod findings;
 mod output;
 
-use anyhow::Result;
-use lull_mpi::WaitMode;
+use std::path::Path;
 
+use anyhow::Result;
+
+use crate::energy::Meter;
+use crate::load::Load;
 use crate::progress_bar::ProgressBar;
-use crate::results::measure::{CPU_TIME, PEAK_MEMORY, SWITCHES, WALL_TIME};
+use crate::results::measure::{self, Measure};
 use crate::results::{Case, Results, Tool, Variant};
-use crate::trial::{Cost, Failure, Input, Trial};
-use crate::{distinct, turns};
+use crate::trial::{Cost, Failure, Input, Trial, Usage, Waits};
+use crate::turns;
 use output::Outputs;
 
 /// The statuses of a program that is not executable, or not found.
 const CANNOT_START: [u8; 2] = [126, 127];
 
-/// Runs the program `repeats` times under each of `modes`, where `None` stands for its own MPI.
+/// Runs the program `repeats` times as each of the variants, whose names must differ.
 ///
-/// `command` names it in the results, and `launch` runs it once.
+/// `command` names it in the results, and `launch` runs the variant with this index once. Energy is read in `sysfs`.
 pub fn run(
     command: String,
-    modes: impl IntoIterator<Item = Option<WaitMode>>,
+    variants: Vec<Variant>,
     repeats: u32,
-    launch: impl Fn(Option<WaitMode>, Trial<'_>) -> Result<Result<Cost, Failure>>,
+    sysfs: &Path,
+    launch: impl Fn(usize, Trial<'_>) -> Result<Result<Cost, Failure>>,
 ) -> Result<Results> {
-    let variants = distinct(modes).into_iter().map(|wait| Variant { wait, ..Variant::default() });
-    let mut results = Results::new(Tool::Compare, command, repeats, variants.collect());
+    let mut results = Results::new(Tool::Compare, command, repeats, variants);
+    let (mut meter, mut load) = (Meter::new(sysfs), Load::default());
     let count = results.variants.len();
     let (mut input, mut outputs) = (Input::of_this_process(), Outputs::new(count));
     let mut bar = ProgressBar::new(count * repeats as usize);
     for (turn, index) in turns::order(count, repeats).enumerate() {
         let variant = &mut results.variants[index];
+        load.between_runs();
         bar.begin(&variant.name());
         let mut output = outputs.begin();
-        let trial = Trial { cores: None, input: &mut input, output: &mut |chunk| output.take(chunk) };
-        match launch(variant.wait, trial)? {
+        meter.start();
+        let take = &mut |chunk: &[u8]| output.take(chunk);
+        match launch(index, Trial { cores: None, input: &mut input, output: take, meter: Some(&mut meter) })?
+        {
             Ok(cost) => {
+                let energy = meter.stop().map(|joules| (measure::ENERGY, joules));
                 output.keep(index);
-                figures(&cost).into_iter().for_each(|(case, value)| results.add(case, index, value));
+                for (measure, value) in figures(&cost).into_iter().chain(energy) {
+                    results.add(Case(measure, 0), index, value);
+                }
             }
             Err(cause) if turn == 0 && CANNOT_START.contains(&cause.status) => return Err(cause.into()),
             Err(cause) => variant.fail(&cause),
         }
     }
-    results.findings = findings::sentences(&results);
+    results.warnings.extend(load.warning());
     let differences = outputs.judge(&mut results.variants);
-    results.findings.extend(differences);
+    let (advised, advice) = advice::of(&results);
+    results.advised = advised;
+    results.findings =
+        [vec![meter.note()], findings::sentences(&results), differences, vec![advice]].concat();
     Ok(results)
 }
 
-fn figures(Cost { wall, hosts }: &Cost) -> [(Case, f64); 4] {
-    let peak_memory = hosts.iter().map(|host| host.peak_memory).max().unwrap_or(0);
-    [
-        (Case(WALL_TIME, 0), wall.as_secs_f64()),
-        (Case(CPU_TIME, 0), hosts.iter().map(|host| host.cpu).sum::<std::time::Duration>().as_secs_f64()),
-        (Case(SWITCHES, 0), hosts.iter().map(|host| host.switches).sum::<u64>() as f64),
-        (Case(PEAK_MEMORY, 0), peak_memory as f64 / f64::from(1 << 20)),
-    ]
+/// Those that are known of this run.
+fn figures(Cost { wall, hosts }: &Cost) -> Vec<(&'static Measure, f64)> {
+    let mut figures = vec![(measure::WALL_TIME, wall.as_secs_f64())];
+    let Some(peak_memory) = hosts.iter().map(|host| host.peak_memory).max() else { return figures };
+    let sum = |part: fn(&Usage) -> f64| hosts.iter().map(part).sum::<f64>();
+    figures.extend([
+        (measure::CPU_TIME, sum(|host| host.cpu.as_secs_f64())),
+        (measure::SWITCHES, sum(|host| host.switches as f64)),
+        (measure::PEAK_MEMORY, peak_memory as f64 / f64::from(1 << 20)),
+    ]);
+    if let Some(waits) = hosts.iter().map(|host| host.waits).collect::<Option<Vec<_>>>() {
+        let sum = |count: fn(&Waits) -> u64| waits.iter().map(count).sum::<u64>() as f64;
+        figures.extend([
+            (measure::POLLS, sum(|it| it.polls)),
+            (measure::YIELDS, sum(|it| it.yields)),
+            (measure::NAPS, sum(|it| it.naps)),
+            (measure::SLEEPS, sum(|it| it.sleeps)),
+            (measure::WAKEUPS, sum(|it| it.wakeups)),
+            (measure::THREAD_WAKEUPS, sum(|it| it.thread_wakeups)),
+        ]);
+    }
+    figures
 }

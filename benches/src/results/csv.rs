@@ -14,7 +14,7 @@ struct Row<'a> {
     variant: String,
     wait: Option<String>,
     spin_us: Option<u64>,
-    transport: Option<&'a str>,
+    transport: Option<String>,
     measure: &'a str,
     bytes: Option<u64>,
     idle_us: Option<u64>,
@@ -26,21 +26,25 @@ struct Row<'a> {
     runs: usize,
     failures: usize,
     odd_outputs: usize,
+    /// Only results in which some variant sets it have this column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<String>,
 }
 
 impl Results {
     /// What `--csv` writes.
     pub fn to_csv(&self) -> String {
         let command = as_text(&self.command);
+        let has_progress = self.variants.iter().any(|variant| variant.progress.is_some());
         let rows = self.figures().map(|(case, index)| {
             let (variant, summary) = (&self.variants[index], self.summary(case, index));
             Row {
                 version: VERSION,
                 command: &command,
-                variant: variant.name(),
-                wait: variant.wait.map(|mode| mode.to_string()),
+                variant: as_name(&variant.name()),
+                wait: variant.wait.as_deref().map(as_name),
                 spin_us: variant.spin,
-                transport: variant.transport.as_deref(),
+                transport: variant.transport.as_deref().map(as_name),
                 measure: case.0.key,
                 bytes: case.along(Axis::Bytes),
                 idle_us: case.along(Axis::Idle),
@@ -52,6 +56,7 @@ impl Results {
                 runs: self.samples(case, index).len(),
                 failures: variant.failures.len(),
                 odd_outputs: variant.odd_outputs,
+                progress: has_progress.then(|| as_name(variant.progress.as_deref().unwrap_or_default())),
             }
         });
         match &rows.collect::<Vec<_>>()[..] {
@@ -63,7 +68,7 @@ impl Results {
 }
 
 fn write(rows: &[Row<'_>]) -> String {
-    // Only the command needs quotes, and it always has them: some spreadsheets split at semicolons too.
+    // The users' words have their quotes already: some spreadsheets split at semicolons too.
     let mut writer = WriterBuilder::new().quote_style(QuoteStyle::Never).from_writer(Vec::new());
     rows.iter().try_for_each(|row| writer.serialize(row)).expect("a row is flat");
     String::from_utf8(writer.into_inner().expect("memory takes all")).expect("every field is text")
@@ -73,6 +78,13 @@ fn write(rows: &[Row<'_>]) -> String {
 fn as_text(words: &str) -> String {
     let guard = if words.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     format!("\"{guard}{}\"", words.replace('"', "\"\""))
+}
+
+/// The same, unless it is as plain as the built-in names are.
+fn as_name(name: &str) -> String {
+    let is_plain = |it: char| it.is_alphanumeric() || " /=:+._".contains(it);
+    let stays = name.chars().all(is_plain) && name.chars().next().is_none_or(char::is_alphabetic);
+    if stays { name.into() } else { as_text(name) }
 }
 
 #[cfg(test)]
@@ -85,6 +97,14 @@ mod tests {
         assert_eq!(
             ["=a", " @a", "-a \"b\"", "a;=b"].map(as_text),
             ["\"'=a\"", "\"' @a\"", "\"'-a \"\"b\"\"\"", "\"a;=b\""]
+        );
+    }
+
+    #[test]
+    fn nor_is_a_name() {
+        assert_eq!(
+            ["poll:5us+block/tcp", "--wait block", "A=1,2", "A=;=1"].map(as_name),
+            ["poll:5us+block/tcp", "\"'--wait block\"", "\"A=1,2\"", "\"A=;=1\""]
         );
     }
 

@@ -6,25 +6,32 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 
 use super::Results;
 use crate::distinct;
+use crate::histogram::Histogram;
 
 /// The files to write, by format.
+#[derive(Args)]
+#[command(next_help_heading = "Results", about = None)]
 pub struct Export {
-    /// All samples.
-    pub json: Option<PathBuf>,
-    /// A row for each figure.
-    pub csv: Option<PathBuf>,
-    /// One self-contained page with plots.
-    pub html: Option<PathBuf>,
+    /// Write all samples as JSON; without FILE, in place of the tables
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = Self::STANDARD_OUTPUT)]
+    json: Option<PathBuf>,
+    /// Write a row for each figure as CSV; without FILE, in place of the tables
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = Self::STANDARD_OUTPUT)]
+    csv: Option<PathBuf>,
+    /// Write one self-contained page with plots; without FILE, in place of the tables
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = Self::STANDARD_OUTPUT)]
+    html: Option<PathBuf>,
 }
 
 type Format = fn(&Results) -> String;
 
 impl Export {
     /// In place of a file, it has that format printed instead of the tables.
-    pub const STANDARD_OUTPUT: &str = "-";
+    const STANDARD_OUTPUT: &str = "-";
 
     fn targets(&self) -> impl Iterator<Item = (&Path, &'static str, Format)> {
         let all: [(_, _, Format); 3] = [
@@ -47,8 +54,8 @@ impl Export {
             .try_for_each(|(path, flag, _)| check(path).with_context(|| format!("{flag} {}", path.display())))
     }
 
-    /// Writes everything, even if one thing fails. `print` gets what is for standard output.
-    pub fn deliver(&self, results: &Results, print: fn(&str) -> Result<()>) -> Result<()> {
+    /// Writes everything, even if one thing fails.
+    pub fn deliver(&self, results: &Results) -> Result<()> {
         let mut printed = None;
         let mut writes = Vec::new();
         for (path, _, format) in self.targets() {
@@ -72,6 +79,13 @@ impl Export {
     }
 }
 
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(text: &str) -> Result<()> {
+    let written = std::io::stdout().write_all(text.as_bytes());
+    let is_enough = written.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
+    if is_enough { Ok(()) } else { written.context("cannot write the output") }
+}
+
 fn check(path: &Path) -> Result<()> {
     match path.metadata() {
         Ok(found) if found.is_file() || found.is_dir() => {
@@ -90,9 +104,17 @@ fn tables(results: &Results) -> String {
     let mut lines = vec![results.command.clone(), format!("{}. {}", results.machine, results.legend())];
     for section in results.sections() {
         lines.extend([String::new(), section.title]);
-        lines.extend(section.table.lines());
+        let mut table = section.table.lines();
+        if let Some(bins) = results.bins(section.cases[0]) {
+            table[0] += &format!("   {}", Histogram::scale(bins.clone()));
+            for (variant, line) in table[1..].iter_mut().enumerate() {
+                let drawn = results.histogram(section.cases[0], variant).map(|it| it.sparkline(bins.clone()));
+                *line += format!("   {}", drawn.unwrap_or_default()).trim_end();
+            }
+        }
+        lines.extend(table);
     }
-    let sentences: Vec<_> = results.failures().into_iter().chain(results.findings.iter().cloned()).collect();
+    let sentences = [results.warnings.clone(), results.failures(), results.findings.clone()].concat();
     lines.extend((!sentences.is_empty()).then(String::new).into_iter().chain(sentences));
     lines.join("\n") + "\n"
 }

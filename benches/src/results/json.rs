@@ -5,9 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::measure::{self, Axis};
 use super::{Case, Results, Tool, VERSION, Variant};
+use crate::histogram::Histogram;
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    advised: Option<String>,
     command: String,
     figures: Vec<SavedFigure>,
     findings: Vec<String>,
@@ -17,12 +20,16 @@ struct Saved {
     repeats: u32,
     variants: Vec<SavedVariant>,
     version: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct SavedFigure {
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    histogram: Vec<SavedBin>,
     #[serde(skip_serializing_if = "Option::is_none")]
     idle_us: Option<u64>,
     max: Option<f64>,
@@ -37,13 +44,24 @@ struct SavedFigure {
 }
 
 #[derive(Serialize, Deserialize)]
+struct SavedBin {
+    count: u64,
+    from_us: f64,
+    to_us: f64,
+}
+
+#[derive(Serialize, Deserialize)]
 struct SavedVariant {
     failures: Vec<String>,
     name: String,
     odd_outputs: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<String>,
     spin_us: Option<u64>,
     transport: Option<String>,
     wait: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    words: Option<String>,
 }
 
 impl Results {
@@ -53,14 +71,23 @@ impl Results {
             failures: variant.failures.clone(),
             name: variant.name(),
             odd_outputs: variant.odd_outputs,
+            progress: variant.progress.clone(),
             spin_us: variant.spin,
             transport: variant.transport.clone(),
-            wait: variant.wait.map(|mode| mode.to_string()),
+            wait: variant.wait.clone(),
+            words: variant.words.clone(),
         });
         let figures = self.figures().map(|(case, index)| {
             let summary = self.summary(case, index);
+            let bins = self.histogram(case, index).into_iter().flat_map(|it| &it.0);
+            let bin = |(&bin, &count)| SavedBin {
+                count,
+                from_us: Histogram::edge(bin),
+                to_us: Histogram::edge(bin + 1),
+            };
             SavedFigure {
                 bytes: case.along(Axis::Bytes),
+                histogram: bins.map(bin).collect(),
                 idle_us: case.along(Axis::Idle),
                 max: summary.map(|it| it.max),
                 measure: case.0.key.into(),
@@ -73,6 +100,7 @@ impl Results {
             }
         });
         let saved = Saved {
+            advised: self.advised.map(|index| self.variants[index].name()),
             command: self.command.clone(),
             figures: figures.collect(),
             findings: self.findings.clone(),
@@ -82,6 +110,7 @@ impl Results {
             repeats: self.repeats,
             variants: variants.collect(),
             version: VERSION,
+            warnings: self.warnings.clone(),
         };
         serde_json::to_string_pretty(&saved).expect("every key is a string") + "\n"
     }
@@ -96,26 +125,35 @@ impl Results {
         };
         ensure!(saved.version == VERSION, "this lull reads version {VERSION}, and not {}", saved.version);
         let variants = saved.variants.into_iter().map(|saved| {
-            let SavedVariant { failures, odd_outputs, spin_us: spin, transport, wait, .. } = saved;
-            Ok(Variant {
-                wait: wait.map(|mode| mode.parse()).transpose()?,
-                spin,
-                transport,
-                failures,
-                odd_outputs,
-            })
+            let SavedVariant {
+                failures, odd_outputs, progress, spin_us: spin, transport, wait, words, ..
+            } = saved;
+            Variant { wait, spin, transport, progress, words, failures, odd_outputs }
         });
-        let Saved { command, findings, lull, machine, repeats, .. } = saved;
-        let (variants, samples) = (variants.collect::<Result<_>>()?, Default::default());
-        let mut results = Self { tool, lull, command, machine, repeats, variants, findings, samples };
-        for SavedFigure { measure, bytes, idle_us, ranks, variant, samples, .. } in saved.figures {
+        let Saved { command, findings, lull, machine, repeats, warnings, .. } = saved;
+        let mut results = Self {
+            lull,
+            machine,
+            findings,
+            warnings,
+            ..Self::new(tool, command, repeats, variants.collect())
+        };
+        results.advised = saved.advised.map(|name| results.index_of(&name)).transpose()?;
+        for SavedFigure { measure, bytes, histogram, idle_us, ranks, variant, samples, .. } in saved.figures {
             let measure =
                 measure::find(&measure).with_context(|| format!("there is no measure `{measure}`"))?;
-            let index = results.variants.iter().position(|it| it.name() == variant);
-            let index = index.with_context(|| format!("the variant `{variant}` is not listed"))?;
+            let index = results.index_of(&variant)?;
             let case = Case(measure, bytes.or(idle_us).or(ranks).unwrap_or(0));
             samples.into_iter().for_each(|value| results.add(case, index, value));
+            for SavedBin { count, from_us, to_us } in histogram {
+                results.add_delays(case, index, from_us.midpoint(to_us), count);
+            }
         }
         Ok(results)
+    }
+
+    fn index_of(&self, variant: &str) -> Result<usize> {
+        let index = self.variants.iter().position(|it| it.name() == variant);
+        index.with_context(|| format!("the variant `{variant}` is not listed"))
     }
 }

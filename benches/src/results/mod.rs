@@ -5,55 +5,21 @@ mod export;
 mod json;
 pub(crate) mod measure;
 mod page;
+mod variant;
 
 use std::collections::BTreeMap;
 
 use lull_monitor::reader::format;
-use lull_mpi::WaitMode;
 
+use crate::histogram::Histogram;
 use crate::statistics::Summary;
 use crate::table::Table;
-use crate::trial::Failure;
 pub use export::Export;
 use measure::{Axis, Measure};
+pub use variant::Variant;
 
 /// Raised when a field of the JSON or a column of the CSV goes, or changes its meaning.
 const VERSION: u32 = 1;
-
-/// One way to run.
-#[derive(Clone, Default)]
-pub struct Variant {
-    /// None for a program on its own MPI.
-    pub wait: Option<WaitMode>,
-    /// In microseconds.
-    pub spin: Option<u64>,
-    /// As `lull run --transport` takes it.
-    pub transport: Option<String>,
-    /// Why each run that failed did.
-    pub(crate) failures: Vec<String>,
-    /// How many runs printed something else than those of the first variant.
-    pub(crate) odd_outputs: usize,
-}
-
-impl Variant {
-    pub(crate) fn fail(&mut self, Failure { status, message }: &Failure) {
-        self.failures.push(format!("status {status}: {message}"));
-    }
-
-    /// How it waits.
-    pub(crate) fn policy(&self) -> String {
-        match (self.wait, self.spin) {
-            (None, _) => "own MPI".into(),
-            (_, Some(spin)) => format!("spin={spin}"),
-            (Some(mode), _) => mode.to_string(),
-        }
-    }
-
-    pub(crate) fn name(&self) -> String {
-        let transport = self.transport.as_ref().filter(|it| *it != "auto");
-        self.policy() + &transport.map(|it| format!("/{it}")).unwrap_or_default()
-    }
-}
 
 /// A measure at one value of its axis, or at 0 if it has none.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +36,8 @@ impl Case {
     }
 
     pub(crate) fn label(self) -> String {
-        let parameter = self.parameter().map(|it| format!(" of {it}")).unwrap_or_default();
+        let word = if self.0.axis == Some(Axis::Idle) { "at" } else { "of" };
+        let parameter = self.parameter().map(|it| format!(" {word} {it}")).unwrap_or_default();
         with_unit(&format!("{}{parameter}", self.0.label), self.0)
     }
 }
@@ -104,6 +71,12 @@ pub struct Results {
     pub(crate) variants: Vec<Variant>,
     /// In sentences.
     pub(crate) findings: Vec<String>,
+    /// Why the figures may mislead, in sentences.
+    pub(crate) warnings: Vec<String>,
+    /// The variant that `lull compare` says to use.
+    pub(crate) advised: Option<usize>,
+    /// Of all runs together, by the key of the median's samples and by variant.
+    histograms: BTreeMap<((usize, u64), usize), Histogram>,
     /// By the measure's place among all and the parameter, and then by variant.
     samples: BTreeMap<(usize, u64), Vec<Vec<f64>>>,
 }
@@ -118,6 +91,9 @@ impl Results {
             repeats,
             variants,
             findings: Vec::new(),
+            warnings: Vec::new(),
+            advised: None,
+            histograms: BTreeMap::new(),
             samples: BTreeMap::new(),
         }
     }
@@ -129,6 +105,20 @@ impl Results {
     pub(crate) fn add(&mut self, case: Case, variant: usize, value: f64) {
         self.samples.entry(key(case)).or_insert_with(|| vec![Vec::new(); self.variants.len()])[variant]
             .push(value);
+    }
+
+    pub(crate) fn add_delays(&mut self, case: Case, variant: usize, microseconds: f64, count: u64) {
+        self.histograms.entry((key(case), variant)).or_default().add(microseconds, count);
+    }
+
+    fn histogram(&self, case: Case, variant: usize) -> Option<&Histogram> {
+        self.histograms.get(&(key(case), variant))
+    }
+
+    /// The bins that hold a case's histograms, if it has any.
+    fn bins(&self, case: Case) -> Option<std::ops::Range<i32>> {
+        let mut all = (0..self.variants.len()).filter_map(|variant| self.histogram(case, variant)).peekable();
+        all.peek().is_some().then(|| Histogram::span(all))
     }
 
     pub(crate) fn cases(&self) -> impl Iterator<Item = Case> {
@@ -178,18 +168,38 @@ impl Results {
 
     fn sections(&self) -> Vec<Section> {
         let cases: Vec<Case> = self.cases().collect();
-        cases.chunk_by(|a, b| a.0.table == b.0.table).map(|cases| self.section(cases)).collect()
+        let mut sections = Vec::new();
+        for cases in cases.chunk_by(|a, b| a.0.table == b.0.table) {
+            match self.bins(cases[0]) {
+                // Each gap between arrivals has a table of its own.
+                Some(_) => {
+                    sections.extend(crate::distinct(cases.iter().map(|case| case.1)).into_iter().map(|gap| {
+                        self.section(&cases.iter().copied().filter(|case| case.1 == gap).collect::<Vec<_>>())
+                    }))
+                }
+                None => sections.push(self.section(cases)),
+            }
+        }
+        sections
     }
 
     fn section(&self, cases: &[Case]) -> Section {
         let measure = cases[0].0;
         let is_series = measure.axis.is_some() && cases.iter().all(|case| case.0 == measure);
-        let titles = cases.iter().map(|case| case.parameter().filter(|_| is_series).unwrap_or(case.label()));
+        let gap = cases[0].parameter().filter(|_| self.bins(cases[0]).is_some());
+        let titles = cases.iter().map(|case| match gap {
+            Some(_) => with_unit(case.0.label, case.0),
+            None => case.parameter().filter(|_| is_series).unwrap_or(case.label()),
+        });
         let row = |(index, variant): (usize, &Variant)| {
             std::iter::once(variant.name()).chain(cases.iter().map(|&case| self.cell(case, index))).collect()
         };
         Section {
-            title: if is_series { with_unit(measure.table, measure) } else { measure.table.into() },
+            title: match &gap {
+                Some(gap) => format!("{}, {gap} apart on average", measure.table),
+                None if is_series => with_unit(measure.table, measure),
+                None => measure.table.into(),
+            },
             cases: cases.into(),
             table: Table {
                 header: std::iter::once("variant".into()).chain(titles).collect(),
@@ -202,7 +212,7 @@ impl Results {
         let Some(Summary { median, min, max }) = self.summary(case, variant) else { return "-".into() };
         let show = |value: f64| show(value, case.0);
         match self.tool {
-            _ if self.repeats == 1 => show(median),
+            _ if self.repeats == 1 || case.0.table == measure::WAITS => show(median),
             Tool::Compare => format!("{} ({} to {})", show(median), show(min), show(max)),
             Tool::Bench => {
                 format!("{} {:>5}", show(median), format!("±{:.0}%", 50.0 * (max - min) / median.max(1e-9)))

@@ -1,5 +1,6 @@
 //! The results as one HTML file, which has no script and loads nothing.
 
+mod histograms;
 mod picture;
 mod plots;
 
@@ -23,14 +24,14 @@ fn write(results: &Results) -> String {
         escape(&results.lull),
         results.legend()
     );
-    let failures =
-        results.failures().into_iter().map(|it| format!("<li class=\"failure\">{}</li>\n", escape(&it)));
+    let failures = results.warnings.iter().cloned().chain(results.failures());
+    let failures = failures.map(|it| format!("<li class=\"failure\">{}</li>\n", escape(&it)));
     let findings = results.findings.iter().map(|it| format!("<li>{}</li>\n", escape(it)));
-    page += &format!("<ul>\n{}</ul>\n", failures.chain(findings).collect::<String>());
+    let class = if results.advised.is_some() { " class=\"advice\"" } else { "" };
+    page += &format!("<ul{class}>\n{}</ul>\n", failures.chain(findings).collect::<String>());
     let trade_offs = plots::trade_offs(results);
     if !trade_offs.is_empty() {
-        page += "<h2>Latency against CPU spent</h2>\n<p>A rank idles, and then a message comes. \
-                 Lower left is better: it answers sooner, and has used less of its core meanwhile.</p>\n";
+        page += "<h2>Latency against CPU spent</h2>\n";
         page += &trade_offs;
     }
     for section in results.sections() {
