@@ -71,7 +71,8 @@ impl Layout {
     /// Where a file is missing, as in some containers, a CPU is a core with its own small caches, and shares all else.
     pub fn read(system: &Path, cpus: impl IntoIterator<Item = usize>) -> Self {
         let text = |path: String| std::fs::read_to_string(system.join(path)).ok();
-        let list = |path| parse_list(&text(path)?).filter(|list| !list.is_empty());
+        // Many kernels end these files with a NUL, after the newline.
+        let list = |path| parse_list(text(path)?.trim_end_matches('\0')).filter(|list| !list.is_empty());
         let nodes = list("node/online".into()).into_iter().flatten().flatten();
         let nodes: Vec<_> = nodes.filter_map(|node| list(format!("node/node{node}/cpulist"))).collect();
         let cache = |cpu, level: &str| {

@@ -10,14 +10,17 @@ use crate::text::ranges;
 /// For each CPU: its core, its L3 cache, its NUMA node and its socket.
 struct Machine {
     cpus: usize,
+    end_of_list: &'static str,
     place: fn(usize) -> [usize; 4],
 }
 
 /// Two Xeons of 8 cores, numbered in turn, as Dell's firmware does: node 0 has the even CPUs. CPUs 16 to 31 are the
 /// second threads.
-const XEON: Machine = Machine { cpus: 32, place: |cpu| [cpu % 16, cpu % 2, cpu % 2, cpu % 2] };
+const XEON: Machine =
+    Machine { cpus: 32, end_of_list: "\n", place: |cpu| [cpu % 16, cpu % 2, cpu % 2, cpu % 2] };
 /// Two EPYC 7451: 3 cores to a cache, 6 to a node and 24 to a socket. CPUs 48 to 95 are the second threads.
-const EPYC: Machine = Machine { cpus: 96, place: |cpu| [1, 3, 6, 24].map(|cores| cpu % 48 / cores) };
+const EPYC: Machine =
+    Machine { cpus: 96, end_of_list: "\n\0", place: |cpu| [1, 3, 6, 24].map(|cores| cpu % 48 / cores) };
 
 impl Machine {
     fn write(&self) -> tempfile::TempDir {
@@ -25,7 +28,8 @@ impl Machine {
         let write = |path: String, text: String| {
             let path = root.path().join(path);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text + "\n").unwrap();
+            let end = if path.ends_with("level") { "\n" } else { self.end_of_list };
+            std::fs::write(path, text + end).unwrap();
         };
         for cpu in 0..self.cpus {
             let [core, cache, node, socket] = [0, 1, 2, 3].map(|part| {
