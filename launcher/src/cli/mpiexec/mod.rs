@@ -65,7 +65,9 @@ fn translate_in(
             if let Some(path) = request.file_of_programs.take() {
                 files += 1;
                 ensure!(files <= MAX_FILES, "the files of programs name each other without end");
-                words.extend([":".into()].into_iter().chain(read_programs(path.as_ref())?));
+                let programs = read_programs(path.as_ref())?;
+                ensure!(!programs.is_empty(), "{} names no program", path.display());
+                words.extend([":".into()].into_iter().chain(programs));
             }
         }
         if request.wants_version {

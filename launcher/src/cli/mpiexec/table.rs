@@ -77,6 +77,8 @@ pub const TOPICS: &[(&str, &[Row])] = &[
         row(Several, "-n -np -c", "N", Is(&["--ranks={}"])),
         row(Several, "-wdir -wd", "FOLDER", Is(&["--wdir={}"])),
         row(Several, "-path", "FOLDERS", Is(&["--path={}"])),
+        row(Intel, "-gwdir", "FOLDER", ForAll("--wdir={}")),
+        row(Intel, "-gpath", "FOLDERS", ForAll("--path={}")),
         row(Several, "-configfile --app", "FILE", Read("Reads [a file of programs](#files-of-programs)", values::file_of_programs)),
         row(Mpich, "-usize", "N", Read("`--universe-size`. `SYSTEM` and `INFINITE` give the hosts' slots", values::universe_size)),
         row(Several, "-timeout I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT", "SECONDS", Is(&["--timeout={}"])),
@@ -92,7 +94,7 @@ pub const TOPICS: &[(&str, &[Row])] = &[
         row(OpenMpi, "--set-cwd-to-session-dir", "", Refused("name a folder with --wdir")),
         row(OpenMpi, "--index-argv-by-rank", "", Refused("ranks find their number in PMI_RANK")),
         row(OpenMpi, "--do-not-launch", "", Refused("run `true` with --report-hosts or --report-bindings")),
-        row(Intel, "-umask", "MASK", Refused("set it in a script that runs the program")),
+        row(Intel, "-umask -gumask", "MASK", Refused("set it in a script that runs the program")),
     ]),
     ("Hosts", &[
         row(Mpich, "-f -hostfile -machinefile I_MPI_HYDRA_HOST_FILE", "FILE", Is(&["--hostfile={}", "--in-order"])),

@@ -125,6 +125,7 @@ fn a_file_of_programs_is_read_however_it_was_saved() {
     };
     let text = "\u{feff}# coupled\r\n-genv A 1\r\n-n 1\t\\\r\n  air 'a b' : \r\n\r\n-n\u{a0}2 sea # last";
     assert_eq!(read(text), "--tag-output --genv=A=1 --ranks=1 air a b : --ranks=2 sea");
+    assert!(read("# none\n").ends_with("names no program"));
     assert!(read("a\nb 'c").ends_with("line 2: a quote is not closed"));
     assert!(read(&format!("-configfile {}", path.display())).contains("without end"));
 }
