@@ -97,6 +97,15 @@ fn lulls_library_says_that_it_has_lost_its_launcher_however_briefly_it_runs() {
 }
 
 #[test]
+fn what_a_rank_starts_is_a_world_of_one_but_a_closed_socket_is_an_error() {
+    let folder = tempdir().unwrap();
+    let program = compile_mpi("offspring", &folder);
+    assert_eq!(Job::new(2, &program).run().success().stderr, "");
+    let closing = Job::new(2, "bash").args(["-c", r#""$0" {PMI_FD}>&-; exit"#]).arg(&program).run();
+    assert!(closing.stderr.contains("a wrapper must leave it open"), "{closing}");
+}
+
+#[test]
 fn open_mpi_behind_a_wrapper_is_named() {
     let folder = tempdir().unwrap();
     let flags = stand_in("libmpi.so.40", folder.path());

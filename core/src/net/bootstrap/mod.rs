@@ -4,6 +4,7 @@ mod foreign;
 mod hosts;
 mod job_key;
 mod network;
+mod offspring;
 mod pmi;
 mod readable;
 mod singleton;
@@ -124,9 +125,14 @@ pub fn find_job(settings: &Settings) -> io::Result<&'static JobInfo> {
 
 fn describe_job(settings: &Settings) -> io::Result<JobInfo> {
     let wired = OnceLock::new();
-    if !foreign::offers_pmi() {
+    let is_offered = foreign::offers_pmi();
+    if !is_offered {
         foreign::refuse()?;
         singleton::report_singleton();
+    }
+    let is_of_a_rank =
+        |descriptor| !pmi::is_inherited(descriptor) && offspring::is_taken_by_ancestor(descriptor);
+    if !is_offered || number("PMI_FD").is_ok_and(is_of_a_rank) {
         crate::sys::set_world_rank(0);
         let hosts = vec![0];
         return Ok(JobInfo {

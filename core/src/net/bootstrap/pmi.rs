@@ -35,8 +35,7 @@ impl PmiClient {
         let borrowed = unsafe { BorrowedFd::borrow_raw(descriptor) };
         getsockopt(&borrowed, sockopt::SockType).map_err(|_| {
             io::Error::other(format!(
-                "PMI_FD names descriptor {descriptor}, which is not an open socket; a wrapper must leave it open, \
-                 and a program that a rank starts must not inherit PMI_FD"
+                "PMI_FD names descriptor {descriptor}, which is not an open socket; a wrapper must leave it open"
             ))
         })?;
         fcntl(borrowed, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
@@ -128,6 +127,12 @@ impl PmiClient {
             Err(error) => Err(io::Error::other(format!("cannot read {key}: {error}"))),
         }
     }
+}
+
+/// Whether the descriptor is open, and was so when the program began.
+pub fn is_inherited(descriptor: u16) -> bool {
+    // SAFETY: it is only asked about, and a closed one just fails the call.
+    fcntl(unsafe { BorrowedFd::borrow_raw(descriptor.into()) }, FcntlArg::F_GETFD) == Ok(0)
 }
 
 fn unexpected(reply: &Reply) -> io::Error {
