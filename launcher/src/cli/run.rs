@@ -51,7 +51,7 @@ pub struct Run {
     /// auto (shared memory within a host, TCP between hosts) or tcp [env: LULL_TRANSPORT]
     #[arg(long, value_name = "KIND", help_heading = "Job")]
     pub transport: Option<String>,
-    /// none, even, user:CPUS, or PART[:N] with hwthread, core, l2cache, l3cache, numa or socket
+    /// none, even, user:CPUS, PART or PART:N, with hwthread, core, l2cache, l3cache, numa or socket
     #[arg(long, value_name = "WHAT", default_value = "none", help_heading = "Job")]
     pub bind_to: Binding,
     /// Leave a program that is linked to MPICH on its own library
