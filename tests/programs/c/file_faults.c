@@ -190,6 +190,20 @@ static void write_back(void) {
     CHECK(MPI_File_sync(file) && MPI_File_close(&file));
 }
 
+/* The folder has room for under 8 MiB. Short runs go through a mapping, where a full disk could be a signal. */
+static void full_disk(void) {
+    static char block[1 << 22];
+    MPI_Datatype run, tile;
+    MPI_File file = create("sparse");
+    MPI_Type_contiguous(64, MPI_CHAR, &run);
+    MPI_Type_create_resized(run, 0, 128, &tile);
+    MPI_Type_commit(&tile);
+    CHECK(!MPI_File_set_view(file, rank % 2 * 64, MPI_CHAR, tile, "native", MPI_INFO_NULL));
+    REFUSED(MPI_File_write(file, block, sizeof block, MPI_CHAR, NO), MPI_ERR_NO_SPACE, "ENOSPC");
+    MPI_File_close(&file);
+    if (rank == 0) CHECK(!unlink("sparse"));
+}
+
 /* Prints, for each way to open "data", whether it worked. */
 static void copies(void) {
     int modes[] = {MPI_MODE_RDONLY, MPI_MODE_RDWR, MPI_MODE_WRONLY | MPI_MODE_CREATE};
@@ -223,7 +237,7 @@ int main(int argc, char **argv) {
     struct { const char *name; void (*run)(void); } checks[] = {
         NAMED(range),          NAMED(prefixes), NAMED(callbacks),  NAMED(limit),
         NAMED(closed_streams), NAMED(progress), NAMED(write_back), NAMED(copies), NAMED(crowd),
-        NAMED(lifetimes),
+        NAMED(lifetimes),      NAMED(full_disk),
     };
     size_t at = 0;
     while (strcmp(checks[at].name, argv[1])) CHECK(++at < sizeof checks / sizeof *checks);
