@@ -11,6 +11,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use lull_transport::WaitSource;
 
+use crate::mail::Mailbox;
 use crate::presence::Presence;
 use crate::sys::{AtomicU32, AtomicU64, DoorbellSocket, Futex, current_core, fence};
 use crate::{Segment, rebalancing};
@@ -45,6 +46,7 @@ pub struct RankControl {
     pending_words: CachePadded<AtomicU64>,
     /// A bit for each sender that filled a ring which was not watched.
     pending: [AtomicU64; PENDING_WORDS],
+    pub(crate) mailbox: Mailbox,
     claimed: AtomicU32,
     /// One more than the core on which the rank last looked for others on it or woke one; a hint.
     core: AtomicU32,

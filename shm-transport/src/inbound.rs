@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use lull_transport::{Peer, Sink, TransportError};
 
-use crate::Segment;
 use crate::layout::{CELLS, SLOTS};
 use crate::presence::{Owed, Reason};
 use crate::ring::{Entry, PollState};
 use crate::sys::{fence, heavy_fence};
+use crate::{Segment, mail};
 
 /// How many idle rings stay watched. It bounds the cost of an idle poll, however many ranks there are.
 const WATCHED: usize = if cfg!(loom) { 1 } else { 16 };
@@ -70,10 +70,10 @@ impl Inbound {
 
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        if self.segment.control(self.rank).has_pending() {
-            self.watch_pending();
-        }
         let mut moved = false;
+        if self.segment.control(self.rank).has_pending() {
+            moved = self.take_pending(sink);
+        }
         for _ in 0..self.watched.len() {
             self.turn = if self.turn + 1 < self.watched.len() { self.turn + 1 } else { 0 };
             let sender = self.watched[self.turn];
@@ -204,7 +204,17 @@ impl Inbound {
         }
     }
 
+    /// Says whether it delivered any letters.
     #[cold]
+    fn take_pending(&mut self, sink: &mut impl Sink) -> bool {
+        self.watch_pending();
+        let deliver = |sender: usize, header, bytes: &[u8]| {
+            sink.begin(self.sources[sender].peer, header, bytes.len(), bytes)
+        };
+        // SAFETY: rule 3.
+        mail::is_used(&self.segment) && unsafe { mail::collect(&self.segment, self.rank, deliver) }
+    }
+
     fn watch_pending(&mut self) {
         self.segment.control(self.rank).take_pending(|sender| {
             if self.segment.control(sender).presence.is_away_stalled() {
@@ -216,7 +226,9 @@ impl Inbound {
             {
                 self.exits.push(sender);
             }
-            if !std::mem::replace(&mut self.sources[sender].is_watched, true) {
+            if mail::has_turned(&self.segment, sender, self.rank)
+                && !std::mem::replace(&mut self.sources[sender].is_watched, true)
+            {
                 self.segment.ring(sender, self.rank).set_poll_state(PollState::Polled);
                 self.watched.push(sender);
             }

@@ -32,6 +32,12 @@ pub const CELL: usize = if cfg!(loom) { 64 } else { 16 << 10 };
 /// The most cells that one receiver may hold, so that one that computes leaves some for the others.
 pub const CELLS_PER_PAIR: usize = CELLS.div_ceil(4) * 3;
 
+/// A sender's sheets carry its letters to all receivers.
+pub const SHEETS: usize = if cfg!(loom) { 1 } else { 32 };
+
+/// Bytes in a sheet.
+pub const SHEET: usize = if cfg!(loom) { 64 } else { 16 << 10 };
+
 /// How many shared-memory collectives a rank can be in at once.
 pub const COLL_SLOTS: usize = if cfg!(loom) { 1 } else { 32 };
 
@@ -47,6 +53,11 @@ pub struct DataLayout {
 impl DataLayout {
     const PER_SENDER: usize = CELLS * CELL;
 
+    /// Whether there are so many ranks that pairs begin with letters.
+    pub fn has_mail(self) -> bool {
+        self.ranks > 32
+    }
+
     pub fn cell(self, sender: usize, index: usize) -> usize {
         sender * Self::PER_SENDER + index * CELL
     }
@@ -55,7 +66,12 @@ impl DataLayout {
         self.ranks * Self::PER_SENDER + (sender * self.ranks + receiver) * ARENA
     }
 
+    /// The senders' first sheets lie together, so that a few page tables serve a receiver of them all.
+    pub fn sheet(self, sender: usize, index: usize) -> usize {
+        self.arena(self.ranks, 0) + (index * self.ranks + sender) * SHEET
+    }
+
     pub fn size(self) -> usize {
-        self.arena(self.ranks, 0)
+        self.sheet(0, if self.has_mail() { SHEETS } else { 0 })
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! All ranks of a host map one sparse [`Segment`]. Each ordered pair has a ring of cache-line slots, which is
 //! first touched when the pair talks. A small frame lies whole in its slot; a larger one travels in fragments that
-//! the slots point to, so that sender and receiver copy at the same time.
+//! the slots point to, so that sender and receiver copy at the same time. Where a host has many ranks, a pair that
+//! seldom talks sends letters instead: see `mail`.
 //!
 //! # Who may touch what
 //!
@@ -23,6 +24,7 @@ mod doorbell;
 pub mod fd_passing;
 mod inbound;
 mod layout;
+mod mail;
 #[cfg(not(loom))]
 mod mapping;
 #[cfg(not(loom))]

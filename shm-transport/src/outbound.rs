@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use lull_transport::{Header, Payload};
 
-use crate::Segment;
 use crate::layout::{
     ARENA, ARENA_FRAGMENT, CELL, CELLS, CELLS_PER_PAIR, DataLayout, INLINE, LINE, SLOTS, SMALL,
 };
@@ -15,6 +14,7 @@ use crate::prefetch::Prefetch;
 use crate::presence::{Owed, Reason};
 use crate::ring::{Fragment, PollState};
 use crate::sys::{enable_light_fences, fence, light_fence};
+use crate::{Segment, mail};
 
 /// The slot that lies this far ahead is fetched, so that a burst of frames does not wait for each in turn.
 const WRITE_AHEAD: u32 = 8;
@@ -35,6 +35,7 @@ pub struct Outbound {
     moved: bool,
     has_light_fences: bool,
     prefetch: Prefetch,
+    mail: mail::Writer,
 }
 
 #[derive(Default)]
@@ -43,6 +44,8 @@ struct Target {
     /// The receiver's head when we last looked.
     head: u32,
     is_stalled: bool,
+    /// Whether the pair has yet to turn to its ring.
+    is_by_mail: bool,
     non_temporal: NonTemporalCopy,
     cells: usize,
     /// Bytes ever taken from the arena, and ever given back.
@@ -74,7 +77,10 @@ impl Target {
 impl Outbound {
     pub fn new(segment: Arc<Segment>, rank: usize) -> Self {
         Self {
-            targets: (0..segment.ranks()).map(|_| Target::default()).collect(),
+            targets: (0..segment.ranks())
+                .map(|_| Target { is_by_mail: mail::is_used(&segment), ..Target::default() })
+                .collect(),
+            mail: mail::Writer::new(&segment, rank),
             has_light_fences: segment.ranks() > 1 && enable_light_fences(),
             segment,
             rank,
@@ -95,6 +101,9 @@ impl Outbound {
         payload: &P,
         sent: &mut usize,
     ) -> bool {
+        if self.targets[to].is_by_mail && self.send_letter(to, header, payload) {
+            return true;
+        }
         let size = payload.size();
         let gone = if size > INLINE {
             self.send_fragments(to, header, payload, sent)
@@ -121,6 +130,20 @@ impl Outbound {
             self.set_stalled(to, !gone);
         }
         gone
+    }
+
+    /// Says whether the frame has gone. Otherwise the pair uses its ring from now on.
+    #[cold]
+    #[inline(never)]
+    fn send_letter<P: Payload + ?Sized>(&mut self, to: usize, header: Header, payload: &P) -> bool {
+        let has_gone = self.mail.post(&self.segment, to, header, payload);
+        self.targets[to].is_by_mail = has_gone;
+        if has_gone {
+            self.segment.control(to).set_pending(self.rank);
+            fence(SeqCst); // SLEEP
+            self.wake(to);
+        }
+        has_gone
     }
 
     #[inline(never)]
@@ -170,13 +193,17 @@ impl Outbound {
 
     #[inline(never)]
     fn alert(&self, to: usize) {
-        let control = self.segment.control(to);
         fence(SeqCst); // SLEEP, WATCH
         if self.segment.ring(self.rank, to).has(PollState::Unpolled) {
-            control.set_pending(self.rank);
+            self.segment.control(to).set_pending(self.rank);
             fence(SeqCst); // SLEEP
         }
-        if control.wake(&self.segment) {
+        self.wake(to);
+    }
+
+    #[inline(always)]
+    fn wake(&self, to: usize) {
+        if self.segment.control(to).wake(&self.segment) {
             // It may have gone to sleep for thinking that we share its core.
             self.segment.control(self.rank).note_core();
         }
@@ -351,6 +378,9 @@ impl Outbound {
 
     /// Whether the receiver has yet to take something.
     pub fn has_unread(&self, to: usize) -> bool {
+        if self.targets[to].is_by_mail {
+            return mail::has_letters(&self.segment, to);
+        }
         self.targets[to].is_stalled || self.segment.ring(self.rank, to).head() != self.targets[to].tail
     }
 

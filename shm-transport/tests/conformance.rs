@@ -1,4 +1,4 @@
-//! The conformance suite, once for each way of sleeping.
+//! The conformance suite, once for each way of sleeping, and on a host with many ranks.
 #![cfg(not(loom))]
 
 use std::sync::Arc;
@@ -43,6 +43,23 @@ mod on_the_descriptor {
     }
 
     lull_transport::conformance_suite!(Descriptor);
+}
+
+/// The ranks are a few of so many that their pairs begin with letters.
+mod on_a_full_host {
+    use super::*;
+
+    struct FullHost;
+
+    impl Fixture for FullHost {
+        type Endpoint = ShmTransport;
+
+        fn connect(count: usize) -> Vec<ShmTransport> {
+            join_all(count.max(40)).into_iter().take(count).collect()
+        }
+    }
+
+    lull_transport::conformance_suite!(FullHost);
 }
 
 #[test]

@@ -27,6 +27,7 @@ static void all_pairs(void) {
     enum { EACH = 25 };
     int *out = malloc(size * EACH * sizeof *out), *in = malloc(size * EACH * sizeof *in);
     MPI_Comm half;
+    MPI_Request *sends = malloc(size * sizeof *sends);
     long before = shared_kib();
     for (int at = 0; at < size * EACH; at++) out[at] = rank;
     MPI_Allgather(out, EACH, MPI_INT, in, EACH, MPI_INT, WORLD);
@@ -34,6 +35,13 @@ static void all_pairs(void) {
     memset(in, -1, size * EACH * sizeof *in);
     MPI_Alltoall(out, EACH, MPI_INT, in, EACH, MPI_INT, WORLD);
     for (int at = 0; at < size * EACH; at++) CHECK(in[at] == at / EACH);
+    for (int round = 0; round < 2; round++) {
+        memset(in, -1, size * EACH * sizeof *in);
+        for (int peer = 0; peer < size; peer++) MPI_Isend(out, EACH, MPI_INT, peer, 0, WORLD, &sends[peer]);
+        for (int peer = 0; peer < size; peer++) MPI_Recv(in + peer * EACH, EACH, MPI_INT, peer, 0, WORLD, IGNORE);
+        MPI_Waitall(size, sends, MPI_STATUSES_IGNORE);
+        for (int at = 0; at < size * EACH; at++) CHECK(in[at] == at / EACH);
+    }
     MPI_Comm_split(WORLD, rank % 2, 0, &half);
     MPI_Comm_free(&half);
     CHECK(shared_kib() - before < 4 * size);
