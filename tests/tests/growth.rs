@@ -35,6 +35,11 @@ fn freed_windows_leave_little_and_their_memory_comes_back_clean() {
 }
 
 #[test]
+fn a_large_host_serves_ranks_that_compute() {
+    pass(40, "letters_to_absent_ranks", &[]);
+}
+
+#[test]
 fn a_lock_passes_without_the_ranks_that_do_not_want_it() {
     pass(65, "bystander", &[]);
 }

@@ -160,6 +160,18 @@ static void churn(void) {
     CHECK(kib_of("/proc/self/status", "VmSize:") - before < 4096);
 }
 
+/* Among many ranks these are the first frames of their pairs. Only rank 0 makes calls until they are done. */
+static void letters_to_absent_ranks(void) {
+    int sum, word = 0;
+    MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD, &requests[0]);
+    if (rank > 0) MPI_Irecv(&word, 1, MPI_INT, 0, 0, WORLD, &requests[1]), await_sign("done");
+    for (int peer = 1; rank == 0 && peer < size; peer++) MPI_Ssend(&peer, 1, MPI_INT, peer, 0, WORLD);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    give_sign("done");
+    CHECK(word == rank && sum == size * (size - 1) / 2);
+}
+
 /* Rank 64 shares rank 0's bit among a lock's waiters. It makes no call while ranks 0 and 1 hand the lock on. */
 static void bystander(void) {
     int *memory;
@@ -185,6 +197,7 @@ int main(int argc, char **argv) {
     SCENARIO(floods);
     SCENARIO(mixed_results);
     SCENARIO(churn);
+    SCENARIO(letters_to_absent_ranks);
     SCENARIO(bystander);
     return MPI_Finalize() || !ran;
 }
