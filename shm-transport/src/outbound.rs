@@ -35,7 +35,7 @@ pub struct Outbound {
     moved: bool,
     has_light_fences: bool,
     prefetch: Prefetch,
-    mail: mail::Writer,
+    mail: Box<mail::Writer>,
 }
 
 #[derive(Default)]
@@ -80,7 +80,7 @@ impl Outbound {
             targets: (0..segment.ranks())
                 .map(|_| Target { is_by_mail: mail::is_used(&segment), ..Target::default() })
                 .collect(),
-            mail: mail::Writer::new(&segment, rank),
+            mail: Box::new(mail::Writer::new(&segment, rank)),
             has_light_fences: segment.ranks() > 1 && enable_light_fences(),
             segment,
             rank,
