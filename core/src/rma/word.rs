@@ -46,9 +46,10 @@ impl Window {
             ($bits:ty, $float:ty) => {{
                 // SAFETY: the caller's promise, and the word lies in the window.
                 let read = |item: *const u8| unsafe { item.cast::<$bits>().read_unaligned() };
-                // SAFETY: as above.
-                let write =
-                    |item: *mut u8, bits: $bits| unsafe { item.cast::<$bits>().write_unaligned(bits) };
+                let write = |item: *mut u8, bits: $bits| {
+                    // SAFETY: as above.
+                    unsafe { item.cast::<$bits>().write_unaligned(bits) }
+                };
                 let add = |left: $bits, right: $bits| match is_integer {
                     true => left.wrapping_add(right),
                     false => (<$float>::from_bits(left) + <$float>::from_bits(right)).to_bits(),

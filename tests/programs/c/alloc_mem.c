@@ -185,7 +185,10 @@ static void sparse_window(void) {
     }
     if (!child) _exit(0);
     CHECK(wait(&status) > 0 && status == 0);
-    CHECK(page_faults() - faults < SIZE / getpagesize() / 4);
+    /* Under `ulimit -f` it is System V memory, of which the kernel does not say what has been touched. */
+    struct rlimit limit;
+    CHECK(!getrlimit(RLIMIT_FSIZE, &limit));
+    CHECK(limit.rlim_cur != RLIM_INFINITY || page_faults() - faults < SIZE / getpagesize() / 4);
     MPI_Free_mem(block);
 }
 
