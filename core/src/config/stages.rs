@@ -1,16 +1,11 @@
 //! A way of waiting that is written as text, such as `poll:20us+yield:1ms+block`.
 
 use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use lull_monitor::status_table::ModeWords;
 
 use super::settings::nearest;
-use crate::{Error, ErrorKind};
-
-/// How errors show the form.
-pub(super) const FORM: &str = "stages such as poll:20us+yield:1ms+block or poll:5us+nap:100us";
 
 /// Each unit's nanoseconds and spellings, of which the first is printed.
 const UNITS: [(u64, &[&str]); 4] = [
@@ -64,10 +59,11 @@ impl Stage {
             return Err(match nearest(name, VERBS.map(|(_, name)| name)) {
                 _ if name.is_empty() => "a stage is missing".into(),
                 Some(meant) => format!("{name:?} is no stage (did you mean {meant}?)"),
-                None => format!("{name:?} is no stage"),
+                None => format!("{name:?} is no stage, as poll, yield, nap and block are"),
             });
         };
-        let refuse = |time| format!("{time:?} is no time from 0us to {}s", LONGEST.as_secs());
+        let refuse =
+            |time| format!("{time:?} is no time in ns, us, ms or s, from 0 to {}s", LONGEST.as_secs());
         let time = time.map(|time| parse_time(time).ok_or_else(|| refuse(time))).transpose()?;
         match (verb, time) {
             (_, None) if !is_last => Err(format!("{name} needs a time, or no later stage is reached")),
@@ -92,7 +88,7 @@ fn parse_time(text: &str) -> Option<Duration> {
         .then(|| Duration::from_nanos(nanoseconds.round() as u64))
 }
 
-/// The stages of a [`WaitMode`](super::WaitMode), which are made by parsing text.
+/// The stages of a [`WaitMode`](super::WaitMode), which are made by parsing one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Stages(ModeWords);
 
@@ -114,7 +110,8 @@ impl Stages {
         self.0.iter().map_while(|&word| Stage::from_word(word))
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    /// The error names the fault alone.
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
         let (mut words, count) = (ModeWords::default(), text.split('+').count());
         if count > words.len() {
             return Err(format!("there may be at most {} stages", words.len()));
@@ -125,17 +122,6 @@ impl Stages {
         stages.retain(|stage| stage.time != Some(Duration::ZERO));
         words.iter_mut().zip(stages).for_each(|(word, stage)| *word = stage.to_word());
         Ok(Self(words))
-    }
-}
-
-impl FromStr for Stages {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text).map_err(|fault| {
-            let form = "each is poll, yield, nap or block, with a time in ns, us, ms or s";
-            Error::new(ErrorKind::Arg, format!("{text:?} is no wait mode: {fault}; write {FORM} ({form})"))
-        })
     }
 }
 

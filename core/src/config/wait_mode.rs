@@ -6,8 +6,10 @@ use std::str::FromStr;
 use lull_monitor::status_table::ModeWords;
 
 use super::settings::nearest;
-use super::stages::{FORM, Stages};
+use super::stages::Stages;
 use crate::{Error, fail};
+
+const EXAMPLES: &str = "poll:20us+yield:1ms+block or poll:5us+nap:100us";
 
 /// How a rank waits. It parses from, and prints as, the text that `--wait` takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -77,19 +79,18 @@ impl FromStr for WaitMode {
         if let Some(&mode) = named(text) {
             return Ok(mode);
         }
-        if Stages::are_meant_by(text) {
-            let stages: Stages = text.parse()?;
-            return Ok(named(&stages.to_string()).copied().unwrap_or(Self::Stages(stages)));
-        }
         let names: Vec<_> = Self::ALL.iter().map(Self::to_string).collect();
-        let guess =
-            nearest(text, names.iter().map(String::as_str)).map(|it| format!(" (did you mean {it}?)"));
-        fail!(
-            Arg,
-            "{text:?} is no wait mode; use {}, or {FORM}{}",
-            names.join(", "),
-            guess.unwrap_or_default()
-        )
+        let fault = match Stages::are_meant_by(text).then(|| Stages::parse(text)) {
+            Some(Ok(stages)) => {
+                return Ok(named(&stages.to_string()).copied().unwrap_or(Self::Stages(stages)));
+            }
+            Some(Err(fault)) => Some(format!(": {fault}")),
+            None => {
+                nearest(text, names.iter().map(String::as_str)).map(|it| format!(" (did you mean {it}?)"))
+            }
+        };
+        let (fault, names) = (fault.unwrap_or_default(), names.join(", "));
+        fail!(Arg, "{text:?} is no wait mode{fault}; use {names}, or stages such as {EXAMPLES}")
     }
 }
 
