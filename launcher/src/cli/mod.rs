@@ -23,7 +23,7 @@ pub enum Command {
     /// Start a job, on this host or on many
     #[command(override_usage = run::USAGE, args_override_self = true, after_help = run::EXAMPLES)]
     Run(Box<Run>),
-    /// Run a program under each wait mode, and on its own MPI, and say which does best
+    /// Run a program with several settings, or on other MPIs, and say which to use
     #[command(override_usage = bench::COMPARE_USAGE)]
     Compare(Box<bench::Compare>),
     /// Measure what each way to wait gains and costs on this machine
