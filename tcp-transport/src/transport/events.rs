@@ -101,7 +101,7 @@ impl TcpTransport {
 
     #[cold]
     pub(super) fn connect(&mut self, peer: Peer) -> io::Result<()> {
-        let card = self.dynamic_cards.remove(&peer).map_or_else(|| (self.cards)(peer), Ok)?;
+        let card = self.dynamic_cards.get(&peer).cloned().map_or_else(|| (self.cards)(peer), Ok)?;
         let addresses = business_card::read(&card, &self.own)?;
         self.peers[peer].state = ConnState::Connecting(Box::new(Connector::new(peer, addresses)));
         self.connecting.push(peer);
@@ -113,7 +113,7 @@ impl TcpTransport {
     pub(super) fn knock_at(&mut self, peer: Peer) -> io::Result<()> {
         let ConnState::Open(connection) = &mut self.peers[peer].state else { return Ok(()) };
         if connection.listener.is_none() {
-            let card = self.dynamic_cards.remove(&peer).map_or_else(|| (self.cards)(peer), Ok)?;
+            let card = self.dynamic_cards.get(&peer).cloned().map_or_else(|| (self.cards)(peer), Ok)?;
             let (addresses, linked) =
                 (business_card::read(&card, &self.own)?, connection.stream.peer_addr()?);
             connection.listener = addresses.into_iter().min_by_key(|address| address.ip() != linked.ip());

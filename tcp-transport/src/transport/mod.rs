@@ -43,7 +43,7 @@ pub struct TcpTransport {
     card: String,
     first_card: String,
     cards: CardSource,
-    /// Those of the peers of other jobs that have not been called.
+    /// Those of the peers of other jobs, until they are closed.
     dynamic_cards: HashMap<Peer, String>,
     own: Vec<IpNet>,
     epoll: Poll,
