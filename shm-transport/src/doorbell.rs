@@ -48,6 +48,8 @@ pub struct RankControl {
     pending: [AtomicU64; PENDING_WORDS],
     pub(crate) mailbox: Mailbox,
     claimed: AtomicU32,
+    #[cfg(not(loom))]
+    pub(crate) exposure: crate::single_copy::Exposure,
     /// One more than the core on which the rank last looked for others on it or woke one; a hint.
     core: AtomicU32,
     /// 1 once the rank's process is about to exit.

@@ -40,15 +40,21 @@ mod segment;
 #[cfg(not(loom))]
 mod shared_heap;
 mod shm_coll;
+#[cfg(not(loom))]
+mod single_copy;
 #[cfg_attr(loom, path = "model/sys.rs")]
 mod sys;
 #[cfg(not(loom))]
 mod system_v;
 
 use std::io;
+#[cfg(not(loom))]
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+#[cfg(not(loom))]
+use lull_transport::RemoteKey;
 use lull_transport::{
     Cursor, Header, Payload, Peer, PeerState, Sink, Solicitation, Transport, TransportError, WaitSource,
 };
@@ -67,6 +73,8 @@ pub use segment::Segment;
 pub use shared_heap::{Location, SharedHeap, SharedRegion};
 use shm_coll::Round;
 pub use shm_coll::{CollData, CollSlotId, CollSlots, ShmColl};
+#[cfg(not(loom))]
+pub use single_copy::withdraw_keys;
 
 /// One rank's end of a segment. Its peers are the segment's ranks, itself included.
 pub struct ShmTransport {
@@ -77,6 +85,8 @@ pub struct ShmTransport {
     /// The rank's presence as it left it on going away, or 0.
     away: u32,
     postponed: Owed,
+    #[cfg(not(loom))]
+    is_read_refused: bool,
     coll_slots: CollSlots,
     /// The rounds of shared-memory collectives that some thread waits for.
     awaited: Vec<Round>,
@@ -98,6 +108,8 @@ impl ShmTransport {
             thread_doorbell: Doorbell::new(segment.clone(), rank, true),
             away: 0,
             postponed: Owed::default(),
+            #[cfg(not(loom))]
+            is_read_refused: false,
             coll_slots: CollSlots::new(segment.clone(), rank),
             awaited: Vec::new(),
             outbound: Outbound::new(segment.clone(), rank),
@@ -212,6 +224,21 @@ impl Transport for ShmTransport {
             self.outbound.use_idle_time();
         }
         Ok(moved)
+    }
+
+    #[cfg(not(loom))]
+    fn expose(&mut self, _: Peer, bytes: *const u8) -> Option<RemoteKey> {
+        Some(self.key_of(bytes))
+    }
+
+    #[cfg(not(loom))]
+    fn withdraw_keys(&mut self) {
+        withdraw_keys();
+    }
+
+    #[cfg(not(loom))]
+    fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>]) -> bool {
+        !self.is_read_refused && self.stays_away(peer) && self.read_from(peer, key, into)
     }
 
     fn solicit(&mut self, peer: Peer, _: Solicitation) {

@@ -88,6 +88,16 @@ impl ShmTransport {
         self.is_away() && self.presence(self.doorbell.rank).0.load(Relaxed) != self.away
     }
 
+    /// Whether a peer is away for longer than it takes from one call to the next.
+    #[cfg(not(loom))]
+    pub(crate) fn stays_away(&self, rank: usize) -> bool {
+        let (is_away, mut began) = (|| self.presence(rank).0.load(Relaxed) & AWAY != 0, None);
+        while is_away() && began.get_or_insert_with(Instant::now).elapsed() < GRACE {
+            std::hint::spin_loop();
+        }
+        is_away()
+    }
+
     /// Marks it away, and says whether it was solicited. If so, the caller must take all that has arrived.
     pub fn mark_away(&mut self, is_thread: bool) -> bool {
         let is_stalled = self.outbound.is_stalled();

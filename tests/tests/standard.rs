@@ -98,8 +98,12 @@ fn callbacks_and_sessions_keep_to_their_threads() {
 #[test]
 fn operations_finish_while_their_ranks_compute() {
     let scenarios = Scenarios::of("on_demand");
-    scenarios.pass(2, &["sends", "nobody_waits", "first_message", "partitions", "window", "file"]);
+    scenarios.pass(
+        2,
+        &["sends", "nobody_waits", "reused_buffer", "first_message", "partitions", "window", "file"],
+    );
     scenarios.pass(4, &["collectives", "chain"]);
+    scenarios.run(1, &["spawned"], &[]).success();
 }
 
 #[test]

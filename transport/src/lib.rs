@@ -133,6 +133,10 @@ pub enum Solicitation {
     Unexpected,
 }
 
+/// Lets a peer read some of this process's memory. Only the transport that made it interprets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RemoteKey(pub [u64; 2]);
+
 /// Moves frames between this process and other peers. No method waits.
 ///
 /// To sleep: [`arm`](Self::arm), wait on the [`wait_source`](Self::wait_source) unless it refused, then
@@ -166,6 +170,20 @@ pub trait Transport {
 
     /// What a thread sleeps on while the transport is armed.
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>>;
+
+    /// A key with which the peer can read from this address on, if the transport has such a thing.
+    fn expose(&mut self, _peer: Peer, _bytes: *const u8) -> Option<RemoteKey> {
+        None
+    }
+
+    /// Makes reads with all keys so far fail, those under way included.
+    fn withdraw_keys(&mut self) {}
+
+    /// Fills `into` from the peer's memory, if that works and is the quicker way.
+    /// After `false`, `into` may hold any bytes.
+    fn read(&mut self, _peer: Peer, _key: RemoteKey, _into: &mut [MaybeUninit<u8>]) -> bool {
+        false
+    }
 
     /// Notes that the frames so far need the peer to act, even if its program computes.
     fn solicit(&mut self, _peer: Peer, _why: Solicitation) {}

@@ -201,8 +201,9 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
     unsafe fn receive(&self, from: usize, into: Buffer) -> Transfer {
         let peer = self.peer(from);
         // SAFETY: the caller's promise.
-        let fast_recv =
-            |p2p: &mut P2p<Router>| unsafe { p2p.fast_recv(Some(peer), self.envelope(peer), &into, &mut 0) };
+        let fast_recv = |p2p: &mut P2p<Router>| unsafe {
+            p2p.fast_recv(Some(peer), self.envelope(peer), &into, &mut 0, !self.is_in_background)
+        };
         self.transfer(self.comm().progress().with(fast_recv), &into)
     }
 
@@ -216,7 +217,7 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
         let peer = self.peer(from);
         // SAFETY: the caller's promise.
         unsafe {
-            if self.is_blocking {
+            if self.is_blocking && !self.is_in_background {
                 self.transfer(self.comm().progress().fast_recv(Some(peer), self.envelope(peer), &into), &into)
             } else {
                 self.receive(from, into)

@@ -3,13 +3,14 @@
 #![forbid(unsafe_code)]
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
 use lull_shm_transport::{CollSlotId, CollSlots, SharedHeap, SharesMemory, ShmColl, ShmTransport};
 use lull_tcp_transport::{KeyPair, Listener};
 use lull_transport::{
-    Cursor, Header, Payload, Peer, PeerAddress, PeerState, Sink, Solicitation, Transport, TransportError,
-    WaitSource,
+    Cursor, Header, Payload, Peer, PeerAddress, PeerState, RemoteKey, Sink, Solicitation, Transport,
+    TransportError, WaitSource,
 };
 use rustc_hash::FxHashSet;
 
@@ -346,6 +347,18 @@ impl Transport for Router {
 
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>> {
         Ok(Box::new(self.wait_set.clone()))
+    }
+
+    fn expose(&mut self, peer: Peer, bytes: *const u8) -> Option<RemoteKey> {
+        self.shm.expose(self.places[peer]? as usize, bytes)
+    }
+
+    fn withdraw_keys(&mut self) {
+        self.shm.withdraw_keys();
+    }
+
+    fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>]) -> bool {
+        self.places[peer].is_some_and(|place| self.shm.read(place as usize, key, into))
     }
 
     fn solicit(&mut self, peer: Peer, why: Solicitation) {

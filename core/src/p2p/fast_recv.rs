@@ -44,10 +44,11 @@ impl<T: Transport> P2p<T> {
         pattern: Envelope,
         into: &Buffer,
         polls: &mut u32,
+        is_blocked: bool,
     ) -> FastRecv {
         if !self.protocol.unexpected.is_empty()
             // SAFETY: the caller's promise.
-            && let Some(fast_recv) = unsafe { self.fast_recv_unexpected(peer, pattern, into) }
+            && let Some(fast_recv) = unsafe { self.fast_recv_unexpected(peer, pattern, into, is_blocked) }
         {
             return fast_recv;
         }
@@ -59,7 +60,7 @@ impl<T: Transport> P2p<T> {
             sink.protocol.has_received = false;
             self.transport.poll(&mut sink).unwrap_or_else(|error| (self.on_lost_link)(error));
             if let Some(result) = sink.result {
-                self.flush();
+                self.flush_blocked(is_blocked);
                 return result;
             }
             *polls -= 1;

@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use lull_monitor::trace::{self, Record};
-use lull_transport::Peer;
+use lull_transport::{Peer, RemoteKey};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -27,8 +27,8 @@ const _: () = assert!(size_of::<Message>() + 40 <= super::flow::OVERHEAD);
 pub(super) enum Body {
     /// Here. `send` waits to hear of the match.
     Eager { data: SmallVec<[u8; 32]>, send: Option<RequestId> },
-    /// With its sender. If it `is_deferred`, that is only for want of credit.
-    Rendezvous { send: RequestId, is_deferred: bool },
+    /// With its sender, where `key` may reach it. If it `is_deferred`, that is only for want of credit.
+    Rendezvous { send: RequestId, is_deferred: bool, key: Option<RemoteKey> },
     /// In or on its way into the internal receive `owner`, which fetched it early at this `cost` in credit.
     Fetched { owner: RequestId, cost: usize },
     /// Likewise, but `owner` is a receive of the program's that gave it back.

@@ -152,10 +152,16 @@ impl<T: Transport> P2p<T> {
     /// Takes in what has arrived and sends what is queued. Says whether anything moved.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
+        self.progress_blocked(false)
+    }
+
+    /// The same. A caller that `is_blocked` may spend as long as a whole message takes.
+    #[inline(always)]
+    pub fn progress_blocked(&mut self, is_blocked: bool) -> bool {
         self.protocol.has_received = false;
         let moved =
             self.transport.poll(&mut self.protocol).unwrap_or_else(|error| (self.on_lost_link)(error));
-        self.flush() | moved
+        self.flush_blocked(is_blocked) | moved
     }
 
     /// Starts a request that [`finish`](Self::finish) ends.
@@ -251,6 +257,9 @@ impl<T: Transport> P2p<T> {
                 // SAFETY: the buffer is valid until this call returns.
                 unsafe { request.buffer.pack(0, copy) };
                 request.buffer = Buffer::bytes(copy.as_mut_ptr(), copy.len());
+                if request.buffer.size() > self.protocol.eager_limit {
+                    self.transport.withdraw_keys();
+                }
             }
             TransferState::Sending
             | TransferState::Elsewhere

@@ -18,7 +18,8 @@ pub enum Packet {
     Eager(Envelope),
     /// The same, and the sender waits for [`Packet::Ack`].
     EagerSync(Envelope, RequestId),
-    /// A message whose data stays with the sender until [`Packet::Cts`]. The payload is its size, perhaps [`DEFERRED`].
+    /// A message whose data stays with the sender until [`Packet::Cts`]. The payload is its size, perhaps [`DEFERRED`],
+    /// and perhaps a key with which the receiver may read the data and answer [`Packet::Ack`] instead.
     Rts(Envelope, RequestId),
     /// A receive has taken an RTS, and wants this many of its bytes.
     Cts { send: RequestId, receive: RequestId, bytes: usize },

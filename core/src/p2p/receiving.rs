@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use lull_monitor::trace::{self, Record};
-use lull_transport::{Header, Peer, Sink, Transport};
+use lull_transport::{Header, Peer, RemoteKey, Sink, Transport};
 use smallvec::SmallVec;
 
 use super::flow::OVERHEAD;
@@ -27,12 +27,11 @@ pub(crate) enum Incoming {
     },
     /// Into a message, which is matched only once it is whole.
     Message(Box<Message>),
-    /// Into the size of an RTS.
+    /// Into the payload of an RTS.
     Rts {
         header: Header,
-        envelope: Envelope,
-        send: RequestId,
-        size: SmallVec<[u8; 8]>,
+        size: usize,
+        payload: SmallVec<[u8; 24]>,
     },
 }
 
@@ -65,6 +64,7 @@ impl<T: Transport> P2p<T> {
         peer: Option<Peer>,
         pattern: Envelope,
         into: &Buffer,
+        is_blocked: bool,
     ) -> Option<FastRecv> {
         if self.protocol.unexpected.has_frozen() {
             // SAFETY: the caller's promise.
@@ -81,8 +81,11 @@ impl<T: Transport> P2p<T> {
                 self.flush();
                 FastRecv::Done(message.status())
             }
-            // SAFETY: the caller's promise.
-            _ => FastRecv::Started(unsafe { self.receive_message(message, into.clone()) }),
+            _ => {
+                let receive = self.protocol.start_receiving(message, into.clone());
+                self.flush_blocked(is_blocked);
+                FastRecv::Started(receive)
+            }
         })
     }
 
@@ -91,8 +94,7 @@ impl<T: Transport> P2p<T> {
     /// # Safety
     /// As for [`receive`](Self::receive).
     pub unsafe fn receive_message(&mut self, message: Message, into: Buffer) -> RequestId {
-        let receive = self.protocol.requests.start(TransferState::Receiving, into, Some(message.peer()));
-        self.protocol.deliver(message, receive);
+        let receive = self.protocol.start_receiving(message, into);
         self.flush();
         receive
     }
@@ -114,6 +116,12 @@ impl<T: Transport> P2p<T> {
 }
 
 impl Protocol {
+    fn start_receiving(&mut self, message: Message, into: Buffer) -> RequestId {
+        let receive = self.requests.start(TransferState::Receiving, into, Some(message.peer()));
+        self.deliver(message, receive);
+        receive
+    }
+
     fn find_unexpected(&mut self, pattern: Envelope) -> Option<usize> {
         self.unexpected.find(pattern).filter(|&place| !self.awaits_verdict(pattern, Some(place)))
     }
@@ -181,32 +189,26 @@ impl Protocol {
         std::mem::replace(received, received.wrapping_add(1))
     }
 
-    fn continue_rts(
-        &mut self,
-        peer: Peer,
-        header: Header,
-        envelope: Envelope,
-        send: RequestId,
-        size: SmallVec<[u8; 8]>,
-    ) {
-        match size.into_inner() {
-            Ok(size) => {
-                let (number, size) = (self.next_number(peer), u64::from_le_bytes(size));
-                let (size, is_deferred) = ((size & !DEFERRED) as usize, size & DEFERRED != 0);
-                let body = Body::Rendezvous { send, is_deferred };
-                self.arrive(Message::new(
-                    peer,
-                    envelope,
-                    self.signature_of(peer, header),
-                    number,
-                    size,
-                    body,
-                ));
-                if is_deferred {
-                    self.widen_window(peer);
-                }
-            }
-            Err(size) => self.await_rest(peer, Incoming::Rts { header, envelope, send, size }),
+    fn continue_rts(&mut self, peer: Peer, header: Header, size: usize, payload: SmallVec<[u8; 24]>) {
+        if payload.len() < size {
+            return self.await_rest(peer, Incoming::Rts { header, size, payload });
+        }
+        let Packet::Rts(envelope, send) = Packet::decode(header) else { unreachable!("it began as an RTS") };
+        let mut words = payload.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let size = words.next().expect("an RTS has a size");
+        let key = words.next().zip(words.next()).map(|words| RemoteKey(words.into()));
+        let (size, is_deferred) = ((size & !DEFERRED) as usize, size & DEFERRED != 0);
+        let (number, signature) = (self.next_number(peer), self.signature_of(peer, header));
+        self.arrive(Message::new(
+            peer,
+            envelope,
+            signature,
+            number,
+            size,
+            Body::Rendezvous { send, is_deferred, key },
+        ));
+        if is_deferred {
+            self.widen_window(peer);
         }
     }
 
@@ -227,11 +229,11 @@ impl Protocol {
                 self.return_credit(peer, message.size + OVERHEAD);
                 self.fill(peer, receive, 0, message.size, send, data);
             }
-            Body::Rendezvous { send, is_deferred } => {
+            Body::Rendezvous { send, is_deferred, key } => {
                 if is_deferred {
                     self.end_credit_request(peer);
                 }
-                self.queue_control(peer, Packet::Cts { send, receive, bytes });
+                self.queue_cts(peer, Packet::Cts { send, receive, bytes }, key);
             }
             Body::Fetched { owner, cost } => {
                 self.set_next_match(owner, receive);
@@ -319,9 +321,7 @@ impl Protocol {
             Packet::EagerSync(envelope, send) => {
                 self.begin_eager(peer, header, envelope, Some(send), size, first)
             }
-            Packet::Rts(envelope, send) => {
-                self.continue_rts(peer, header, envelope, send, SmallVec::from_slice(first))
-            }
+            Packet::Rts(..) => self.continue_rts(peer, header, size, SmallVec::from_slice(first)),
             Packet::Cts { send, receive, bytes } => self.queue_data(peer, send, receive, bytes),
             Packet::RndvData { receive } => self.fill(peer, receive, 0, size, None, first),
             Packet::Ack { send } => self.requests.finish(send),
@@ -386,9 +386,9 @@ impl Sink for Protocol {
                     self.await_rest(peer, Incoming::Message(message));
                 }
             }
-            Incoming::Rts { header, envelope, send, mut size } => {
-                size.extend_from_slice(bytes);
-                self.continue_rts(peer, header, envelope, send, size);
+            Incoming::Rts { header, size, mut payload } => {
+                payload.extend_from_slice(bytes);
+                self.continue_rts(peer, header, size, payload);
             }
             Incoming::Nothing => unreachable!("a transport delivers no more than a frame's size"),
         }

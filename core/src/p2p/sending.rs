@@ -1,11 +1,11 @@
 //! Starting sends, and feeding frames to the transport in order.
 
 use lull_monitor::trace::{self, Record};
-use lull_transport::{Cursor, Header, Payload, Peer, Solicitation, Transport};
+use lull_transport::{Cursor, Header, Payload, Peer, RemoteKey, Solicitation, Transport};
 
 use super::matching::Envelope;
 use super::packet::{DEFERRED, Packet};
-use super::requests::TransferState;
+use super::requests::{RequestTable, TransferState};
 use super::{P2p, Protocol, RequestId, SendOptions};
 use crate::datatype::Buffer;
 
@@ -47,7 +47,7 @@ impl Outgoing {
 /// Why the receiver must act on this packet for anything to go on, if it must.
 fn solicitation_of(header: Header, payload: PendingPayload) -> Option<Solicitation> {
     match (Packet::decode(header), payload) {
-        (Packet::Rts(..), PendingPayload::Size(size)) if size & DEFERRED != 0 => {
+        (Packet::Rts(..), PendingPayload::Size(size, _)) if size & DEFERRED != 0 => {
             Some(Solicitation::Unexpected)
         }
         (Packet::Rts(..) | Packet::Cts { .. } | Packet::RndvData { .. }, _) => Some(Solicitation::Expected),
@@ -61,13 +61,35 @@ fn solicitation_of(header: Header, payload: PendingPayload) -> Option<Solicitati
 #[derive(Clone, Copy)]
 enum PendingPayload {
     Nothing,
-    Size(u64),
+    /// That of an RTS.
+    Size(u64, Option<RemoteKey>),
+    /// Nothing, after a CTS that need not go if the data can be read with this key.
+    Unread(RemoteKey),
     /// The first bytes of a send's buffer, and whether the send is done once they have gone.
     Data {
         send: RequestId,
         bytes: usize,
         is_last: bool,
     },
+}
+
+/// Tries to read the data that a CTS would ask for, and gives the packet that then takes its place.
+fn read_instead(
+    transport: &mut impl Transport,
+    requests: &mut RequestTable,
+    peer: Peer,
+    cts: Header,
+    key: RemoteKey,
+) -> Option<Packet> {
+    let Packet::Cts { send, receive, bytes } = Packet::decode(cts) else { return None };
+    let request = Some(&requests[receive]).filter(|request| !request.is_allocating)?;
+    let start = request.buffer.contiguous().filter(|_| (1..=request.buffer.size()).contains(&bytes))?;
+    // SAFETY: the buffer is valid and ours alone, and holds that many bytes.
+    let into = unsafe { std::slice::from_raw_parts_mut(start.cast(), bytes) };
+    transport.read(peer, key, into).then(|| {
+        requests.finish(receive);
+        Packet::Ack { send }
+    })
 }
 
 /// The first bytes of a buffer that is valid for as long as this lives.
@@ -150,6 +172,8 @@ impl<T: Transport> P2p<T> {
         let send = self.protocol.requests.start(TransferState::Sending, data.clone(), Some(to));
         let bytes = data.size();
         let is_deferred = eager.is_none() && mode == SendMode::Standard && self.protocol.defer(to, bytes);
+        let start = data.contiguous().filter(|_| eager.is_none() && self.is_large(bytes));
+        let key = start.and_then(|start| self.transport.expose(to, start));
         let request = &mut self.protocol.requests[send];
         (request.sent_as, request.is_deferred, request.is_accepted) = (envelope, is_deferred, false);
         self.protocol.traffic.messages_sent += 1;
@@ -157,7 +181,7 @@ impl<T: Transport> P2p<T> {
         let (frame, payload) = match (eager, mode) {
             (None, _) => (
                 Packet::Rts(envelope, send),
-                PendingPayload::Size(bytes as u64 | if is_deferred { DEFERRED } else { 0 }),
+                PendingPayload::Size(bytes as u64 | if is_deferred { DEFERRED } else { 0 }, key),
             ),
             (_, SendMode::Standard) => {
                 (Packet::Eager(envelope), PendingPayload::Data { send, bytes, is_last: true })
@@ -188,11 +212,17 @@ impl<T: Transport> P2p<T> {
     /// Sends what the transport has room for, and says whether any frame has gone.
     #[inline]
     pub(crate) fn flush(&mut self) -> bool {
-        !self.protocol.backed_up.is_empty() && self.flush_queues()
+        self.flush_blocked(false)
+    }
+
+    /// The same for a caller that blocks, and so has time to read large messages from their senders.
+    #[inline]
+    pub(super) fn flush_blocked(&mut self, is_blocked: bool) -> bool {
+        !self.protocol.backed_up.is_empty() && self.flush_queues(is_blocked)
     }
 
     #[inline(never)]
-    fn flush_queues(&mut self) -> bool {
+    fn flush_queues(&mut self, is_blocked: bool) -> bool {
         let Protocol { endpoints, backed_up, requests, .. } = &mut self.protocol;
         let mut moved = false;
         backed_up.retain(|&peer| {
@@ -200,11 +230,28 @@ impl<T: Transport> P2p<T> {
             while let Some(Outgoing { header, payload, cursor, has_stalled, solicitation }) =
                 queue.front_mut()
             {
+                if let PendingPayload::Unread(key) = *payload {
+                    *payload = PendingPayload::Nothing;
+                    if is_blocked
+                        && let Some(ack) = read_instead(&mut self.transport, requests, peer, *header, key)
+                    {
+                        (*header, moved) = (ack.encode(), true);
+                    }
+                }
                 let before = *cursor;
                 let sent = match *payload {
-                    PendingPayload::Nothing => self.transport.send(peer, *header, &[][..], cursor),
-                    PendingPayload::Size(size) => {
-                        self.transport.send(peer, *header, &size.to_le_bytes()[..], cursor)
+                    PendingPayload::Nothing | PendingPayload::Unread(_) => {
+                        self.transport.send(peer, *header, &[][..], cursor)
+                    }
+                    PendingPayload::Size(size, key) => {
+                        let RemoteKey([first, second]) = key.unwrap_or(RemoteKey([0; 2]));
+                        let words = [size, first, second].map(u64::to_le_bytes);
+                        self.transport.send(
+                            peer,
+                            *header,
+                            words[..if key.is_some() { 3 } else { 1 }].as_flattened(),
+                            cursor,
+                        )
                     }
                     PendingPayload::Data { send, bytes, .. } => {
                         self.transport.send(peer, *header, &Prefix(&requests[send].buffer, bytes), cursor)
@@ -247,6 +294,12 @@ impl Protocol {
     /// Queues a frame with no payload.
     pub(crate) fn queue_control(&mut self, peer: Peer, frame: Packet) {
         self.queue(peer, Outgoing::new(frame.encode(), PendingPayload::Nothing, Cursor::default()));
+    }
+
+    /// Queues the answer to an RTS.
+    pub(super) fn queue_cts(&mut self, peer: Peer, cts: Packet, key: Option<RemoteKey>) {
+        let payload = key.map_or(PendingPayload::Nothing, PendingPayload::Unread);
+        self.queue(peer, Outgoing::new(cts.encode(), payload, Cursor::default()));
     }
 
     /// Queues the data of an RTS that was accepted.

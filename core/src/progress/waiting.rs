@@ -102,7 +102,7 @@ impl ProgressEngine {
             if AllThreads::are_enabled_for_good() {
                 self.join_pollers(state, poller);
             }
-            if (state.p2p.progress() | state.p2p.fail_for_lost_peers()) || self.tasks.has_work() {
+            if (state.p2p.progress_blocked(true) | state.p2p.fail_for_lost_peers()) || self.tasks.has_work() {
                 state.publisher.resumes(AllThreads::are_enabled());
                 // Otherwise a thread that waits in vain would poll for as long as another has traffic.
                 let is_bystander = poller.as_ref().is_some_and(|poller| poller.has_company(state));
@@ -169,7 +169,7 @@ impl ProgressEngine {
         let mut left = allowed;
         self.before_poll(&mut state);
         // SAFETY: the caller's promise.
-        let started = unsafe { state.p2p.fast_recv(peer, pattern, into, &mut left) };
+        let started = unsafe { state.p2p.fast_recv(peer, pattern, into, &mut left, true) };
         state.counters.polls += u64::from(allowed - left);
         match started {
             FastRecv::Done(_) => self.leave_last(state, left > 0, Leaver::Waiter),

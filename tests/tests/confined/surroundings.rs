@@ -23,6 +23,8 @@ fn calls_that_containers_deny_are_done_without() {
     ];
     denied(&optional).arg(program("stress")).args(["5", "100"]).run().success();
     denied(&optional).arg(compile_mpi("windows", &folder)).run().success();
+    let on_demand = compile_mpi("standard/on_demand", &folder);
+    denied(&optional).arg(on_demand).arg("reused_buffer").current_dir(&folder).run().success();
     denied(&[libc::SYS_memfd_create]).arg(example("hello")).run().failure(125, &["allow memfd_create"]);
 }
 

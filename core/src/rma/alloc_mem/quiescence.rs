@@ -41,7 +41,12 @@ pub struct Quiescence {
 impl Quiescence {
     /// Runs `action` if the process is quiescent now. It must wake no thread.
     pub fn with<R>(action: impl FnOnce(&Self) -> R) -> Option<R> {
-        without_signals(|| Ok(above_stdio(Self::prove).map(|proof| action(&proof)))).ok().flatten()
+        // Other ranks may be reading a message out of the pages.
+        let act = |proof| {
+            lull_shm_transport::withdraw_keys();
+            action(&proof)
+        };
+        without_signals(|| Ok(above_stdio(Self::prove).map(act))).ok().flatten()
     }
 
     fn prove() -> Option<Self> {

@@ -69,6 +69,50 @@ static void nobody_waits(void) {
     }
 }
 
+/* The receiver reads from a sender that computes, but never from a buffer that the sender has taken back. */
+static void reused_buffer(void) {
+    static char attached[2 * LARGE];
+    MPI_Buffer_attach(attached, sizeof attached);
+    for (int round = 0; round < 4; round++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        next_step();
+        if (rank == 0) {
+            if (round % 2) MPI_Isend(out, LARGE, MPI_BYTE, 1, 0, WORLD, &request);
+            else MPI_Bsend(out, LARGE, MPI_BYTE, 1, 0, WORLD), memset(out, 0, LARGE);
+            give_sign(sign("started"));
+        } else {
+            await_sign(sign("started"));
+            MPI_Recv(in, LARGE, MPI_BYTE, 0, 0, WORLD, IGNORE);
+            CHECK(is_filled(in, LARGE, step));
+        }
+        finish(1, 1, &request);
+    }
+}
+
+/* Both ends dial, and either call may become the link. */
+static void spawned(void) {
+    MPI_Comm other;
+    MPI_Request request;
+    char program[4096] = {0};
+    MPI_Comm_get_parent(&other);
+    int is_child = other != MPI_COMM_NULL;
+    CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+    for (step = 0; step < 6 && !is_child; step++) {
+        MPI_Comm_spawn(program, (char *[]){"spawned", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+        MPI_Sendrecv(&step, 1, MPI_INT, 0, 0, NULL, 0, MPI_INT, 0, 0, other, IGNORE);
+        await_sign(sign("started"));
+        MPI_Ssend(NULL, 0, MPI_INT, 0, 0, other);
+        give_sign(sign("done"));
+        MPI_Comm_disconnect(&other);
+    }
+    if (!is_child) return;
+    MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, &step, 1, MPI_INT, 0, 0, other, IGNORE);
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, other, &request);
+    give_sign(sign("started"));
+    finish(-1, 1, &request);
+    MPI_Comm_disconnect(&other);
+}
+
 static void first_message(void) {
     int task = rank;
     if (rank == 0) {
@@ -320,6 +364,8 @@ int main(int argc, char **argv) {
     init(argc > 1 && !strcmp(argv[1], "idle_threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     SCENARIO(sends);
     SCENARIO(nobody_waits);
+    SCENARIO(reused_buffer);
+    SCENARIO(spawned);
     SCENARIO(first_message);
     SCENARIO(collectives);
     SCENARIO(chain);
