@@ -255,7 +255,7 @@ impl Dpm {
     /// Makes independent the spawned jobs that this process is no longer connected to.
     fn release_disconnected_jobs(&self) {
         self.release_spawned_jobs(|dynamic_peer| {
-            !self.process.peers.connections_to_job_of(dynamic_peer).iter().any(Connection::alloc_recvs)
+            !self.process.peers.connections_to_job_of(dynamic_peer).iter().any(Connection::is_connected)
         });
     }
 

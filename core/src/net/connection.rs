@@ -46,7 +46,7 @@ impl Connection {
     }
 
     /// Whether the two processes are connected.
-    pub fn alloc_recvs(&self) -> bool {
+    pub fn is_connected(&self) -> bool {
         self.0.awaits_disconnect.load(SeqCst) || self.0.communicators.load(SeqCst) > 0
     }
 }
@@ -78,7 +78,7 @@ impl ConnectionRef {
 
 impl Drop for ConnectionRef {
     fn drop(&mut self) {
-        if self.let_go() && !self.connection.alloc_recvs() {
+        if self.let_go() && !self.connection.is_connected() {
             report_disconnect();
         }
     }

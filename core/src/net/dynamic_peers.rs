@@ -53,7 +53,7 @@ pub struct DynamicPeer {
 impl DynamicPeer {
     /// Whether this process is connected to it and has yet to hear its `Close`.
     pub fn is_expected(&self) -> bool {
-        self.presence == Presence::Active && self.connection.alloc_recvs()
+        self.presence == Presence::Active && self.connection.is_connected()
     }
 
     /// Why a wait for it is in vain.

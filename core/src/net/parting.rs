@@ -83,7 +83,7 @@ impl P2p<Router> {
         let may_send = |peer| sources.contains(&Some(peer)) || sources.contains(&None);
         let is_involved = |&(peer, dynamic_peer): &(Peer, &DynamicPeer)| {
             self.transport.peer_state(peer) != PeerState::Unused
-                || dynamic_peer.connection.alloc_recvs() && may_send(peer)
+                || dynamic_peer.connection.is_connected() && may_send(peer)
         };
         let involved: Vec<_> = dynamic_peers.remaining().filter(is_involved).map(|(peer, _)| peer).collect();
         let mut is_over = true;
@@ -92,7 +92,7 @@ impl P2p<Router> {
             dynamic_peers.is_leaving = true;
             let dynamic_peer = dynamic_peers.get_mut(peer).expect("it is a dynamic peer");
             let ([queued, heard], is_connected) =
-                (dynamic_peer.closes, dynamic_peer.connection.alloc_recvs());
+                (dynamic_peer.closes, dynamic_peer.connection.is_connected());
             dynamic_peer.closes[0] = CLOSE_ROUNDS.min(heard.saturating_add(1));
             (queued..dynamic_peer.closes[0]).for_each(|_| self.protocol.queue_control(peer, Packet::Close));
             self.flush();
@@ -112,7 +112,7 @@ impl P2p<Router> {
         let unlinked = peers.iter().filter(|&&peer| self.transport.peer_state(peer) == PeerState::Unused);
         let unlinked = unlinked
             .filter_map(|&peer| self.transport.dynamic_peers()?.get(peer))
-            .filter(|it| it.connection.alloc_recvs());
+            .filter(|it| it.connection.is_connected());
         let unlinked_balance =
             unlinked.fold(0, |sum: u64, dynamic_peer| sum.wrapping_add(dynamic_peer.balance()));
         peers.iter().for_each(|&peer| self.transport.close(peer));
@@ -137,7 +137,7 @@ impl P2p<Router> {
         );
         snapshot.balance = snapshot.balance.wrapping_sub(sent).wrapping_add(received);
         let connected =
-            dynamic_peers.remaining().filter(|(_, dynamic_peer)| dynamic_peer.connection.alloc_recvs());
+            dynamic_peers.remaining().filter(|(_, dynamic_peer)| dynamic_peer.connection.is_connected());
         let shares = connected.map(|(_, dynamic_peer)| dynamic_peer.balance());
         snapshot.foreign_balance = shares.fold(dynamic_peers.unlinked_balance, u64::wrapping_add);
         snapshot.is_exposed =
