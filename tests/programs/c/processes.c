@@ -63,6 +63,15 @@ static void merge_and_part(MPI_Comm *inter, int high, void (*use)(MPI_Comm)) {
     MPI_Comm_free(&all);
 }
 
+/* Afterwards neither job has a communicator with the other, so either may die at once. */
+static void meet(MPI_Comm *inter, int high) {
+    MPI_Comm all;
+    MPI_Intercomm_merge(*inter, high, &all);
+    exercise(all);
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(inter);
+}
+
 static void spawn_together(MPI_Comm all) {
     MPI_Comm children = spawn(all, 2, "grandchild", MPI_INFO_NULL);
     merge_and_part(&children, 0, exercise);
@@ -167,13 +176,13 @@ int main(int argc, char **argv) {
         if (world_rank() == 0) printf("%d %s\n", getpid(), port), fflush(stdout);
         for (int client = 0; client < 2; client++) {
             MPI_Comm_accept(port, info, 0, world, &other);
-            merge_and_part(&other, 0, exercise);
+            meet(&other, 0);
         }
     } else {
         if (world_rank() == 0) CHECK(fgets(port, sizeof port, stdin));
         MPI_Comm_connect(port, info, 0, world, &other);
         if (!strcmp(part, "client that dies connected")) raise(SIGKILL);
-        merge_and_part(&other, 1, exercise);
+        meet(&other, 1);
         if (!strcmp(part, "client that dies later")) raise(SIGKILL);
     }
     return MPI_Finalize();
