@@ -230,16 +230,6 @@ impl Doorbell {
         self.bell(rank).wake(&self.segment)
     }
 
-    /// Wakes a thread that went to sleep here, although its transport has been disarmed since.
-    pub fn ring_disarmed(&self) {
-        let bell = self.bell(self.rank);
-        bell.mark.word.swap(0, AcqRel);
-        bell.mark.wake();
-        if self.socket.get().is_some() {
-            bell.ring_socket(&self.segment);
-        }
-    }
-
     pub(crate) fn announce_exit(&self) {
         // Pairs with the load in `has_exited`.
         self.control().has_exited.store(1, Release);
@@ -258,7 +248,12 @@ impl Doorbell {
 
     /// Whether another rank that was last seen on the caller's core is awake, and so probably waits for it.
     pub fn is_core_wanted(&self) -> bool {
-        let (core, ranks) = (self.control().note_core(), self.segment.ranks());
+        let core = if self.is_for_thread {
+            current_core().map_or(0, |core| core + 1)
+        } else {
+            self.control().note_core()
+        };
+        let ranks = self.segment.ranks();
         let mut others =
             (1..ranks.min(NEARBY_RANKS)).map(|step| self.segment.control((self.rank + step) % ranks));
         core != 0

@@ -238,7 +238,7 @@ impl Transport for ShmTransport {
 
     #[cfg(not(loom))]
     fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>]) -> bool {
-        !self.is_read_refused && self.stays_away(peer) && self.read_from(peer, key, into)
+        !self.is_read_refused && self.computes(peer) && self.read_from(peer, key, into)
     }
 
     fn solicit(&mut self, peer: Peer, _: Solicitation) {

@@ -88,14 +88,19 @@ impl ShmTransport {
         self.is_away() && self.presence(self.doorbell.rank).0.load(Relaxed) != self.away
     }
 
-    /// Whether a peer is away for longer than it takes from one call to the next.
+    /// Whether that peer is.
     #[cfg(not(loom))]
-    pub(crate) fn stays_away(&self, rank: usize) -> bool {
-        let (is_away, mut began) = (|| self.presence(rank).0.load(Relaxed) & AWAY != 0, None);
-        while is_away() && began.get_or_insert_with(Instant::now).elapsed() < GRACE {
-            std::hint::spin_loop();
-        }
-        is_away()
+    pub(crate) fn is_peer_away(&self, rank: usize) -> bool {
+        self.presence(rank).0.load(Relaxed) & AWAY != 0
+    }
+
+    /// Whether one of the peers that are owed a solicitation is known to compute, so that waiting for it is in vain.
+    pub fn owes_to_computing_peer(&self) -> bool {
+        self.inbound
+            .owed
+            .0
+            .last()
+            .is_some_and(|&(rank, _)| self.presence(rank).0.load(Relaxed) & COMPUTES != 0)
     }
 
     /// Marks it away, and says whether it was solicited. If so, the caller must take all that has arrived.
@@ -168,6 +173,10 @@ impl ShmTransport {
                 std::hint::spin_loop();
             }
         }
+        if !owed.0.is_empty() {
+            // The thread may be given this core, and should then not linger on it.
+            self.doorbell.segment.control(self.doorbell.rank).note_core();
+        }
         let rung = owed.0.drain(..).filter(|&(rank, _)| is_due(rank) && self.thread_doorbell.ring_for(rank));
         let rung = rung.count() as u32;
         self.postponed = owed;
@@ -178,8 +187,10 @@ impl ShmTransport {
     fn mark_solicited(&self, rank: usize, reason: Reason) -> bool {
         let presence = self.presence(rank);
         // A peer that never goes away stays solicited, so this writes nothing.
-        if presence.0.load(Relaxed) == SOLICITED {
-            return false;
+        match presence.0.load(Relaxed) {
+            SOLICITED => return false,
+            0 if presence.0.compare_exchange(0, SOLICITED, AcqRel, Relaxed).is_ok() => return false,
+            _ => {}
         }
         let is_needed = match reason {
             Reason::Frame => self.outbound.has_unread(rank),

@@ -7,16 +7,24 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use lull_transport::RemoteKey;
 
+use nix::time::ClockId;
 use parking_lot::Mutex;
 
 use crate::{Segment, ShmTransport};
 
 /// The most that one system call moves is just under 2 GiB.
 const MOST_AT_ONCE: usize = 1 << 30;
+
+/// A sender that has not started another large send for so many microseconds does more than pack them.
+const COMPUTING_AFTER: u64 = 150;
+
+fn now() -> u64 {
+    ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_micros() as u64)
+}
 
 /// Lies in each process's own memory. In another namespace, a sender's process id may be a stranger's.
 static TOKEN: OnceLock<u64> = OnceLock::new();
@@ -41,6 +49,8 @@ pub struct Exposure {
     token_address: AtomicU64,
     /// Keys of an earlier epoch are void.
     epoch: AtomicU64,
+    /// When it last gave out a key, in microseconds.
+    exposed_at: AtomicU64,
 }
 
 impl ShmTransport {
@@ -60,7 +70,14 @@ impl ShmTransport {
             // The frame that carries the key releases these.
             own.process.store(std::process::id().into(), Relaxed);
         }
+        own.exposed_at.store(now(), Relaxed);
         RemoteKey([bytes.expose_provenance() as u64, own.epoch.load(Relaxed)])
+    }
+
+    /// Whether that sender computes.
+    pub(crate) fn computes(&self, rank: usize) -> bool {
+        self.is_peer_away(rank)
+            && now().saturating_sub(self.exposure(rank).exposed_at.load(Relaxed)) > COMPUTING_AFTER
     }
 
     /// Says whether `into` now holds the bytes. If not, it may hold any.

@@ -120,7 +120,7 @@ pub const TABLE: &[Setting] = &[
     },
     elsewhere(
         "LULL_RSH",
-        "The command by which `lull run` reaches other hosts; by default ssh, or srun under Slurm",
+        "The command by which `lull run` reaches other hosts; by default the batch system's tool, or ssh",
     ),
     elsewhere("LULL_AGENT", "The path of lull on other hosts; by default the same as on this one"),
     elsewhere(

@@ -28,8 +28,6 @@ struct NetworkSources {
     frames: Arc<dyn WaitSource>,
     /// Whether it was there when the router was last armed, and so the doorbell rings through a descriptor.
     is_armed: AtomicBool,
-    /// The frames for a sleeper that other threads may mute.
-    mutable: OnceLock<Option<Gate>>,
     /// The frames for the progress thread.
     watched: Gate,
     knocks: Box<dyn WaitSource>,
@@ -54,8 +52,8 @@ impl WaitSet {
         let (watched, knocks) = (Gate::new(frames.clone())?, network.knock_source()?);
         self.doorbell.descriptor()?;
         self.thread_doorbell.descriptor()?;
-        let (is_armed, mutable) = Default::default();
-        self.network.get_or_init(|| NetworkSources { frames, is_armed, mutable, watched, knocks });
+        let is_armed = AtomicBool::new(false);
+        self.network.get_or_init(|| NetworkSources { frames, is_armed, watched, knocks });
         self.ring_thread();
         Ok(())
     }
@@ -66,20 +64,6 @@ impl WaitSet {
 
     fn armed_network(&self) -> Option<&NetworkSources> {
         self.network.get().filter(|network| network.is_armed.load(Relaxed))
-    }
-
-    /// Lets [`set_muted`](Self::set_muted) reach the sleeps from now on. Call it only while nobody sleeps.
-    pub fn allow_muting(&self) {
-        self.network
-            .get()
-            .map(|network| network.mutable.get_or_init(|| Gate::new(network.frames.clone()).ok()));
-        self.set_muted(false);
-    }
-
-    /// Whether the network's frames leave the sleeper asleep. Disarming does the same for shared memory.
-    pub fn set_muted(&self, is_muted: bool) {
-        let gate = self.network.get().and_then(|network| network.mutable.get()?.as_ref());
-        gate.inspect(|gate| gate.set_open(!is_muted));
     }
 
     /// Whether every frame from the network wakes the progress thread.
@@ -124,19 +108,19 @@ impl WaitSet {
         self.doorbell.is_core_wanted()
     }
 
+    /// The same for the progress thread.
+    pub fn is_thread_in_the_way(&self) -> bool {
+        self.thread_doorbell.is_core_wanted()
+    }
+
     /// Moves the caller to a less crowded core, and says whether there was one.
     pub fn even_out(&self) -> bool {
         self.doorbell.even_out()
     }
 
-    /// Ends the sleep of this rank's own sleeper, if it has one and that is not muted.
+    /// Ends the sleep of this rank's own sleeper, if it has one.
     pub fn ring(&self) {
         self.doorbell.ring();
-    }
-
-    /// Ends it even if it is.
-    pub fn ring_muted(&self) {
-        self.doorbell.ring_disarmed();
     }
 
     /// Ends the progress thread's.
@@ -148,7 +132,6 @@ impl WaitSet {
 impl WaitSource for WaitSet {
     fn wait(&self, limit: Option<Duration>) -> bool {
         let Some(network) = self.armed_network() else { return self.doorbell.wait(limit) };
-        let gate = network.mutable.get().and_then(Option::as_ref);
-        wait_for_any([&self.doorbell, gate.map_or(&*network.frames, |gate| gate)], limit)
+        wait_for_any([&self.doorbell, &*network.frames], limit)
     }
 }

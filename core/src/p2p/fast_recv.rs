@@ -1,6 +1,6 @@
 //! The short way for a receive that its caller will wait for at once.
 //!
-//! It polls for a moment without being posted. If the next frame is a small message that it accepts, the bytes go
+//! It polls for a moment without being posted. If the next frame is a small message that it alone accepts, the bytes go
 //! straight into its buffer and no request is ever made. Before any other frame is looked at, it is posted.
 
 use std::mem::MaybeUninit;
@@ -53,10 +53,9 @@ impl<T: Transport> P2p<T> {
             return fast_recv;
         }
         // Only the long way is traced.
-        let is_first_in_line =
-            self.protocol.posted.is_empty() && self.protocol.backed_up.is_empty() && !trace::is_on();
+        let may_poll = self.protocol.backed_up.is_empty() && !trace::is_on();
         let mut sink = FastRecvSink { protocol: &mut self.protocol, peer, pattern, into, result: None };
-        while is_first_in_line && *polls > 0 {
+        while may_poll && *polls > 0 {
             sink.protocol.has_received = false;
             self.transport.poll(&mut sink).unwrap_or_else(|error| (self.on_lost_link)(error));
             if let Some(result) = sink.result {
@@ -89,6 +88,7 @@ impl Sink for FastRecvSink<'_> {
             && self.pattern.accepts(&envelope)
             && size == first.len()
             && self.into.accepts(size)
+            && !self.protocol.posted.accepts(envelope)
         {
             // SAFETY: the buffer is valid and large enough.
             unsafe { self.into.unpack(0, first) };
@@ -118,6 +118,6 @@ impl Sink for FastRecvSink<'_> {
 
     #[inline(always)]
     fn should_pause(&self) -> bool {
-        self.protocol.should_pause()
+        matches!(self.result, Some(FastRecv::Done(_))) || self.protocol.should_pause()
     }
 }

@@ -209,12 +209,6 @@ impl<T: Transport> P2p<T> {
         self.protocol.requests[id].waker.replace(waker)
     }
 
-    /// Whether any request has finished that has a waker.
-    #[inline(always)]
-    pub fn has_wakers(&self) -> bool {
-        !self.protocol.requests.wakers.is_empty()
-    }
-
     /// The wakers of requests that have finished, if there are any.
     #[inline]
     pub fn take_wakers(&mut self) -> Option<Vec<Waker>> {

@@ -23,9 +23,9 @@ const PATIENCE: Duration = Duration::from_micros(40);
 
 /// Waking a peer's thread was in vain if this rank was back to wait within this time. It may do that so many times in
 /// a row, and then once in each pause. Otherwise it leaves soliciting to its next wait, or to a reminder.
-const BRIEF_ABSENCE: Duration = Duration::from_micros(200);
-const RINGS_IN_VAIN: u32 = 32;
-const PAUSE: Duration = Duration::from_millis(2);
+const BRIEF_ABSENCE: Duration = Duration::from_millis(1);
+const RINGS_IN_VAIN: u32 = 16;
+const PAUSE: Duration = Duration::from_millis(20);
 
 /// After so many polls a rank that is solicited leaves the rest to its thread.
 const MOST_POLLS: usize = 16;
@@ -89,6 +89,8 @@ pub(super) struct HandOver {
     rang: Option<(Instant, u32)>,
     /// When it will have made up for all that it woke in vain.
     repaid_at: Option<Instant>,
+    /// Whether the thread's reminder is for solicitations that are all still owed.
+    is_reminded: bool,
     /// When a wait or test first saw solicitations that are still owed.
     owing_since: Option<Instant>,
 }
@@ -126,8 +128,9 @@ impl State {
 
     #[inline(never)]
     fn solicit_by(&mut self, now: Instant, rests: bool) {
-        if rests || now - *self.hand_over.owing_since.get_or_insert(now) >= PATIENCE {
-            self.hand_over.owing_since = None;
+        let is_overdue = now - *self.hand_over.owing_since.get_or_insert(now) >= PATIENCE;
+        if rests || is_overdue || self.p2p.transport.shm().owes_to_computing_peer() {
+            (self.hand_over.owing_since, self.hand_over.is_reminded) = (None, false);
             self.p2p.transport.shm_mut().solicit_now();
         }
         if self.p2p.next_knock().is_some_and(|due| due <= now) {
@@ -144,6 +147,7 @@ impl State {
             hand_over.note_rings(shm.solicit_now(), Instant::now);
         } else {
             shm.postpone_solicitations();
+            hand_over.is_eager = true;
         }
     }
 }
@@ -161,7 +165,7 @@ impl ProgressEngine {
     #[inline(never)]
     pub(super) fn come_back(&self, state: &mut State) {
         let hand_over = &mut state.hand_over;
-        (hand_over.is_eager, hand_over.is_knocked) = (false, false);
+        (hand_over.is_eager, hand_over.is_knocked, hand_over.is_reminded) = (false, false, false);
         hand_over.judge_rings(Instant::now);
         state.p2p.transport.shm_mut().mark_present();
         if std::mem::take(&mut hand_over.is_serving) | self.wait_set().is_watched() {
@@ -172,10 +176,10 @@ impl ProgressEngine {
 
     /// Whether a call must [`go_away`](Self::go_away) before it returns to the program.
     #[inline(always)]
-    pub(super) fn must_go_away(&self, state: &State) -> bool {
+    pub(super) fn must_go_away(&self, state: &State, leaver: Leaver) -> bool {
         let transport = &state.p2p.transport;
         transport.needs_hand_over()
-            || self.tasks.has_free_work()
+            || leaver != Leaver::Starter && self.tasks.has_free_work()
             || !transport.shm().is_away()
                 && state.p2p.has_in_flight()
                 && !state.sleepers.has_leader()
@@ -186,6 +190,13 @@ impl ProgressEngine {
     #[inline]
     pub fn begin_call(&self) -> Call<'_> {
         Call(self, Some(Inside::enter()))
+    }
+
+    /// The same, if it may save anything. Between waits for small messages the rank just stays away.
+    #[inline]
+    pub fn begin_call_if_needed(&self) -> Option<Call<'_>> {
+        let is_needed = self.cs.enter().hand_over.is_eager;
+        is_needed.then(|| self.begin_call())
     }
 
     /// [`with`](Self::with), for a caller that may return to the program next.
@@ -200,16 +211,15 @@ impl ProgressEngine {
     /// The same for [`leave`](Self::leave).
     #[inline(always)]
     pub(super) fn leave_last(&self, state: CsGuard<'_, State, AllThreads>, moved: bool, leaver: Leaver) {
-        let must_go = self.must_go_away(&state) || state.p2p.has_wakers();
-        self.leave(state, moved);
-        if must_go {
+        let must_go = self.must_go_away(&state, leaver);
+        if self.leave(state, moved) || must_go {
             self.go_away(leaver);
         }
     }
 
     #[inline]
     pub(crate) fn go_away_if_needed(&self, leaver: Leaver) {
-        if self.must_go_away(&self.cs.enter()) {
+        if self.must_go_away(&self.cs.enter(), leaver) {
             self.go_away(leaver);
         }
     }
@@ -218,6 +228,9 @@ impl ProgressEngine {
     #[cold]
     #[inline(never)]
     pub(super) fn go_away(&self, leaver: Leaver) {
+        if self.has_nothing_to_hand_over() {
+            return;
+        }
         let inside = Inside::enter();
         if inside.0 && leaver != Leaver::Thread {
             return;
@@ -242,12 +255,28 @@ impl ProgressEngine {
         self.leave_work_to_thread();
     }
 
+    /// The short way for the end of a blocking call between ranks that never go away.
+    #[inline(always)]
+    fn has_nothing_to_hand_over(&self) -> bool {
+        let State { p2p, hand_over, .. } = &mut *self.cs.enter();
+        let is_so = !(p2p.has_in_flight()
+            || p2p.transport.has_network()
+            || hand_over.is_eager
+            || self.tasks.has_free_work())
+            && !p2p.transport.shm().is_away()
+            && !p2p.transport.shm_mut().keep_needed_solicitations();
+        if is_so {
+            p2p.transport.take_long_transfer();
+        }
+        is_so
+    }
+
     /// Leaves ready tasks and undone solicitations to the thread.
     fn leave_rest(&self) {
-        let state = self.cs.enter();
+        let mut state = self.cs.enter();
         let may_knock = state.p2p.next_knock().is_some() && state.p2p.has_in_flight();
         if (may_knock || state.p2p.transport.shm().has_postponed()) && self.thread.is_running() {
-            self.set_reminder();
+            self.set_reminder(!std::mem::replace(&mut state.hand_over.is_reminded, true));
         }
         drop(state);
         if self.tasks.has_free_work() && self.ensure_thread() {

@@ -191,7 +191,6 @@ impl ProgressEngine {
     pub(crate) fn replace_router(&self, router: Router) {
         let mut state = self.cs.enter();
         self.come_back(&mut state);
-        self.wake_leader(&mut state.sleepers);
         state.p2p.drain_own_frames();
         _ = self.later_wait_set.set(router.wait_set());
         state.p2p.transport = router;
@@ -209,17 +208,15 @@ impl ProgressEngine {
         result
     }
 
-    /// Leaves the critical section, and tells those who may care what happened inside.
+    /// Leaves the critical section, and tells those who may care what happened inside. Says whether it called wakers.
     #[inline(always)]
-    fn leave(&self, mut state: CsGuard<'_, State, AllThreads>, moved: bool) {
+    fn leave(&self, mut state: CsGuard<'_, State, AllThreads>, moved: bool) -> bool {
         if AllThreads::are_enabled() {
             self.tell_other_threads(&mut state, moved);
         }
         let wakers = state.p2p.take_wakers();
         drop(state);
-        if let Some(wakers) = wakers {
-            wake_all(wakers);
-        }
+        wakers.map(wake_all).is_some()
     }
 
     /// Polls the transports and runs the tasks that can go on. Says whether a frame moved.

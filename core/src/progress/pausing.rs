@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use lull_monitor::{latest_call, show_doorbell};
 
-use super::sleeping::Interest;
+use super::sleeping::Doze;
 use super::wait::{Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind, is_in_strategy};
 use super::{ProgressEngine, State};
 use crate::config::WaitMode;
@@ -73,18 +73,12 @@ impl ProgressEngine {
         state.publisher.amend(&state.p2p);
     }
 
-    /// Yields, naps, or sleeps unless the event count has passed `events`.
+    /// Yields, naps, or sleeps unless an event has come.
     #[inline(never)]
-    pub(super) fn pause(
-        &self,
-        action: WaitAction,
-        events: u64,
-        interest: &dyn Fn() -> Interest,
-        timed: &mut TimedStretch,
-    ) {
+    pub(super) fn pause(&self, action: WaitAction, doze: &dyn Fn() -> Doze, timed: &mut TimedStretch) {
         let (mut guard, was_woken) = if let WaitAction::Block(limit) = action {
             show_doorbell(self.wait_set().address());
-            let Some(awoken) = self.doze(events, interest(), limit) else { return };
+            let Some(awoken) = self.doze(doze(), limit) else { return };
             awoken
         } else {
             match action {

@@ -1,8 +1,8 @@
 //! Where the program's threads sleep, and which of them an event wakes.
 //!
 //! One, the *leader*, sleeps on the transports, and the others are parked. Each says what it is interested in, and
-//! whoever makes that happen wakes it. While another thread polls, the leader is *muted*, so that this thread's frames do
-//! not wake it.
+//! whoever makes that happen wakes it. Every frame would wake a leader, so beside threads that poll all the time there is
+//! none. One parked thread then *stands by*: it looks now and then whether they still do.
 
 #![forbid(unsafe_code)]
 
@@ -26,8 +26,13 @@ use crate::sys::{AllThreads, CsGuard, Threads};
 /// A wait for any of more requests than this is interested in everything.
 const MOST_REQUESTS: usize = 64;
 
-/// So many polls may be spent on what arrives while the leader is unmuted, before it is woken instead.
-const POLLS_BEFORE_WAKING: usize = 3;
+/// A thread is idle once it has waited for so long, if others have moved frames this often since it last slept.
+const IDLE_AFTER: Duration = Duration::from_millis(2);
+const BUSY_PERIOD: Duration = Duration::from_micros(60);
+const LEAST_MOVES: u64 = 8;
+
+/// How often an idle thread looks whether the busy ones still poll.
+const STANDING_BY: Duration = Duration::from_micros(500);
 
 /// What can end a wait, apart from a [signal](ProgressEngine::signal).
 #[derive(Clone)]
@@ -48,10 +53,11 @@ impl Interest {
 
     /// Whether an event may have ended the wait.
     pub fn is_touched(&self, p2p: &mut P2p<Router>) -> bool {
-        // Each wait judges for itself what a lost peer or a lack of credit means for it.
-        if !AllThreads::are_enabled_for_good() || p2p.transport.has_lost_peers() || p2p.is_congested() {
-            return true;
-        }
+        concerns_all(p2p) || self.has_come(p2p)
+    }
+
+    #[inline]
+    fn has_come(&self, p2p: &mut P2p<Router>) -> bool {
         match self {
             Self::Requests(ids) => ids.iter().any(|&id| !p2p.is_pending(id)),
             Self::Message(pattern) => p2p.probe(*pattern).is_some(),
@@ -61,11 +67,19 @@ impl Interest {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum LeaderState {
-    Armed,
-    Muted,
-    Woken,
+/// Whether each wait must judge for itself what an event means, as after a peer's loss or without credit.
+#[inline]
+fn concerns_all(p2p: &P2p<Router>) -> bool {
+    !AllThreads::are_enabled_for_good() || p2p.transport.has_lost_peers() || p2p.is_congested()
+}
+
+/// What a thread that may go to sleep knows.
+pub(super) struct Doze {
+    /// The event count when it last looked at what it waits for.
+    pub events: u64,
+    pub interest: Interest,
+    /// Whether it has waited for long beside threads that poll all the time.
+    pub is_idle: bool,
 }
 
 #[derive(Default)]
@@ -88,8 +102,13 @@ impl Parker {
 
 #[derive(Default)]
 pub(super) struct Sleepers {
-    leader: Option<(Interest, LeaderState)>,
+    leader: Option<Interest>,
     parked: Vec<(Interest, Arc<Parker>)>,
+    /// Whether one of those may wait for anything but requests.
+    has_parked_for_frames: bool,
+    is_standing_by: bool,
+    /// How many polls have moved frames.
+    moves: u64,
     /// The counts of finished requests and of signals when the sleepers were last told.
     told: (u64, u64),
     /// The thread that was last in the critical section, and how often that has changed.
@@ -103,12 +122,17 @@ impl Sleepers {
         self.leader.is_some()
     }
 
-    fn is_leader(&self, state: LeaderState) -> bool {
-        self.leader.as_ref().is_some_and(|leader| leader.1 == state)
+    /// Whether some sleeper will notice frames that no other thread takes.
+    fn is_watched(&self) -> bool {
+        self.has_leader() || self.is_standing_by
     }
 
-    fn set_leader(&mut self, state: LeaderState) {
-        self.leader.iter_mut().for_each(|leader| leader.1 = state);
+    fn unpark(&mut self, mut is_due: impl FnMut(&Interest) -> bool) {
+        if self.parked.extract_if(.., |(interest, _)| is_due(interest)).map(|(_, it)| it.unpark()).count() > 0
+        {
+            self.has_parked_for_frames =
+                self.parked.iter().any(|(it, _)| !matches!(it, Interest::Requests(_)));
+        }
     }
 }
 
@@ -117,22 +141,42 @@ pub(super) struct Poller<'a> {
     progress: &'a ProgressEngine,
     /// The count of switches when it began, or last went to rest.
     switches: u64,
+    /// The count of moves when it last judged the others, plus its own since, and when that was.
+    moves: u64,
+    rested: Option<Instant>,
 }
 
 impl Poller<'_> {
-    /// Whether another thread has used the engine since.
-    pub fn has_company(&self, state: &State) -> bool {
+    /// Notes that it has moved a frame, and says whether another thread has used the engine since it last rested.
+    pub fn moves_in_company(&mut self, state: &State) -> bool {
+        self.moves += 1;
         self.switches != state.sleepers.switches
     }
 
-    pub fn forget_company(&mut self, state: &State) {
+    /// Notes that it goes to rest, and says whether it is idle.
+    pub fn rests(&mut self, state: &State, now: Instant, waited: Duration) -> bool {
         self.switches = state.sleepers.switches;
+        let (moves, time) =
+            (state.sleepers.moves.saturating_sub(self.moves), now - *self.rested.get_or_insert(now));
+        if moves < LEAST_MOVES && time < STANDING_BY {
+            return false;
+        }
+        (self.moves, self.rested) = (state.sleepers.moves, Some(now));
+        waited >= IDLE_AFTER && moves >= LEAST_MOVES && time.div_f64(moves as f64) < BUSY_PERIOD
     }
 }
 
 impl Drop for Poller<'_> {
     fn drop(&mut self) {
-        self.progress.step_back();
+        let state = &mut *self.progress.cs.enter();
+        // The sleepers may depend on peers that this thread's polls have made necessary.
+        if state.sleepers.has_leader() {
+            state.solicit_overdue(Instant::now, true);
+        }
+        if !state.sleepers.is_watched() && !state.sleepers.parked.is_empty() {
+            // The one that has slept for longest is the likeliest to go on waiting.
+            state.sleepers.parked.remove(0).1.unpark();
+        }
     }
 }
 
@@ -163,78 +207,33 @@ impl ProgressEngine {
         let now = (p2p.finished(), signals_of(self.events()));
         let (finished, signals) = std::mem::replace(&mut sleepers.told, now);
         if moved || finished != now.0 {
+            sleepers.moves += u64::from(moved);
             self.events.fetch_add(1, Release);
         } else if signals == now.1 {
             return;
         }
-        let mut is_due = |interest: &Interest| signals != now.1 || interest.is_touched(p2p);
-        sleepers.parked.retain(|(interest, parker)| !is_due(interest) || (parker.unpark(), false).1);
-        if sleepers
-            .leader
-            .as_ref()
-            .is_some_and(|(interest, state)| *state != LeaderState::Woken && is_due(interest))
-        {
-            self.wake_leader(sleepers);
+        let concerns_all = signals != now.1 || concerns_all(p2p);
+        let mut is_due = |interest: &Interest| concerns_all || interest.has_come(p2p);
+        if concerns_all || finished != now.0 || sleepers.has_parked_for_frames {
+            sleepers.unpark(&mut is_due);
+        }
+        if sleepers.leader.as_ref().is_some_and(is_due) {
+            self.wait_set().ring();
         }
     }
 
-    pub(super) fn wake_leader(&self, sleepers: &mut Sleepers) {
-        if sleepers.is_leader(LeaderState::Muted) {
-            self.wait_set().ring_muted()
-        } else {
-            self.wait_set().ring()
-        }
-        sleepers.set_leader(LeaderState::Woken);
-    }
-
-    /// Keeps frames from waking the leader, since the caller polls.
+    /// Makes the caller a [`Poller`], unless it is one.
     #[inline(never)]
-    pub(super) fn join_pollers<'a>(&'a self, state: &mut State, poller: &mut Option<Poller<'a>>) {
-        poller.get_or_insert_with(|| Poller { progress: self, switches: state.sleepers.switches });
-        if state.sleepers.is_leader(LeaderState::Armed) {
-            state.p2p.transport.disarm();
-            self.wait_set().set_muted(true);
-            state.sleepers.set_leader(LeaderState::Muted);
-        }
-    }
-
-    /// Sees to it that some sleeper watches the transports, since the caller stops polling.
-    #[inline(never)]
-    fn step_back(&self) {
-        for polls in 0.. {
-            let mut guard = self.cs.enter();
-            let state = &mut *guard;
-            if !state.sleepers.has_leader() {
-                // The one that has slept for longest is the likeliest to stay leader.
-                let parked = &mut state.sleepers.parked;
-                return parked.drain(..parked.len().min(1)).for_each(|(_, parker)| parker.unpark());
-            }
-            if !state.sleepers.is_leader(LeaderState::Muted) {
-                return;
-            }
-            let is_armed = state.p2p.transport.arm();
-            // Arming has fenced, so `signal` either finds it armed or is seen here.
-            let is_overtaken =
-                signals_of(self.events()) != state.sleepers.told.1 || self.tasks.has_free_work();
-            if is_armed && !is_overtaken {
-                self.wait_set().set_muted(false);
-                state.solicit_overdue(Instant::now, true);
-                return state.sleepers.set_leader(LeaderState::Armed);
-            }
-            if is_overtaken || polls == POLLS_BEFORE_WAKING {
-                return self.wake_leader(&mut state.sleepers);
-            }
-            let moved = state.p2p.progress() | state.p2p.fail_for_lost_peers();
-            self.leave(guard, moved);
-        }
+    pub(super) fn join_pollers<'a>(&'a self, state: &State, poller: &mut Option<Poller<'a>>) {
+        let Sleepers { switches, moves, .. } = state.sleepers;
+        poller.get_or_insert_with(|| Poller { progress: self, switches, moves, rested: None });
     }
 
     /// Sleeps for at most `limit`, unless what is of `interest` may have happened since the event count was `events`.
     /// If there was a sleep, gives the state afterwards, and whether a wake-up ended it.
     pub(super) fn doze(
         &self,
-        events: u64,
-        interest: Interest,
+        Doze { events, interest, is_idle }: Doze,
         limit: Option<Duration>,
     ) -> Option<(CsGuard<'_, State, AllThreads>, bool)> {
         let mut guard = self.cs.enter();
@@ -242,22 +241,25 @@ impl ProgressEngine {
         self.come_back(state);
         state.solicit_overdue(Instant::now, true);
         let until_knock = state.p2p.next_knock().map(|due| due.saturating_duration_since(Instant::now()));
-        let limit = limit.into_iter().chain(until_knock).min();
+        let stands_by = is_idle && !state.sleepers.is_watched();
+        let limit = limit.into_iter().chain(until_knock).chain(stands_by.then_some(STANDING_BY)).min();
         let is_overtaken = |p2p: &mut P2p<Router>| {
             let now = self.events();
             now != events && (signals_of(now) != signals_of(events) || interest.is_touched(p2p))
                 || self.tasks.has_work()
         };
-        if state.sleepers.has_leader() {
+        if state.sleepers.has_leader() || is_idle {
             if is_overtaken(&mut state.p2p) {
                 return None;
             }
             let parker = Arc::<Parker>::default();
+            state.sleepers.has_parked_for_frames |= !matches!(interest, Interest::Requests(_));
             state.sleepers.parked.push((interest, parker.clone()));
+            state.sleepers.is_standing_by |= stands_by;
             drop(guard);
-            self.step_back();
             let was_woken = parker.park(limit);
             guard = self.cs.enter();
+            guard.sleepers.is_standing_by &= !stands_by;
             if !was_woken {
                 guard.sleepers.parked.retain(|(_, other)| !Arc::ptr_eq(other, &parker));
             }
@@ -271,11 +273,8 @@ impl ProgressEngine {
             state.p2p.transport.disarm();
             return None;
         }
+        state.sleepers.leader = Some(interest);
         let wait_set = self.wait_set();
-        if AllThreads::are_enabled_for_good() {
-            wait_set.allow_muting();
-        }
-        state.sleepers.leader = Some((interest, LeaderState::Armed));
         drop(guard);
         let was_woken = wait_set.wait(limit);
         guard = self.cs.enter();

@@ -25,11 +25,12 @@ use crate::net::{NetworkEvents, abort};
 use crate::p2p::Awaited;
 use crate::sys::{RankAndHost, without_signals};
 
-/// It polls for this long after the last frame moved, since the peer's next one often follows.
+/// It polls for this long after the last frame moved, since the peer's next one often follows, unless that
+/// peer needs its core.
 const LINGER: Duration = Duration::from_micros(15);
 
-/// A solicitation that a rank leaves undone as it goes away is made after at most this time.
-const REMINDER: Duration = Duration::from_millis(3);
+/// A solicitation that a rank leaves undone as it goes away is made after once or twice this time.
+const REMINDER: Duration = Duration::from_millis(2);
 
 thread_local! {
     /// Asking `thread::current` would allocate on a C program's thread, which valgrind reports as a leak.
@@ -47,6 +48,8 @@ pub(super) struct ProgressThread {
     has_work: AtomicBool,
     /// Whether it is to serve once after [`REMINDER`].
     has_reminder: AtomicBool,
+    /// Whether the rank has been back since that time began, which then begins again.
+    is_reminder_renewed: AtomicBool,
     /// Whether an executor has had to wait for a future.
     has_executor: AtomicBool,
     /// How many futures there are.
@@ -174,11 +177,13 @@ impl ProgressEngine {
         self.ring_thread();
     }
 
-    /// The same a little later.
-    pub(super) fn set_reminder(&self) {
+    /// The same a little later, unless the rank is back by then and sets another that `is_new`.
+    pub(super) fn set_reminder(&self, is_new: bool) {
         if !self.thread.has_reminder.load(Relaxed) {
             self.thread.has_reminder.store(true, SeqCst);
             self.ring_thread();
+        } else if is_new {
+            self.thread.is_reminder_renewed.store(true, Relaxed);
         }
     }
 
@@ -269,7 +274,8 @@ impl ProgressEngine {
                     || is_stopped()
                     || is_moved()
             });
-            let is_due = reminder.take_if(|due| *due <= Instant::now()).is_some();
+            let is_due = reminder.take_if(|due| *due <= Instant::now()).is_some()
+                && !own.is_reminder_renewed.swap(false, Relaxed);
             let is_asked = events.is_knocked || events.has_frames && wait_set.is_watched();
             if is_due {
                 own.has_reminder.store(false, SeqCst);
@@ -310,7 +316,7 @@ impl ProgressEngine {
             state = self.cs.enter();
             if has_worked {
                 moved_at = Instant::now();
-            } else if now - moved_at > LINGER {
+            } else if now - moved_at > LINGER || self.wait_set().is_thread_in_the_way() {
                 break;
             }
         }

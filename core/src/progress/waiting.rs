@@ -7,7 +7,7 @@ use lull_transport::Peer;
 use super::congestion::STALLED_AFTER;
 use super::hand_over::Leaver;
 use super::publisher::WaitContext;
-use super::sleeping::{Interest, Poller};
+use super::sleeping::{Doze, Interest, Poller};
 use super::wait::{Stretch, WaitAction};
 use super::{ProgressEngine, State};
 use crate::config::WaitMode;
@@ -105,7 +105,7 @@ impl ProgressEngine {
             if (state.p2p.progress_blocked(true) | state.p2p.fail_for_lost_peers()) || self.tasks.has_work() {
                 state.publisher.resumes(AllThreads::are_enabled());
                 // Otherwise a thread that waits in vain would poll for as long as another has traffic.
-                let is_bystander = poller.as_ref().is_some_and(|poller| poller.has_company(state));
+                let is_bystander = poller.as_mut().is_some_and(|poller| poller.moves_in_company(state));
                 self.leave(guard, true);
                 if !is_bystander && stretch.restart() {
                     self.end_stretch(stretch);
@@ -129,12 +129,14 @@ impl ProgressEngine {
                     && state.congestion.blocks(&mut state.p2p, awaited)
                 {
                     state.publisher.resumes(AllThreads::are_enabled());
-                    return self.leave(guard, true);
+                    self.leave(guard, true);
+                    return;
                 }
                 let wait_context = self.wait_context(&state.p2p, awaited.peer(), events);
                 let shown = action.unwrap_or(WaitAction::Poll);
                 state.publisher.waits(&wait_context, &state.counters, timed.wait.now, shown);
-                poller.iter_mut().filter(|_| rests).for_each(|poller| poller.forget_company(state));
+                let (now, waited) = (timed.wait.now, timed.wait.elapsed);
+                let is_idle = rests && poller.as_mut().is_some_and(|poller| poller.rests(state, now, waited));
                 self.leave(guard, false);
                 self.obey_launcher();
                 if action.is_none_or(WaitAction::rests) && !matches!(action, Some(WaitAction::Block(_))) {
@@ -143,7 +145,9 @@ impl ProgressEngine {
                 match action {
                     None => self.ask_program(timed),
                     Some(WaitAction::Poll) => self.spin(),
-                    Some(action) => self.pause(action, events, interest, timed),
+                    Some(action) => {
+                        self.pause(action, &|| Doze { events, interest: interest(), is_idle }, timed)
+                    }
                 }
                 // The program's strategy may have called lull, and so have taken what this wait is for.
                 if timed.mode == WaitMode::Custom && self.events() == events {
@@ -173,7 +177,7 @@ impl ProgressEngine {
         state.counters.polls += u64::from(allowed - left);
         match started {
             FastRecv::Done(_) => self.leave_last(state, left > 0, Leaver::Waiter),
-            FastRecv::Started(_) => self.leave(state, left > 0),
+            FastRecv::Started(_) => _ = self.leave(state, left > 0),
         }
         started
     }

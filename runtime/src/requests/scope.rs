@@ -70,7 +70,7 @@ impl Comm {
         let scope = Scope { list, lifetimes: PhantomData };
         let result = work(&scope)?;
         let transfers = scope.list.transfers.take();
-        let _call = (transfers.len() > 1).then(|| self.untyped().progress().begin_call());
+        let _call = (transfers.len() > 1).then(|| self.untyped().progress().begin_call_if_needed());
         named("scope", || finish_all(transfers))?;
         Ok(result)
     }

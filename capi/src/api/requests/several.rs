@@ -74,7 +74,7 @@ impl Requests {
             }
             if index < self.len {
                 if call.is_none() && index + 1 < self.len {
-                    call = Some(runtime()?.progress().begin_call());
+                    call = runtime()?.progress().begin_call_if_needed();
                 }
                 self.report_among(index, statuses.at(index), &mut first_failure);
             }

@@ -55,6 +55,13 @@ impl<T> Posted<T> {
         Some(self.remove(place))
     }
 
+    /// Whether any receive accepts the message.
+    #[inline(always)]
+    pub fn accepts(&mut self, message: Envelope) -> bool {
+        !self.is_empty()
+            && if self.index.is_in_use() { self.look_up(message) } else { self.search(message) }.is_some()
+    }
+
     #[inline(never)]
     fn search(&mut self, message: Envelope) -> Option<usize> {
         let found = self.queue.iter().take(SCAN).find(|(_, pattern)| pattern.accepts(&message));
