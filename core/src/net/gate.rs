@@ -17,13 +17,15 @@ pub struct Gate {
     epoll: Epoll,
     source: Arc<dyn WaitSource>,
     is_open: AtomicBool,
+    /// Even a shut gate costs each packet a little, so the source is added only when it is first opened.
+    is_linked: AtomicBool,
 }
 
 impl Gate {
     pub fn new(source: Arc<dyn WaitSource>) -> io::Result<Self> {
         let epoll = above_stdio(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC))?;
-        epoll.add(source.descriptor()?, EpollEvent::empty())?;
-        Ok(Self { epoll, source, is_open: AtomicBool::new(false) })
+        source.descriptor()?;
+        Ok(Self { epoll, source, is_open: AtomicBool::new(false), is_linked: AtomicBool::new(false) })
     }
 
     pub fn is_open(&self) -> bool {
@@ -37,7 +39,13 @@ impl Gate {
             let mut event =
                 EpollEvent::new(if is_open { EpollFlags::EPOLLIN } else { EpollFlags::empty() }, 0);
             let source = self.source.descriptor().expect("it has given one before");
-            self.epoll.modify(source, &mut event).expect("the program has closed a descriptor of lull's");
+            let changed = match self.is_linked.swap(true, Relaxed) {
+                true => self.epoll.modify(source, &mut event),
+                false => self.epoll.add(source, event),
+            };
+            changed.expect(
+                "the program has closed a descriptor of lull's, or fs.epoll.max_user_watches is too low",
+            );
         }
     }
 }

@@ -21,11 +21,13 @@ use crate::sys::{AllThreads, CsGuard};
 /// A rank that waits gives its local peers this long to act by themselves.
 const PATIENCE: Duration = Duration::from_micros(40);
 
-/// Waking a peer's thread was in vain if this rank was back to wait within this time. It may do that so many times in
+/// Waking a progress thread was in vain if this rank was back to wait within this time. It may do that so many times in
 /// a row, and then once in each pause. Otherwise it leaves soliciting to its next wait, or to a reminder.
 const BRIEF_ABSENCE: Duration = Duration::from_millis(1);
 const RINGS_IN_VAIN: u32 = 16;
 const PAUSE: Duration = Duration::from_millis(20);
+
+const WATCHES_AFTER_KNOCK: u8 = 16;
 
 /// After so many polls a rank that is solicited leaves the rest to its thread.
 const MOST_POLLS: usize = 16;
@@ -81,12 +83,19 @@ pub(super) struct HandOver {
     pub is_eager: bool,
     /// Whether the progress thread is at work, and no other has polled since it began.
     pub is_serving: bool,
-    /// Whether a long transfer has begun while another thread was driving.
+    /// Whether a long transfer has begun, and the network is yet to be watched for it.
     is_long: bool,
     /// Whether a remote peer has knocked during this absence.
     pub is_knocked: bool,
     /// When this rank, going away, last woke threads, and how many it has woken during this absence.
     rang: Option<(Instant, u32)>,
+    /// When it went away with the network watched, and whether the latest such absence was brief.
+    watched_at: Option<Instant>,
+    was_watch_brief: bool,
+    /// In how many more absences it is watched, since remote peers have needed the thread lately.
+    watches_left: u8,
+    /// Whether it has left the watching to a reminder.
+    owes_watch: bool,
     /// When it will have made up for all that it woke in vain.
     repaid_at: Option<Instant>,
     /// Whether the thread's reminder is for solicitations that are all still owed.
@@ -96,6 +105,13 @@ pub(super) struct HandOver {
 }
 
 impl HandOver {
+    /// Notes that the thread has served remote peers to the end. After a knock, that spares them the next ones.
+    pub fn note_remote_service(&mut self) {
+        if self.is_knocked || self.watches_left > 0 {
+            self.watches_left = WATCHES_AFTER_KNOCK;
+        }
+    }
+
     fn may_ring(&self, clock: impl FnOnce() -> Instant) -> bool {
         self.repaid_at.is_none_or(|repaid_at| repaid_at < clock() + RINGS_IN_VAIN * PAUSE)
     }
@@ -110,9 +126,20 @@ impl HandOver {
         let Some((at, rings)) = self.rang.take() else { return };
         let now = clock();
         if now - at < BRIEF_ABSENCE {
-            self.repaid_at =
-                Some(self.repaid_at.map_or(now, |at| at.max(now)) + rings.min(RINGS_IN_VAIN) * PAUSE);
+            self.charge(rings, now);
         }
+    }
+
+    /// The same for the times that the network has woken the rank's own thread.
+    fn judge_watch(&mut self, wakeups: u32, clock: impl FnOnce() -> Instant) {
+        if wakeups > 0 && self.was_watch_brief {
+            self.charge(wakeups, clock());
+        }
+    }
+
+    fn charge(&mut self, rings: u32, now: Instant) {
+        let repaid_at = self.repaid_at.map_or(now, |at| at.max(now)) + rings.min(RINGS_IN_VAIN) * PAUSE;
+        self.repaid_at = Some(repaid_at.min(now + (RINGS_IN_VAIN + 1) * PAUSE));
     }
 }
 
@@ -168,7 +195,13 @@ impl ProgressEngine {
         (hand_over.is_eager, hand_over.is_knocked, hand_over.is_reminded) = (false, false, false);
         hand_over.judge_rings(Instant::now);
         state.p2p.transport.shm_mut().mark_present();
-        if std::mem::take(&mut hand_over.is_serving) | self.wait_set().is_watched() {
+        if let Some(at) = hand_over.watched_at.take() {
+            hand_over.was_watch_brief = at.elapsed() < BRIEF_ABSENCE;
+        }
+        if std::mem::take(&mut hand_over.is_serving)
+            | std::mem::take(&mut hand_over.owes_watch)
+            | self.wait_set().is_watched()
+        {
             self.wait_set().set_watched(false);
             state.p2p.transport.expect_long_transfer();
         }
@@ -241,8 +274,8 @@ impl ProgressEngine {
             }
         };
         run_tasks();
-        for _ in 0..MOST_ROUNDS {
-            if !self.mark_away(leaver) {
+        for round in 0..MOST_ROUNDS {
+            if !self.mark_away(leaver, round > 0) {
                 return self.leave_rest();
             }
             let is_drained = (0..MOST_POLLS).any(|_| !self.take_arrivals());
@@ -251,7 +284,7 @@ impl ProgressEngine {
                 break;
             }
         }
-        self.mark_away(leaver);
+        self.mark_away(leaver, true);
         self.leave_work_to_thread();
     }
 
@@ -275,7 +308,9 @@ impl ProgressEngine {
     fn leave_rest(&self) {
         let mut state = self.cs.enter();
         let may_knock = state.p2p.next_knock().is_some() && state.p2p.has_in_flight();
-        if (may_knock || state.p2p.transport.shm().has_postponed()) && self.thread.is_running() {
+        if (may_knock || state.hand_over.owes_watch || state.p2p.transport.shm().has_postponed())
+            && self.thread.is_running()
+        {
             self.set_reminder(!std::mem::replace(&mut state.hand_over.is_reminded, true));
         }
         drop(state);
@@ -294,8 +329,8 @@ impl ProgressEngine {
         has_taken
     }
 
-    /// Solicits peers and marks the rank away. Says whether it had been solicited itself.
-    fn mark_away(&self, leaver: Leaver) -> bool {
+    /// Solicits peers and marks the rank away. Says whether it must poll, as when it was solicited itself.
+    fn mark_away(&self, leaver: Leaver, has_polled: bool) -> bool {
         let mut guard = self.cs.enter();
         let state = &mut *guard;
         let is_thread = leaver == Leaver::Thread;
@@ -322,31 +357,52 @@ impl ProgressEngine {
             state.p2p.transport.take_long_transfer();
             return false;
         }
-        if is_long {
-            state.hand_over.is_eager = true;
-            self.watch_network(state);
-        }
+        state.hand_over.is_eager |= is_long;
+        let should_poll = is_long && self.watch_network(state, leaver, has_polled);
         let shm = state.p2p.transport.shm_mut();
         if !has_in_flight {
             shm.mark_present();
-            return false;
+            return should_poll;
         }
         let was_solicited = (!shm.is_away() || shm.is_solicited() || shm.has_new_stall() || is_thread)
             && shm.mark_away(is_thread);
         if !was_solicited && shm.owes_solicitations() {
             state.solicit_on_leaving(leaver, self.thread.is_running());
         }
-        was_solicited
+        was_solicited || should_poll
     }
 
-    fn watch_network(&self, state: &mut State) {
-        let transport = &state.p2p.transport;
-        let is_watched = transport.has_network()
-            && (state.hand_over.is_knocked || transport.has_callers() || state.p2p.has_long_transfers());
-        self.wait_set().set_watched(is_watched);
-        if is_watched && !state.p2p.transport.is_network_idle() {
+    /// Has the thread watch the network if that may be needed. Says whether the caller should poll first instead.
+    fn watch_network(&self, state: &mut State, leaver: Leaver, has_polled: bool) -> bool {
+        let State { p2p, hand_over, .. } = state;
+        let is_called = hand_over.is_knocked || p2p.transport.has_callers();
+        let is_called = is_called || hand_over.watches_left > 0 && p2p.has_in_flight();
+        let is_needed = p2p.transport.has_network() && (is_called || p2p.has_long_transfers());
+        if !is_needed || self.wait_set().is_watched() {
+            hand_over.owes_watch = false;
+            self.wait_set().set_watched(is_needed);
+            return false;
+        }
+        hand_over.owes_watch = false;
+        if leaver != Leaver::Thread {
+            hand_over.judge_watch(self.thread.take_network_wakeups(), Instant::now);
+            if !is_called && !hand_over.may_ring(Instant::now) {
+                hand_over.owes_watch = true;
+                return false;
+            }
+            if !has_polled {
+                // What has come already would wake the thread at once.
+                hand_over.is_long = true;
+                return true;
+            }
+            hand_over.watched_at = Some(Instant::now());
+            hand_over.watches_left = hand_over.watches_left.saturating_sub(1);
+        }
+        self.wait_set().set_watched(true);
+        if !p2p.transport.is_network_idle() {
             self.leave_work_to_thread();
         }
+        false
     }
 }
 

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -50,6 +50,8 @@ pub(super) struct ProgressThread {
     has_reminder: AtomicBool,
     /// Whether the rank has been back since that time began, which then begins again.
     is_reminder_renewed: AtomicBool,
+    /// How often the network's frames have woken it since that was last asked.
+    network_wakeups: AtomicU32,
     /// Whether an executor has had to wait for a future.
     has_executor: AtomicBool,
     /// How many futures there are.
@@ -69,6 +71,10 @@ impl ProgressThread {
 
     pub fn is_running(&self) -> bool {
         self.is_running.load(SeqCst)
+    }
+
+    pub fn take_network_wakeups(&self) -> u32 {
+        self.network_wakeups.swap(0, Relaxed)
     }
 
     fn has_futures(&self) -> bool {
@@ -276,6 +282,7 @@ impl ProgressEngine {
             });
             let is_due = reminder.take_if(|due| *due <= Instant::now()).is_some()
                 && !own.is_reminder_renewed.swap(false, Relaxed);
+            own.network_wakeups.fetch_add(events.has_frames.into(), Relaxed);
             let is_asked = events.is_knocked || events.has_frames && wait_set.is_watched();
             if is_due {
                 own.has_reminder.store(false, SeqCst);
@@ -319,6 +326,9 @@ impl ProgressEngine {
             } else if now - moved_at > LINGER || self.wait_set().is_thread_in_the_way() {
                 break;
             }
+        }
+        if state.hand_over.is_serving && (events.is_knocked || events.has_frames) {
+            state.hand_over.note_remote_service();
         }
         state.counters.thread_time += Duration::from_nanos(thread_time() - began);
         let State { publisher, counters, .. } = &mut *state;
