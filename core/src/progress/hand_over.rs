@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use lull_transport::Transport;
 
+use super::wake_budget::WakeBudget;
 use super::{ProgressEngine, State};
 use crate::net::Router;
 use crate::p2p::P2p;
@@ -21,12 +22,7 @@ use crate::sys::{AllThreads, CsGuard};
 /// A rank that waits gives its local peers this long to act by themselves.
 const PATIENCE: Duration = Duration::from_micros(40);
 
-/// Waking a progress thread was in vain if this rank was back to wait within this time. It may do that so many times in
-/// a row, and then once in each pause. Otherwise it leaves soliciting to its next wait, or to a reminder.
-const BRIEF_ABSENCE: Duration = Duration::from_millis(1);
-const RINGS_IN_VAIN: u32 = 16;
-const PAUSE: Duration = Duration::from_millis(20);
-
+/// After a knock, the network is watched during so many absences.
 const WATCHES_AFTER_KNOCK: u8 = 16;
 
 /// After so many polls a rank that is solicited leaves the rest to its thread.
@@ -87,17 +83,11 @@ pub(super) struct HandOver {
     is_long: bool,
     /// Whether a remote peer has knocked during this absence.
     pub is_knocked: bool,
-    /// When this rank, going away, last woke threads, and how many it has woken during this absence.
-    rang: Option<(Instant, u32)>,
-    /// When it went away with the network watched, and whether the latest such absence was brief.
-    watched_at: Option<Instant>,
-    was_watch_brief: bool,
+    budget: WakeBudget,
     /// In how many more absences it is watched, since remote peers have needed the thread lately.
     watches_left: u8,
     /// Whether it has left the watching to a reminder.
     owes_watch: bool,
-    /// When it will have made up for all that it woke in vain.
-    repaid_at: Option<Instant>,
     /// Whether the thread's reminder is for solicitations that are all still owed.
     is_reminded: bool,
     /// When a wait or test first saw solicitations that are still owed.
@@ -110,36 +100,6 @@ impl HandOver {
         if self.is_knocked || self.watches_left > 0 {
             self.watches_left = WATCHES_AFTER_KNOCK;
         }
-    }
-
-    fn may_ring(&self, clock: impl FnOnce() -> Instant) -> bool {
-        self.repaid_at.is_none_or(|repaid_at| repaid_at < clock() + RINGS_IN_VAIN * PAUSE)
-    }
-
-    fn note_rings(&mut self, rings: u32, clock: impl FnOnce() -> Instant) {
-        if rings > 0 {
-            (self.rang, self.is_eager) = (Some((clock(), rings + self.rang.map_or(0, |rang| rang.1))), true);
-        }
-    }
-
-    fn judge_rings(&mut self, clock: impl FnOnce() -> Instant) {
-        let Some((at, rings)) = self.rang.take() else { return };
-        let now = clock();
-        if now - at < BRIEF_ABSENCE {
-            self.charge(rings, now);
-        }
-    }
-
-    /// The same for the times that the network has woken the rank's own thread.
-    fn judge_watch(&mut self, wakeups: u32, clock: impl FnOnce() -> Instant) {
-        if wakeups > 0 && self.was_watch_brief {
-            self.charge(wakeups, clock());
-        }
-    }
-
-    fn charge(&mut self, rings: u32, now: Instant) {
-        let repaid_at = self.repaid_at.map_or(now, |at| at.max(now)) + rings.min(RINGS_IN_VAIN) * PAUSE;
-        self.repaid_at = Some(repaid_at.min(now + (RINGS_IN_VAIN + 1) * PAUSE));
     }
 }
 
@@ -170,8 +130,11 @@ impl State {
         hand_over.owing_since = None;
         if leaver == Leaver::Thread || !has_thread {
             shm.solicit_now();
-        } else if hand_over.may_ring(Instant::now) {
-            hand_over.note_rings(shm.solicit_now(), Instant::now);
+        } else if hand_over.budget.is_left(Instant::now) {
+            if let rings @ 1.. = shm.solicit_now() {
+                hand_over.budget.note_rings(rings, Instant::now());
+                hand_over.is_eager = true;
+            }
         } else {
             shm.postpone_solicitations();
             hand_over.is_eager = true;
@@ -193,11 +156,8 @@ impl ProgressEngine {
     pub(super) fn come_back(&self, state: &mut State) {
         let hand_over = &mut state.hand_over;
         (hand_over.is_eager, hand_over.is_knocked, hand_over.is_reminded) = (false, false, false);
-        hand_over.judge_rings(Instant::now);
+        hand_over.budget.note_return(Instant::now);
         state.p2p.transport.shm_mut().mark_present();
-        if let Some(at) = hand_over.watched_at.take() {
-            hand_over.was_watch_brief = at.elapsed() < BRIEF_ABSENCE;
-        }
         if std::mem::take(&mut hand_over.is_serving)
             | std::mem::take(&mut hand_over.owes_watch)
             | self.wait_set().is_watched()
@@ -385,8 +345,8 @@ impl ProgressEngine {
         }
         hand_over.owes_watch = false;
         if leaver != Leaver::Thread {
-            hand_over.judge_watch(self.thread.take_network_wakeups(), Instant::now);
-            if !is_called && !hand_over.may_ring(Instant::now) {
+            hand_over.budget.note_network_wakeups(self.thread.take_network_wakeups(), Instant::now);
+            if !is_called && !hand_over.budget.is_left(Instant::now) {
                 hand_over.owes_watch = true;
                 return false;
             }
@@ -395,7 +355,7 @@ impl ProgressEngine {
                 hand_over.is_long = true;
                 return true;
             }
-            hand_over.watched_at = Some(Instant::now());
+            hand_over.budget.note_watch(Instant::now());
             hand_over.watches_left = hand_over.watches_left.saturating_sub(1);
         }
         self.wait_set().set_watched(true);
@@ -403,27 +363,5 @@ impl ProgressEngine {
             self.leave_work_to_thread();
         }
         false
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn rings_until_refused(absence: Duration) -> Option<u32> {
-        let (mut hand_over, mut now) = (HandOver::default(), Instant::now());
-        (0..1000).find(|_| {
-            let is_refused = !hand_over.may_ring(|| now);
-            hand_over.note_rings(1, || now);
-            now += absence;
-            hand_over.judge_rings(|| now);
-            is_refused
-        })
-    }
-
-    #[test]
-    fn only_a_rank_that_keeps_coming_straight_back_stops_waking_threads() {
-        assert_eq!(rings_until_refused(Duration::ZERO), Some(RINGS_IN_VAIN));
-        assert_eq!(rings_until_refused(BRIEF_ABSENCE), None);
     }
 }

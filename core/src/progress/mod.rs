@@ -18,6 +18,7 @@ mod task;
 mod thread;
 mod wait;
 mod waiting;
+mod wake_budget;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
