@@ -211,7 +211,7 @@ impl ProgressEngine {
     }
 
     #[inline]
-    pub(crate) fn go_away_if_needed(&self, leaver: Leaver) {
+    pub(super) fn go_away_if_needed(&self, leaver: Leaver) {
         if self.must_go_away(&self.cs.enter(), leaver) {
             self.go_away(leaver);
         }
@@ -252,16 +252,13 @@ impl ProgressEngine {
     #[inline(always)]
     fn has_nothing_to_hand_over(&self) -> bool {
         let State { p2p, hand_over, .. } = &mut *self.cs.enter();
-        let is_so = !(p2p.has_in_flight()
-            || p2p.transport.has_network()
-            || hand_over.is_eager
-            || self.tasks.has_free_work())
-            && !p2p.transport.shm().is_away()
-            && !p2p.transport.shm_mut().keep_needed_solicitations();
-        if is_so {
-            p2p.transport.take_long_transfer();
+        let is_busy = p2p.has_in_flight() || self.tasks.has_free_work();
+        let may_be_away = p2p.transport.has_network() || hand_over.is_eager || p2p.transport.shm().is_away();
+        if is_busy || may_be_away || p2p.transport.shm_mut().keep_needed_solicitations() {
+            return false;
         }
-        is_so
+        p2p.transport.take_long_transfer();
+        true
     }
 
     /// Leaves ready tasks and undone solicitations to the thread.
@@ -335,15 +332,15 @@ impl ProgressEngine {
     /// Has the thread watch the network if that may be needed. Says whether the caller should poll first instead.
     fn watch_network(&self, state: &mut State, leaver: Leaver, has_polled: bool) -> bool {
         let State { p2p, hand_over, .. } = state;
-        let is_called = hand_over.is_knocked || p2p.transport.has_callers();
-        let is_called = is_called || hand_over.watches_left > 0 && p2p.has_in_flight();
+        hand_over.owes_watch = false;
+        let is_called = hand_over.is_knocked
+            || p2p.transport.has_callers()
+            || hand_over.watches_left > 0 && p2p.has_in_flight();
         let is_needed = p2p.transport.has_network() && (is_called || p2p.has_long_transfers());
         if !is_needed || self.wait_set().is_watched() {
-            hand_over.owes_watch = false;
             self.wait_set().set_watched(is_needed);
             return false;
         }
-        hand_over.owes_watch = false;
         if leaver != Leaver::Thread {
             hand_over.budget.note_network_wakeups(self.thread.take_network_wakeups(), Instant::now);
             if !is_called && !hand_over.budget.is_left(Instant::now) {
