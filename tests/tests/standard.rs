@@ -123,5 +123,5 @@ fn a_message_wakes_only_the_thread_that_waits_for_it() {
 
 #[test]
 fn a_shared_query_without_a_rank_is_about_the_first_that_gave_memory() {
-    Scenarios::of("shared_query").run(2, &[], &[]).success();
+    Scenarios::of("shared_query").run(2, &["query"], &[]).success();
 }

@@ -5,7 +5,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::ops::{Deref, DerefMut};
 
@@ -16,6 +16,7 @@ const LARGEST_KEPT: usize = (2 << 20) + (128 << 10);
 thread_local! {
     /// A stack, so that nested uses each meet the block that they had in the last call.
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+    static IS_KEEPING: Cell<bool> = const { Cell::new(true) };
 }
 
 /// Zeroes, or bytes left over from earlier calls. They stay where they are when it moves, but not when it is appended
@@ -35,6 +36,11 @@ impl PooledBytes {
         let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default();
         let block = if spare.len() >= len { spare } else { bytemuck::try_zeroed_vec(len).ok()? };
         Some(Self { block, len })
+    }
+
+    /// For a thread that mostly finishes what others have begun, and would only hoard their blocks.
+    pub(crate) fn keep_none_on_this_thread() {
+        IS_KEEPING.set(false);
     }
 
     /// How many bytes it has.
@@ -96,7 +102,7 @@ impl Drop for PooledBytes {
         if (1..=LARGEST_KEPT).contains(&self.block.capacity()) {
             _ = SPARE.try_with(|spare| {
                 let mut spare = spare.borrow_mut();
-                if spare.len() < MOST_KEPT {
+                if spare.len() < MOST_KEPT && IS_KEEPING.get() {
                     spare.push(std::mem::take(&mut self.block));
                 }
             });

@@ -21,8 +21,10 @@ use super::hand_over::{Inside, Leaver};
 use super::internal_work::InternalWork;
 use super::{ProgressEngine, State, mark_internal_thread};
 use crate::config::ProgressMode;
+use crate::datatype::PooledBytes;
 use crate::net::{NetworkEvents, abort};
 use crate::p2p::Awaited;
+use crate::sys::scheduling::prefer_short_turns;
 use crate::sys::{RankAndHost, without_signals};
 
 /// It polls for this long after the last frame moved, since the peer's next one often follows, unless that
@@ -253,7 +255,8 @@ impl ProgressEngine {
     fn run_thread(&self, generation: usize) {
         mark_internal_thread();
         IS_PROGRESS_THREAD.set(true);
-        crate::sys::scheduling::prefer_short_turns();
+        PooledBytes::keep_none_on_this_thread();
+        prefer_short_turns();
         let (own, mut enlisted, _inside) = (&self.thread, Some(InternalThread::enlist()), Inside::enter());
         let is_stopped = || own.generation.load(SeqCst) != generation;
         let mut reminder = None;
