@@ -137,7 +137,7 @@ impl Trial {
     fn judge(&self, harm: Harm, outcome: &Outcome, file: &Path) {
         let count = 30_000 * self.ranks as u64;
         let whole = format!(
-            "traffic\nfiles\nfinalize with {} and {count} numbers\n",
+            "traffic\noverlap\nfiles\nfinalize with {} and {count} numbers\n",
             (1..=self.ranks).sum::<usize>()
         );
         assert!(whole.starts_with(&outcome.stdout), "a wrong answer\n{outcome}");
