@@ -280,16 +280,28 @@ impl Receiver {
     /// Makes progress, and says whether a partition is filled. Between rounds, all are.
     pub fn has_arrived(&self, index: usize) -> Result<bool> {
         check_index(index, self.into.number)?;
-        let arrived = self.progress.test_for(crate::p2p::Awaited::Requests, |view| {
-            // Whoever holds the state may be waiting for the runtime's lock, which is held here.
-            let state = self.state.try_lock()?;
-            if !state.is_active {
-                return Some(());
+        loop {
+            let mut is_contended = false;
+            let arrived = self.progress.test_for(crate::p2p::Awaited::Requests, |view| {
+                // Whoever holds the state may be waiting for the runtime's lock, which is held here.
+                let state = self.state.try_lock();
+                is_contended = state.is_none();
+                let state = state?;
+                if !state.is_active {
+                    return Some(());
+                }
+                let (header, receives) = (state.plan.as_ref()?.0, state.receives.as_ref()?);
+                receives[self.overlap(index, header)]
+                    .iter()
+                    .all(|receive| view.is_done(receive))
+                    .then_some(())
+            });
+            if !is_contended {
+                return Ok(arrived.is_some());
             }
-            let (header, receives) = (state.plan.as_ref()?.0, state.receives.as_ref()?);
-            receives[self.overlap(index, header)].iter().all(|receive| view.is_done(receive)).then_some(())
-        });
-        Ok(arrived.is_some())
+            // A "no" could follow a "yes", so let the holder finish.
+            drop(self.state.lock());
+        }
     }
 
     /// The sender's partitions that have bytes in the receiver's partition `index`.

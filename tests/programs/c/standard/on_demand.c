@@ -176,6 +176,16 @@ static void partitions(void) {
         finish(waiter, 1, &request);
         CHECK(rank == 0 || is_filled(in, LARGE, step));
     }
+    /* A partition stays arrived, whatever the progress thread is doing to the request. */
+    for (int round = 0; round < 50; round++) {
+        MPI_Start(&request);
+        if (rank == 0) MPI_Pready_range(0, 2, request);
+        for (int yeses = 0, flag; rank == 1 && yeses < 20; yeses += flag, usleep(10)) {
+            MPI_Parrived(request, 0, &flag);
+            CHECK(flag || !yeses);
+        }
+        MPI_Wait(&request, IGNORE);
+    }
     MPI_Request_free(&request);
 }
 
