@@ -70,7 +70,12 @@ pub fn call(call: Call) -> Result<u8> {
         let mut input = process::receiver(io::stdin().as_fd().try_clone_to_owned()?)?;
         let mut output = process::sender(io::stdout().as_fd().try_clone_to_owned()?)?;
         tokio::task::spawn_local(async move { tokio::io::copy(&mut input, &mut to_host).await });
-        tokio::io::copy(&mut from_host, &mut output).await?;
+        // A command that exits with input unread resets the connection. Its status says whether that is a failure.
+        if let Err(error) = tokio::io::copy(&mut from_host, &mut output).await
+            && error.kind() != io::ErrorKind::ConnectionReset
+        {
+            return Err(error.into());
+        }
         Ok(reap::shell_status(exit.await??))
     })
 }
