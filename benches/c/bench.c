@@ -287,17 +287,6 @@ static double communicators(void) {
     return 1e3 * (now() - start);
 }
 
-/* Opens a new file in the working directory, which goes when it is closed. */
-static MPI_File scratch_file(char name[static 64]) {
-    int job = getpid();
-    MPI_File file;
-    MPI_Bcast(&job, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    snprintf(name, 64, "bench-%d.dat", job);
-    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
-    MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
-    return file;
-}
-
 /* Milliseconds to describe, write and read back words that lie at irregular places in a file. */
 static double extents(void) {
     char name[64];

@@ -1,4 +1,4 @@
-/* What the cases of bench.c share: buffers, checks and clocks. */
+/* What the benchmarks share: buffers, checks, clocks and files. */
 #pragma once
 #define _GNU_SOURCE
 #include <linux/futex.h>
@@ -62,6 +62,7 @@ static void check(const double *words, int length, int step, double base, double
     if (wrong) fail("wrong data arrived");
 }
 
+/* The seconds of the slowest rank. */
 static double time_batch(void (*step)(void), long steps) {
     double start = now();
     for (long i = 0; i < steps; i++) {
@@ -69,7 +70,7 @@ static double time_batch(void (*step)(void), long steps) {
         step();
     }
     double took = now() - start;
-    MPI_Bcast(&took, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &took, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return took;
 }
 
@@ -103,4 +104,15 @@ static int ascending(const void *left, const void *right) {
 static double median(double *values, int length) {
     qsort(values, length, sizeof(double), ascending);
     return (values[(length - 1) / 2] + values[length / 2]) / 2;
+}
+
+/* Opens a new file in the working directory, which goes when it is closed. */
+static MPI_File scratch_file(char name[static 64]) {
+    int job = getpid();
+    MPI_File file;
+    MPI_Bcast(&job, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    snprintf(name, 64, "bench-%d.dat", job);
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+    return file;
 }

@@ -1,5 +1,6 @@
 //! lull beside other MPIs. Each public module is the command of its name.
 
+mod cache;
 mod cases;
 pub mod compare;
 pub mod launch;

@@ -1,17 +1,19 @@
 //! The MPIs: finding or installing each, compiling for it, and launching on it.
 
-use std::env;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
+use super::cache::Source;
 use super::cases::Case;
 use super::process::output_of;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 pub enum Kind {
     Lull,
     /// lull with `--wait poll`
@@ -56,6 +58,11 @@ impl Kind {
         matches!(self, Self::Lull | Self::LullPoll | Self::LullRust | Self::Baseline)
     }
 
+    /// Whether a waiting rank holds on to a core that others want, so that each operation takes a time slice.
+    pub fn never_yields(self) -> bool {
+        matches!(self, Self::LullPoll | Self::Mpich4 | Self::Mpich5)
+    }
+
     pub fn runs(self, case: &Case) -> bool {
         match self {
             Self::LullRust => ["pingpong", "stream", "allreduce", "barrier"].contains(&case.program),
@@ -85,27 +92,17 @@ impl Kind {
 
     /// Its prefix in the cache, where it is installed unless it is there already.
     fn install(self) -> Result<PathBuf> {
-        let cache = env::var_os("XDG_CACHE_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(env::home_dir()?.join(".cache")));
         let name = self.to_possible_value().expect("--peers takes it");
-        let prefix = cache.context("there is no home folder")?.join("lull-peers").join(name.get_name());
-        if ["include/mpi.h", "bin/mpiexec"].iter().all(|file| prefix.join(file).exists()) {
-            return Ok(prefix);
-        }
-        eprintln!("installing {} in {}", self.title(), prefix.display());
-        if self == Self::Intel {
-            output_of(Command::new("python3").args(["-m", "venv"]).arg(&prefix))?;
-            output_of(Command::new(prefix.join("bin/pip")).args(["install", "impi-rt", "impi-devel"]))?;
-        } else {
-            let package = if self == Self::Mpich5 { "mpich=5" } else { "openmpi=5" };
-            output_of(
-                Command::new("micromamba")
-                    .args(["create", "-y", "-c", "conda-forge", package, "-p"])
-                    .arg(&prefix),
-            )?;
-        }
-        Ok(prefix)
+        let (source, files): (_, &[_]) = match self {
+            // IMB-MT needs Intel's OpenMP.
+            Self::Intel => (
+                Source::Pip(&["impi-rt", "impi-devel", "intel-openmp"]),
+                &["include/mpi.h", "bin/mpiexec", "lib/libiomp5.so"],
+            ),
+            Self::Mpich5 => (Source::Conda(&["mpich=5"]), &["include/mpi.h", "bin/mpiexec"]),
+            _ => (Source::Conda(&["openmpi=5"]), &["include/mpi.h", "bin/mpiexec"]),
+        };
+        source.install(name.get_name(), files)
     }
 }
 
@@ -134,6 +131,11 @@ impl Mpi {
 
     /// The program will look for the MPI's libraries in `run_path`.
     pub fn compile_for(&self, source: &Path, program: &Path, run_path: &Path) -> Result<()> {
+        output_of(&mut self.compiler(source, program, run_path)).map(drop)
+    }
+
+    /// The command that [`Self::compile_for`] runs.
+    pub fn compiler(&self, source: &Path, program: &Path, run_path: &Path) -> Command {
         let mut compiler = Command::new(if self.kind == Kind::Mpich4 { "mpicc.mpich" } else { "cc" });
         compiler.args(["-O2", "-pthread", "-o"]).arg(program).arg(source);
         if self.kind != Kind::Mpich4 {
@@ -143,25 +145,36 @@ impl Mpi {
             compiler.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(run_path);
             compiler.args(["-Xlinker", "-rpath-link", "-Xlinker"]).arg(&libraries);
         }
-        output_of(&mut compiler).map(drop)
+        compiler
     }
 
-    /// The flags of `mpiexec` that make any binary of MPICH's ABI load this MPI. They may need links in `scratch`.
-    pub fn drop_in_flags(&self, scratch: &Path) -> Result<Vec<String>> {
-        let library = match self.kind {
-            kind if kind.is_lull() => return Ok(Vec::new()),
-            Kind::Mpich4 => {
-                output_of(Command::new("cc").arg("-print-file-name=libmpich.so.12"))?.trim_end().into()
+    /// Makes `mpiexec` start a binary of MPICH's ABI on this MPI, with other libraries from `folders`. That may need
+    /// links in `scratch`.
+    pub fn drop_in(&self, mpiexec: &mut Command, scratch: &Path, folders: &[&Path]) -> Result<()> {
+        if self.kind.is_lull() {
+            mpiexec.env("LD_LIBRARY_PATH", env::join_paths(folders)?);
+            return Ok(());
+        }
+        let (links, libraries) =
+            (scratch.join(format!("links-{}", self.kind as u8)), self.prefix.join("lib"));
+        if !links.exists() {
+            fs::create_dir(&links)?;
+            for [name, debian] in
+                [["libmpi.so.12", "libmpich.so.12"], ["libmpifort.so.12", "libmpichfort.so.12"]]
+            {
+                let library = match self.kind {
+                    Kind::Mpich4 => output_of(Command::new("cc").arg(format!("-print-file-name={debian}")))?
+                        .trim_end()
+                        .into(),
+                    _ => libraries.join(name),
+                };
+                [name, debian].iter().try_for_each(|link| symlink(&library, links.join(link)))?;
             }
-            _ => self.prefix.join("lib/libmpi.so.12"),
-        };
-        let folder = tempfile::tempdir_in(scratch)?.keep();
-        ["libmpi.so.12", "libmpich.so.12"]
-            .iter()
-            .try_for_each(|link| symlink(&library, folder.join(link)))?;
-        let (folder, libraries) = (folder.display(), self.prefix.join("lib"));
-        let (path, preload) = (format!("{folder}:{}", libraries.display()), format!("{folder}/libmpi.so.12"));
-        Ok(["-genv", "LD_LIBRARY_PATH", &path, "-genv", "LD_PRELOAD", &preload].map(Into::into).into())
+        }
+        let path = env::join_paths([&[links.as_path()], folders, &[&libraries]].concat())?;
+        mpiexec.args(["-genv", "LD_LIBRARY_PATH"]).arg(path);
+        mpiexec.args(["-genv", "LD_PRELOAD"]).arg(links.join("libmpi.so.12"));
+        Ok(())
     }
 
     /// Its `mpiexec`, with default settings but for `tuning`, and with all traffic on loopback.

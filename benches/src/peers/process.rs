@@ -1,5 +1,7 @@
 //! Running commands.
 
+use std::io::{self, BufRead, BufReader};
+use std::iter;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
@@ -28,21 +30,62 @@ pub fn output_of(command: &mut Command) -> Result<String> {
 
 /// What a job prints and how long it takes, if it succeeds in time.
 pub fn run_job(command: &mut Command, deadline: Duration) -> Result<(String, Duration)> {
+    let (output, took) = watch_job(command, deadline, deadline);
+    took.map(|took| (output, took))
+}
+
+/// What a job prints, even if it fails; and how long it takes, if it succeeds in time and is never silent for longer
+/// than `patience`.
+pub fn watch_job(
+    command: &mut Command,
+    deadline: Duration,
+    patience: Duration,
+) -> (String, Result<Duration>) {
+    let mut printed = String::new();
+    let took = follow(command, deadline, patience, &mut printed);
+    (printed, took)
+}
+
+enum Event {
+    Line(String),
+    End(io::Result<Output>, Duration),
+}
+
+fn follow(
+    command: &mut Command,
+    deadline: Duration,
+    patience: Duration,
+    lines: &mut String,
+) -> Result<Duration> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let start = Instant::now();
-    let child = command.spawn().with_context(|| cannot_start(command))?;
+    let mut child = command.spawn().with_context(|| cannot_start(command))?;
     let group = Pid::from_raw(child.id().cast_signed());
-    let (report, ending) = mpsc::channel();
-    thread::spawn(move || report.send((child.wait_with_output(), start.elapsed())));
-    let Ok((output, took)) = ending.recv_timeout(deadline) else {
-        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
-            if killpg(group, signal).is_err() || ending.recv_timeout(GRACE).is_ok() {
-                break;
+    let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
+    let (report, events) = mpsc::channel();
+    thread::spawn(move || {
+        let ending = thread::spawn(move || child.wait_with_output());
+        for line in stdout.split(b'\n').map_while(Result::ok) {
+            report.send(Event::Line(String::from_utf8_lossy(&line).into()))?;
+        }
+        report.send(Event::End(ending.join().expect("waiting does not panic"), start.elapsed()))
+    });
+    while let Ok(event) = events.recv_timeout(patience.min(deadline.saturating_sub(start.elapsed()))) {
+        match event {
+            Event::Line(line) => lines.extend([&line, "\n"]),
+            Event::End(output, took) => {
+                return printed(command, Output { stdout: lines.clone().into(), ..output? }).map(|_| took);
             }
         }
-        bail!("{command:?} did not end in {} s", deadline.as_secs());
-    };
-    Ok((printed(command, output?)?, took))
+    }
+    let waited = start.elapsed();
+    let ends = || iter::from_fn(|| events.recv_timeout(GRACE).ok()).any(|it| matches!(it, Event::End(..)));
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        if killpg(group, signal).is_err() || ends() {
+            break;
+        }
+    }
+    bail!("{command:?} did not end in {} s", waited.as_secs());
 }
 
 fn cannot_start(command: &Command) -> String {
@@ -65,6 +108,13 @@ mod tests {
             |script, seconds| run_job(Command::new("sh").args(["-c", script]), Duration::from_secs(seconds));
         assert_eq!(run("echo result 1", 600).unwrap().0, "result 1\n");
         assert!(run("echo $((6 * 7)) >&2; exit 3", 600).unwrap_err().to_string().ends_with("3):\n42\n"));
-        assert!(run("sleep 600 & wait", 0).unwrap_err().to_string().ends_with("did not end in 0 s"));
+        assert!(run("sleep 600 & wait", 0).unwrap_err().to_string().contains("did not end in"));
+    }
+
+    #[test]
+    fn a_job_that_fails_keeps_what_it_printed() {
+        let long = Duration::from_secs(600);
+        let (output, took) = watch_job(Command::new("sh").args(["-c", "echo 1; exit 3"]), long, long);
+        assert_eq!((output.as_str(), took.is_ok()), ("1\n", false));
     }
 }
