@@ -1,7 +1,7 @@
 /* Poisson's equation on a square by PETSc: assembly, algebraic multigrid and conjugate gradients, several times. */
 #include <petscksp.h>
 
-enum { EDGE = 128, SOLVES = 6 };
+enum { EDGE = 128, SOLVES = 12 };
 
 static PetscErrorCode assemble(Mat *matrix) {
     PetscInt first, end, size = EDGE * EDGE;

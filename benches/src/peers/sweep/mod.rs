@@ -80,7 +80,7 @@ struct Arguments {
     /// Put the table and the heat map of all kept results in docs/performance.md, and the headline in README.md
     #[arg(long)]
     publish: bool,
-    /// Print each job's command and time, and all of each error
+    /// Print each job's command and time, and the errors of peers
     #[arg(long)]
     verbose: bool,
 }

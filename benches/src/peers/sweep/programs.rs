@@ -28,8 +28,8 @@ struct Program {
 
 const PROGRAMS: [Program; 3] = [
     Program { name: "NWChem", start: nwchem, answer: ("Total SCF energy =", -76.027_126_7), timer: None },
-    Program { name: "LAMMPS", start: lammps, answer: ("Answer:", 0.0), timer: Some("Loop time of") },
-    Program { name: "PETSc", start: petsc, answer: ("Answer:", 0.0), timer: Some("Seconds:") },
+    Program { name: "LAMMPS", start: lammps, answer: ("Answer:", -4.826_402_4), timer: Some("Loop time of") },
+    Program { name: "PETSc", start: petsc, answer: ("Answer:", 0.073_660_35), timer: Some("Seconds:") },
 ];
 
 fn nwchem(mut command: Command, mpi: &Mpi, scratch: &Path) -> Result<Option<Command>> {
@@ -67,6 +67,8 @@ fn lammps(mut command: Command, mpi: &Mpi, scratch: &Path) -> Result<Option<Comm
 fn petsc(mut command: Command, mpi: &Mpi, scratch: &Path) -> Result<Option<Command>> {
     let (name, kind, package) = match mpi.kind {
         Kind::Openmpi => ("petsc-openmpi", Kind::Openmpi, "openmpi=5"),
+        // They lack extensions of MPICH 5 that this build calls.
+        Kind::Mpich4 | Kind::Intel => return Ok(None),
         _ => ("petsc", Kind::Mpich5, "mpich"),
     };
     let prefix = Source::Conda(&["petsc=*=real*", package]).install(name, &["lib/libpetsc.so"])?;

@@ -129,11 +129,7 @@ impl Runner<'_> {
             None if error.contains("wrong") => "a wrong answer",
             None => "an error",
         };
-        let details = if mpi.is_lull() && !self.is_verbose {
-            format!("\n{}", last_lines(error))
-        } else {
-            String::new()
-        };
+        let details = if mpi.is_lull() || self.is_verbose { format!("\n{}", last_lines(error)) } else { String::new() };
         eprintln!("{} on {}: {cause}{details}", tests.join(", "), mpi.title());
         self.part.failures.extend(tests.iter().map(|test| Failure {
             mpi,
