@@ -62,31 +62,34 @@ static void check(const double *words, int length, int step, double base, double
     if (wrong) fail("wrong data arrived");
 }
 
-/* The seconds of the slowest rank. */
+/* The seconds until all ranks are through. Those that share a core may take turns. */
 static double time_batch(void (*step)(void), long steps) {
     double start = now();
     for (long i = 0; i < steps; i++) {
         stamp++;
         step();
     }
+    MPI_Barrier(MPI_COMM_WORLD);
     double took = now() - start;
     MPI_Allreduce(MPI_IN_PLACE, &took, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return took;
 }
 
-/* The mean time of a step in microseconds. Batches grow to an eighth of the budget, which is the warm-up, and are
- * then repeated until the budget is spent. */
+/* The mean time of a step in microseconds. Batches grow to a sixteenth of the budget, which is the warm-up and tells how
+ * many steps fill all of it. */
 static double time_steps(void (*step)(void)) {
     time_batch(step, 1);
     stride = LINE;
-    long steps = 1, batches = 0;
-    while (time_batch(step, steps) < budget / 16) steps *= 2;
-    steps *= 2;
-    double total = 0;
-    for (; total < budget; batches++) total += time_batch(step, steps);
+    long steps = 1, done = 0;
+    double took, total = 0;
+    while ((took = time_batch(step, steps)) < budget / 16) steps *= 2;
+    for (; total < 0.75 * budget; done += steps) {
+        steps = 2 + steps * (budget - total) / took;
+        total += took = time_batch(step, steps);
+    }
     stride = 1;
     time_batch(step, 1);
-    return 1e6 * total / (batches * steps);
+    return 1e6 * total / done;
 }
 
 /* A fixed chain of arithmetic, some tens of microseconds long. */

@@ -15,7 +15,7 @@ static void datatypes_step(void) {
     }
 }
 
-static double make_datatypes(void) { return time_steps(datatypes_step); }
+static double local_datatypes(void) { return time_steps(datatypes_step); }
 
 static void use_and_free(MPI_Comm comm, int members) {
     double sum;
@@ -62,7 +62,7 @@ static void groups_step(void) {
     MPI_Group_free(&all);
 }
 
-static double make_groups(void) { return time_steps(groups_step); }
+static double local_groups(void) { return time_steps(groups_step); }
 
 static int key;
 
@@ -78,7 +78,7 @@ static void attributes_step(void) {
     MPI_Comm_delete_attr(WORLD, key);
 }
 
-static double make_attributes(void) {
+static double local_attributes(void) {
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
     double time = time_steps(attributes_step);
     MPI_Comm_free_keyval(&key);
@@ -113,7 +113,7 @@ static void cancel_step(void) {
     }
 }
 
-static double make_and_cancel(void) { return time_steps(cancel_step); }
+static double local_cancel(void) { return time_steps(cancel_step); }
 
 static void use_memory(MPI_Aint bytes) {
     double *memory;
@@ -125,12 +125,12 @@ static void use_memory(MPI_Aint bytes) {
 
 static void alloc_mem_step(void) { use_memory(count * sizeof(double)); }
 
-static double alloc_mem(void) { return time_steps(alloc_mem_step); }
+static double local_alloc_mem(void) { return time_steps(alloc_mem_step); }
 
 /* Work space for the worst case, of which two pages are used. */
 static void barely_used_step(void) { use_memory(32 << 20); }
 
-static double alloc_mem_barely_used(void) {
+static double local_alloc_mem_barely_used(void) {
     count = 1024;
     return time_steps(barely_used_step);
 }

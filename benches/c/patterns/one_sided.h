@@ -70,7 +70,7 @@ static void fence_strided_step(void) {
     check(exposed + half(), 2 * count, 2 * stride, mark_of(beside[0]), 0.5);
 }
 
-static double rma_fence_strided(void) {
+static double rma_strided_allocated(void) {
     layout = vector_of(count, 1, 2);
     double time = time_on_window(ALLOCATED, time_between_fences, fence_strided_step);
     MPI_Type_free(&layout);
@@ -137,7 +137,7 @@ static void accumulate_step(void) {
     check(incoming, count, stride, steps, steps);
 }
 
-static double rma_accumulate(void) { return time_on_window(ALLOCATED, time_under_lock, accumulate_step); }
+static double rma_accumulate_allocated(void) { return time_on_window(ALLOCATED, time_under_lock, accumulate_step); }
 
 static long ticket;
 

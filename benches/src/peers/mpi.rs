@@ -199,7 +199,12 @@ impl Mpi {
                 command.envs(
                     ["FI_PROVIDER_PATH", "LD_LIBRARY_PATH"].map(|name| (name, self.prefix.join("lib"))),
                 );
-                ("-hosts 127.0.0.1", "FI_TCP_IFACE=lo", "I_MPI_FABRICS=ofi FI_PROVIDER=tcp")
+                // Otherwise its collectives go through shared memory, whatever the fabric.
+                (
+                    "-hosts 127.0.0.1",
+                    "FI_TCP_IFACE=lo",
+                    "I_MPI_FABRICS=ofi FI_PROVIDER=tcp I_MPI_COLL_INTRANODE=pt2pt",
+                )
             }
         };
         let settings =

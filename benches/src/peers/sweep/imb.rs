@@ -62,16 +62,20 @@ impl<'a> Imb<'a> {
 
     /// The most repetitions of a measurement, and the most MiB that they may move.
     fn length(&self, tests: &[String]) -> (u64, u64) {
-        let (repetitions, volume) = match self.stage.setting {
-            Setting::Pair | Setting::OffCache if tests.iter().all(is_stream) => (40, 1),
-            _ if tests.iter().all(is_stream) => (4, 1),
-            Setting::Pair => (400, 2),
-            Setting::OffCache => (500, 16),
-            Setting::Crowded => (30, 1),
-            Setting::Tcp => (60, 2),
+        let is_quick = matches!(self.stage.setting, Setting::Pair | Setting::OffCache);
+        let (repetitions, volume) = match (self.suite, self.stage.setting) {
+            _ if tests.iter().all(is_stream) => (if is_quick { 50 } else { 10 }, 1),
+            (Suite::Mt | Suite::P2p, Setting::Tcp) => (200, 8),
+            // Threads that share a core must run for several time slices.
+            (Suite::Mt, _) => (1000, 16),
+            (Suite::P2p, Setting::Pair) => (4000, 32),
+            (Suite::P2p, _) => (300, 8),
+            (Suite::Rma, Setting::Crowded) => (20, 1),
+            (_, Setting::Pair) => (400, 2),
+            (_, Setting::OffCache) => (400, 16),
+            (_, Setting::Crowded | Setting::Tcp) => (80, 2),
         };
-        let factor = u64::from(self.stage.longer) * if matches!(self.suite, Suite::P2p) { 4 } else { 1 };
-        (repetitions * factor, volume * factor)
+        (repetitions * u64::from(self.stage.longer), volume * u64::from(self.stage.longer))
     }
 
     fn job(&self, mpi: &Mpi, tests: &[String], sizes: &[u64]) -> Result<Job> {
@@ -129,7 +133,7 @@ impl Workload for Imb<'_> {
         match self.stage.setting {
             Setting::Pair => every_size(),
             Setting::OffCache | Setting::Tcp => (2..=22).step_by(4).map(|power| 1 << power).collect(),
-            Setting::Crowded => (3..=18).step_by(3).map(|power| 1 << power).collect(),
+            Setting::Crowded => (2..=20).step_by(3).map(|power| 1 << power).collect(),
         }
     }
 
@@ -160,7 +164,7 @@ pub fn read_tables(output: &str) -> Reading {
     let (mut row, mut header) = (String::new(), Vec::new());
     for line in output.lines() {
         match *Vec::from_iter(line.split_whitespace()) {
-            ["#", "Benchmarking", test] => {
+            ["#", "Benchmarking", test, ..] => {
                 (row, header) = (test.into(), Vec::new());
                 reading.begun.push(test.into());
             }

@@ -15,7 +15,7 @@ mod summary;
 mod workload;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -23,7 +23,7 @@ use clap::builder::ArgPredicate;
 use clap::{Parser, ValueEnum};
 
 use self::part::{Part, Setting, Suite};
-use self::rounds::Effort;
+use self::rounds::{Effort, Runner};
 use self::workload::Stage;
 use super::mpi::{Kind, Mpi};
 use super::{in_workspace, process};
@@ -62,8 +62,8 @@ struct Arguments {
     /// How many more rounds the cells get that miss their target
     #[arg(long, default_value_t = 6)]
     repeats: u32,
-    /// The time for one suite in one setting; a round that would outlast it is not begun
-    #[arg(long, default_value_t = 33)]
+    /// The time for each suite in each setting, on average; a round that would outlast the total is not begun
+    #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u64).range(..=86_400))]
     seconds: u64,
     /// Make each measurement so many times as long
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
@@ -175,23 +175,20 @@ pub fn main() -> Result<()> {
     Ok(())
 }
 
-fn measure(arguments: &Arguments, folder: &std::path::Path) -> Result<()> {
+fn measure(arguments: &Arguments, folder: &Path) -> Result<()> {
     let (mpis, scratch) = (arguments.mpis()?, tempfile::tempdir()?);
     process::keep_two_cores()?;
     let Arguments { rounds, repeats, seconds, longer, verbose: is_verbose, .. } = *arguments;
-    let effort = Effort { rounds, repeats, time: Duration::from_secs(seconds), is_verbose };
+    let mut runners = Vec::new();
     for (suite, setting) in arguments.parts() {
         let workload = workload::prepare(suite, Stage { setting, longer, scratch: scratch.path() })?;
-        let mut tests = workload.tests();
-        tests.retain(|test| arguments.has_test(test));
+        let tests = Vec::from_iter(workload.tests().into_iter().filter(|test| arguments.has_test(test)));
+        let sizes = arguments.sizes.clone().map_or_else(|| workload.sizes(), |sizes| sizes.0);
         if !tests.is_empty() {
-            let sizes = arguments.sizes.clone().map_or_else(|| workload.sizes(), |sizes| sizes.0);
-            let mut part = Part::new(suite, setting);
-            rounds::run(&mut part, &*workload, &mpis, (&tests, &sizes), effort)?;
-            part.save(folder)?;
+            runners.push(Runner { part: Part::new(suite, setting), workload, tests, sizes, is_verbose });
         }
     }
-    Ok(())
+    rounds::run(&mut runners, &mpis, Effort { rounds, repeats, time: Duration::from_secs(seconds) }, folder)
 }
 
 #[cfg(test)]

@@ -167,7 +167,7 @@ impl Cell {
 }
 
 /// A test that an MPI did not finish, or in which it gave a wrong answer.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Failure {
     pub mpi: Kind,
     pub test: String,
@@ -237,16 +237,18 @@ impl Part {
     }
 
     /// Cells that were saved earlier stay, unless this has them too.
-    pub fn save(self, folder: &Path) -> Result<()> {
+    pub fn save(&self, folder: &Path) -> Result<()> {
         let mut kept = Self::load(folder, self.suite, self.setting)?;
         let has_failed = |test: &str| self.failures.iter().any(|it| it.mpi == Kind::Lull && it.test == test);
         kept.cells.retain(|cell| !has_failed(cell.key.test()));
-        kept.failures.retain(|old| {
-            !has_failed(&old.test) && self.cells.iter().all(|cell| cell.key.test() != old.test)
-        });
-        kept.failures.extend(self.failures);
-        for Cell { key, samples } in self.cells {
-            kept.cell(key).samples = samples;
+        let has_run = |test: &str| {
+            self.failures.iter().any(|it| it.test == test)
+                || self.cells.iter().any(|it| it.key.test() == test)
+        };
+        kept.failures.retain(|old| !has_run(&old.test));
+        kept.failures.extend_from_slice(&self.failures);
+        for Cell { key, samples } in &self.cells {
+            kept.cell(key.clone()).samples.clone_from(samples);
         }
         let path = kept.path(folder);
         fs::write(&path, serde_json::to_vec(&kept)?)

@@ -18,9 +18,14 @@ pub struct Patterns<'a>(pub Stage<'a>);
 
 impl Workload for Patterns<'_> {
     fn tests(&self) -> Vec<String> {
-        LIST.lines()
-            .filter_map(|line| Some(line.strip_prefix("PATTERN(")?.split_once(',')?.0.into()))
-            .collect()
+        let names = LIST.lines().filter_map(|line| Some(line.strip_prefix("PATTERN(")?.split_once(',')?.0));
+        let suits = |name: &&str| match self.0.setting {
+            Setting::Pair => true,
+            // Ranks that are joined by TCP stand for hosts, which share no memory.
+            Setting::Tcp if *name == "make_window_shared" => false,
+            _ => !name.starts_with("local_"),
+        };
+        names.filter(suits).map(Into::into).collect()
     }
 
     fn sizes(&self) -> Vec<u64> {
@@ -46,6 +51,11 @@ impl Workload for Patterns<'_> {
             command.arg(Vec::from_iter(sizes.iter().map(u64::to_string)).join(",")).args(tests);
             stage.job(command, tests, sizes)
         };
+        let mut tests = tests.to_vec();
+        if (mpi.kind, stage.setting) == (Kind::Openmpi, Setting::Tcp) {
+            // It reaches these windows through shared memory, whatever the transport.
+            tests.retain(|test| !test.ends_with("_allocated"));
+        }
         // A job with threads asks for `MPI_THREAD_MULTIPLE`, which the other patterns should not pay for.
         let has_threads = |test: &String| test.starts_with("threads_");
         Ok(tests.chunk_by(|a, b| has_threads(a) == has_threads(b)).map(job).collect())

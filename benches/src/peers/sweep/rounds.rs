@@ -1,13 +1,14 @@
 //! Running a part: rounds of all its cells, and then more of those that miss their target.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::part::{CONTENDER, Cell, Failure, MIXED, Part, Sample};
+use super::part::{CONTENDER, Cell, Failure, Key, MIXED, Part, Sample};
 use super::placement::time_line;
-use super::workload::{Reading, Workload};
+use super::workload::{Job, Reading, Workload};
 use crate::peers::mpi::{Kind, Mpi};
 use crate::peers::process::watch_job;
 use crate::turns;
@@ -20,45 +21,34 @@ const DEADLINE: Duration = Duration::from_secs(3600);
 pub struct Effort {
     pub rounds: u32,
     pub repeats: u32,
+    /// For each part, on average.
     pub time: Duration,
+}
+
+/// A part that is being measured.
+pub struct Runner<'a> {
+    pub part: Part,
+    pub workload: Box<dyn Workload + 'a>,
+    pub tests: Vec<String>,
+    pub sizes: Vec<u64>,
     pub is_verbose: bool,
 }
 
-struct Runner<'a> {
-    part: &'a mut Part,
-    workload: &'a dyn Workload,
-    is_verbose: bool,
-}
-
-/// Fills `part` with these tests at these sizes.
-pub fn run(
-    part: &mut Part,
-    workload: &dyn Workload,
-    mpis: &[Mpi],
-    (tests, sizes): (&[String], &[u64]),
-    effort: Effort,
-) -> Result<()> {
-    let mpis = Vec::from_iter(mpis.iter().filter(|mpi| workload.suits(mpi.kind)));
-    let mut runner = Runner { part, workload, is_verbose: effort.is_verbose };
-    let (start, mut last_round, mut rounds) = (Instant::now(), Duration::ZERO, 0);
-    while rounds < effort.rounds.saturating_add(effort.repeats) {
-        let is_repeat = rounds >= effort.rounds;
-        let share = |mpi: &&Mpi| match is_repeat {
-            true => in_doubt(runner.part, mpi.kind, tests, sizes),
-            false => (tests.into(), sizes.into()),
-        };
-        let shares = Vec::from_iter(mpis.iter().map(share));
-        let is_late = rounds > 0 && start.elapsed() + last_round > effort.time;
-        if is_late || shares.iter().all(|(tests, _)| tests.is_empty()) {
-            break;
+/// Each round goes through all parts, so that each part meets the machine at several times. It is saved after each.
+pub fn run(runners: &mut [Runner<'_>], mpis: &[Mpi], effort: Effort, folder: &Path) -> Result<()> {
+    let (start, time) = (Instant::now(), effort.time * runners.len() as u32);
+    let mut last_times = vec![Duration::ZERO; runners.len()];
+    for round in 0..effort.rounds.saturating_add(effort.repeats) {
+        for (runner, last_time) in runners.iter_mut().zip(&mut last_times) {
+            if round == 0 || start.elapsed() + *last_time < time {
+                *last_time = runner.run_round(mpis, round, round >= effort.rounds)?;
+                if !last_time.is_zero() {
+                    eprintln!("round {} of {}: {last_time:.1?}", round + 1, runner.part.title());
+                }
+                runner.part.save(folder)?;
+            }
         }
-        last_round = Duration::ZERO;
-        for index in turns::order(mpis.len(), rounds + 1).skip(mpis.len() * rounds as usize) {
-            last_round += runner.take_turn(mpis[index], &shares[index].0, &shares[index].1)?;
-        }
-        rounds += 1;
     }
-    eprintln!("{}: {rounds} rounds in {:.0} s", runner.part.title(), start.elapsed().as_secs_f64());
     Ok(())
 }
 
@@ -86,57 +76,77 @@ fn in_doubt(part: &Part, mpi: Kind, tests: &[String], sizes: &[u64]) -> (Vec<Str
 }
 
 impl Runner<'_> {
-    /// Runs the tests that the MPI has not failed yet, and gives the time that this is likely to take again.
-    fn take_turn(&mut self, mpi: &Mpi, tests: &[String], sizes: &[u64]) -> Result<Duration> {
-        let has_failed = |test| self.part.failures.iter().any(|it| it.mpi == mpi.kind && it.test == test);
-        let tests = Vec::from_iter(tests.iter().filter(|&test| !has_failed(test.clone())).cloned());
+    /// Gives the time that the round is likely to take again.
+    fn run_round(&mut self, mpis: &[Mpi], round: u32, is_repeat: bool) -> Result<Duration> {
+        let mpis = Vec::from_iter(mpis.iter().filter(|mpi| self.workload.suits(mpi.kind)));
+        let share = |mpi: &&Mpi| match is_repeat {
+            true => in_doubt(&self.part, mpi.kind, &self.tests, &self.sizes),
+            false => (self.tests.clone(), self.sizes.clone()),
+        };
+        let shares = Vec::from_iter(mpis.iter().map(share));
+        let order = turns::order(mpis.len(), round + 1).skip(mpis.len() * round as usize);
+        order.map(|index| self.take_turn(mpis[index], shares[index].0.clone(), &shares[index].1)).sum()
+    }
+
+    /// Runs the tests that the MPI has not failed yet, and gives the time of the jobs that end well.
+    fn take_turn(&mut self, mpi: &Mpi, mut tests: Vec<String>, sizes: &[u64]) -> Result<Duration> {
+        tests.retain(|test| !self.part.failures.iter().any(|it| it.mpi == mpi.kind && it.test == *test));
         if tests.is_empty() {
             return Ok(Duration::ZERO);
         }
-        let mut time = Duration::ZERO;
-        for mut job in self.workload.jobs(mpi, &tests, sizes)? {
-            let patience = job.patience * if mpi.kind.is_lull() { PATIENCE_WITH_LULL } else { 1 };
-            let before = time_line()?;
-            let (output, took) = watch_job(&mut job.command, DEADLINE, patience);
-            let line = [before, time_line()?];
-            if self.is_verbose {
-                eprintln!("{:?}\n{}: {took:.2?}, with a line at {line:?} ns", job.command, mpi.kind.title());
-            }
-            let (Reading { micros, begun }, outcome) =
-                match self.workload.read(&job, &output, took.as_ref().ok().copied()) {
-                    Ok(reading) => (reading, took),
-                    Err(wrong) => (Reading::default(), Err(wrong)),
-                };
-            micros
-                .into_iter()
-                .for_each(|(key, micros)| self.part.add(key, mpi.kind, Sample { micros, line }));
-            time += match outcome {
-                Ok(took) => took,
-                Err(error) => {
-                    let culprits = begun.last().map_or(&job.tests[..], std::slice::from_ref);
-                    self.blame(mpi.kind, culprits, &error.to_string());
-                    job.tests.retain(|test| !begun.contains(test));
-                    self.take_turn(mpi, &job.tests, &job.sizes)?
-                }
-            };
+        self.workload.jobs(mpi, &tests, sizes)?.into_iter().map(|job| self.run_job(mpi, job)).sum()
+    }
+
+    fn run_job(&mut self, mpi: &Mpi, mut job: Job) -> Result<Duration> {
+        let patience = job.patience * if mpi.kind.is_lull() { PATIENCE_WITH_LULL } else { 1 };
+        let before = time_line()?;
+        let (output, took) = watch_job(&mut job.command, DEADLINE, patience);
+        let (line, time) = ([before, time_line()?], took.as_ref().ok().copied());
+        if self.is_verbose {
+            eprintln!("{:?}\n{}: {time:.2?}, with a line at {line:?} ns", job.command, mpi.kind.title());
         }
-        Ok(time)
+        let (reading, outcome) = match self.workload.read(&job, &output, time) {
+            Ok(reading) => (reading, took),
+            Err(wrong) => (Reading::default(), Err(wrong)),
+        };
+        for (key, micros) in &reading.micros {
+            self.part.add(key.clone(), mpi.kind, Sample { micros: *micros, line });
+        }
+        outcome.or_else(|error| {
+            let culprits = if output.is_empty() { &job.tests } else { culprit(&job, &reading) };
+            // Some peers hang as they finalise. lull may not.
+            let culprits = if culprits.is_empty() && mpi.kind.is_lull() { &job.tests } else { culprits };
+            self.blame(mpi.kind, culprits, &error.to_string());
+            job.tests.retain(|test| !reading.begun.contains(test));
+            self.take_turn(mpi, job.tests, &job.sizes)
+        })
     }
 
     fn blame(&mut self, mpi: Kind, tests: &[String], error: &str) {
-        let cause = match error.rsplit_once("did not end in") {
-            Some(_) => "too slow",
-            None if error.contains("wrong") => "a wrong answer",
-            None => "an error",
-        };
-        let details = if mpi.is_lull() || self.is_verbose { format!("\n{}", last_lines(error)) } else { String::new() };
-        eprintln!("{} on {}: {cause}{details}", tests.join(", "), mpi.title());
-        self.part.failures.extend(tests.iter().map(|test| Failure {
-            mpi,
-            test: test.clone(),
-            cause: cause.into(),
-        }));
+        let causes = [("did not end in", "too slow"), ("wrong", "a wrong answer")];
+        let cause = causes.iter().find(|(words, _)| error.contains(words)).map_or("an error", |it| it.1);
+        for test in tests {
+            eprintln!("{test} on {}: {cause}", mpi.title());
+            self.part.failures.push(Failure { mpi, test: test.clone(), cause: cause.into() });
+        }
+        if mpi.is_lull() || self.is_verbose {
+            eprintln!("{}", last_lines(error));
+        }
     }
+}
+
+/// The test in which a job stopped, if any. IMB names a test only once it has its first figure.
+fn culprit<'a>(job: &'a Job, reading: &Reading) -> &'a [String] {
+    let is_last = |key: &Key| key.size.is_none_or(|size| job.sizes.last() == Some(&size));
+    let is_done =
+        |test: &String| reading.micros.last().is_some_and(|(key, _)| key.test() == test && is_last(key));
+    let index = match reading.begun.last() {
+        Some(last) => {
+            job.tests.iter().position(|test| test == last).map(|at| at + usize::from(is_done(last)))
+        }
+        None => Some(0),
+    };
+    index.and_then(|index| job.tests.get(index..=index)).unwrap_or_default()
 }
 
 fn last_lines(text: &str) -> &str {
@@ -145,8 +155,25 @@ fn last_lines(text: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
+    use super::super::imb::read_tables;
     use super::super::part::tests::part_of;
     use super::*;
+
+    #[test]
+    fn a_job_stops_in_the_first_test_that_lacks_a_figure() {
+        let job = Job {
+            command: std::process::Command::new("true"),
+            tests: vec!["A".into(), "B".into()],
+            sizes: vec![8, 16],
+            patience: Duration::ZERO,
+        };
+        let table = |test, rows| format!("# Benchmarking {test}\n#bytes t[usec]\n{rows}");
+        let (half, whole) = ("8 1.0\n", "8 1.0\n16 1.0\n");
+        let outputs =
+            ["".into(), table("A", half), table("A", whole), table("A", whole) + &table("B", whole)];
+        let culprits = outputs.map(|output| culprit(&job, &read_tables(&output)).concat());
+        assert_eq!(culprits, ["A", "A", "B", ""]);
+    }
 
     #[test]
     fn a_miss_is_repeated_by_lull_and_the_peers_that_come_close() {
