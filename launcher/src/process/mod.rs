@@ -89,3 +89,10 @@ pub fn sender(fd: OwnedFd) -> io::Result<Sender> {
     fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     Sender::from_owned_fd_unchecked(fd)
 }
+
+/// Has the command's process get SIGTERM if this one ends first.
+pub fn end_with_parent(command: &mut std::process::Command) {
+    use std::os::unix::process::CommandExt;
+    // SAFETY: it makes one system call.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM)?)) };
+}

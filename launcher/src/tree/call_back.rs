@@ -6,10 +6,9 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, ToSocketAddrs};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -69,13 +68,10 @@ pub fn call(call: Call) -> Result<u8> {
         let (mut from_host, mut to_host) = link.into_split();
         let mut input = process::receiver(io::stdin().as_fd().try_clone_to_owned()?)?;
         let mut output = process::sender(io::stdout().as_fd().try_clone_to_owned()?)?;
-        tokio::task::spawn_local(async move { tokio::io::copy(&mut input, &mut to_host).await });
-        // A command that exits with input unread resets the connection. Its status says whether that is a failure.
-        if let Err(error) = tokio::io::copy(&mut from_host, &mut output).await
-            && error.kind() != io::ErrorKind::ConnectionReset
-        {
-            return Err(error.into());
-        }
+        let feeder = tokio::task::spawn_local(async move { tokio::io::copy(&mut input, &mut to_host).await });
+        tokio::io::copy(&mut from_host, &mut output).await?;
+        // This ends the stream, which `lull answer` waits for.
+        feeder.abort();
         Ok(reap::shell_status(exit.await??))
     })
 }
@@ -134,7 +130,7 @@ async fn challenge(mut link: TcpStream, cookie: Vec<u8>) -> Result<TcpStream> {
     Ok(link)
 }
 
-/// Connects to `lull call`, and becomes the command that it sends.
+/// Connects to `lull call`, and runs the command that it sends.
 pub fn answer(name: &str, port: u16) -> Result<u8> {
     let connect = || {
         let (cookie, mut link) = (cookie()?, std::net::TcpStream::connect((name, port))?);
@@ -151,12 +147,24 @@ pub fn answer(name: &str, port: u16) -> Result<u8> {
         let mut command = vec![0; u32::from_le_bytes(length) as usize];
         link.read_exact(&mut command)?;
         link.set_read_timeout(None)?;
-        anyhow::Ok((OwnedFd::from(link), [&b"exec "[..], &command].concat()))
+        anyhow::Ok((link, [&b"exec "[..], &command].concat()))
     };
     let (link, command) = connect().with_context(|| format!("cannot reach the launcher at {name}:{port}"))?;
+    let stream = || link.try_clone().map(OwnedFd::from);
     let mut shell = Command::new("/bin/sh");
-    shell.arg("-c").arg(OsString::from_vec(command)).stdin(link.try_clone()?).stdout(link);
-    Err(shell.exec()).context("cannot run /bin/sh")
+    shell.arg("-c").arg(OsString::from_vec(command)).stdin(stream()?).stdout(stream()?);
+    process::end_with_parent(&mut shell);
+    let status = shell.status().context("cannot run /bin/sh")?;
+    let _the_launcher_may_have_gone = hang_up(&link);
+    Ok(reap::shell_status(status))
+}
+
+/// Closing with input unread would reset the connection, and so destroy the output that has yet to go.
+fn hang_up(mut link: &std::net::TcpStream) -> io::Result<u64> {
+    link.shutdown(Shutdown::Write)?;
+    link.set_nonblocking(false)?;
+    link.set_read_timeout(Some(PATIENCE))?;
+    io::copy(&mut link, &mut io::sink())
 }
 
 fn cookie() -> Result<Vec<u8>> {
@@ -177,6 +185,21 @@ fn proof(cookie: &[u8], speaker: &str, callers: &Nonce, answerers: &Nonce) -> Hm
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hanging_up_with_input_unread_loses_no_output() {
+        let listener = listen("localhost", "0").unwrap();
+        let mut agent = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut launcher = listener.accept().unwrap().0;
+        launcher.write_all(b"unread").unwrap();
+        agent.peek(&mut [0]).unwrap();
+        agent.set_nonblocking(true).unwrap();
+        let sent: usize = std::iter::from_fn(|| agent.write(&[0; 1 << 16]).ok()).sum();
+        let ending = std::thread::spawn(move || hang_up(&agent));
+        assert_eq!(io::copy(&mut launcher, &mut io::sink()).unwrap(), sent as u64);
+        drop(launcher);
+        assert_eq!(ending.join().unwrap().unwrap(), 6);
+    }
 
     #[test]
     fn only_a_caller_with_the_cookie_is_admitted() {
