@@ -40,6 +40,10 @@ pub fn parse_lines<T>(bytes: &[u8], parse: impl Fn(&str) -> Result<T>) -> Result
         // Files that were joined with `cat` have a byte order mark in the middle.
         let line = line.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
         if !line.is_empty() {
+            ensure!(
+                !line.contains(char::REPLACEMENT_CHARACTER),
+                "line {number}: it is not UTF-8; save it as that"
+            );
             entries.push(parse(line).with_context(|| format!("line {number}"))?);
             ensure!(entries.len() <= MAX_RANKS as usize, "it has more than {MAX_RANKS} entries");
         }
@@ -149,6 +153,17 @@ mod tests {
         ] {
             assert_eq!(slots(text), [("a".into(), Some(2)), ("b".into(), Some(1))], "{text:?}");
         }
+    }
+
+    #[test]
+    fn only_a_comment_may_be_in_another_encoding() {
+        assert_eq!(parse_lines(b"a # caf\xe9", |line| Ok(line.to_owned())).unwrap(), ["a"]);
+        assert!(
+            parse_lines(b"a\ncaf\xe9", |_| Ok(()))
+                .unwrap_err()
+                .to_string()
+                .contains("line 2: it is not UTF-8")
+        );
     }
 
     #[test]
