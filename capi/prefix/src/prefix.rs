@@ -106,6 +106,8 @@ fn is_current(prefix: &Path) -> bool {
 }
 
 fn fill(prefix: &Path, command: &Path) -> io::Result<()> {
+    let module = include_str!("../modulefile").replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+    files::file(&prefix.join("share/modulefiles/lull"), module.as_bytes(), 0o644)?;
     let lib = prefix.join("lib");
     LIBRARIES.iter().try_for_each(|name| switch_library(&lib, name))?;
     files::aliases(&lib)?;
