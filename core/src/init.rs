@@ -14,10 +14,10 @@ use crate::comm::Process;
 use crate::config::WaitMode;
 use crate::config::settings::Settings;
 use crate::dpm::Dpm;
-use crate::net::{HostOverflow, JobInfo, Router, abort, bootstrap, on_lost_link};
+use crate::net::{HostOverflow, JobInfo, Router, abort, bootstrap, on_lost_link, watchdog};
 use crate::p2p::{Backlog, Limits, P2p};
 use crate::progress::{ProgressEngine, Publisher};
-use crate::sys::without_signals;
+use crate::sys::{on_exit, without_signals};
 use crate::{Result, fail};
 
 static PROGRESS: OnceLock<ProgressEngine> = OnceLock::new();
@@ -37,9 +37,9 @@ pub struct Runtime {
 
 /// The protocol's state for a rank of this job.
 fn p2p(job: &'static JobInfo, settings: &Settings, router: Router) -> Result<P2p<Router>> {
-    let (eager, senders) = (settings.eager_limit, job.hosts.len() - 1);
+    let (eager, senders) = (settings.eager_limit, job.size - 1);
     let [shared, own] = [senders, 1].map(|senders| Limits::share(eager, settings.backlog, senders));
-    let limits = (0..job.hosts.len()).map(|peer| if peer == job.rank { own } else { shared });
+    let limits = (0..job.size).map(|peer| if peer == job.rank { own } else { shared });
     let name = getrandom::u64().map_err(std::io::Error::from)?;
     let backlog = Backlog::new(name, settings.backlog - senders * shared.window, HostOverflow::new(job));
     Ok(P2p::new(router, limits, backlog, on_lost_link))
@@ -74,11 +74,16 @@ impl Runtime {
         let job = bootstrap::find_job(&settings)?;
         // Parents wait in their call for all of a spawned job.
         let is_deferred =
-            is_local && job.hosts.len() > 1 && std::env::var_os(lull_pmi::spawn::PARENT_PORT).is_none();
+            is_local && job.size > 1 && std::env::var_os(lull_pmi::spawn::PARENT_PORT).is_none();
         let router = if is_deferred {
             bootstrap::router_to_self(job)?
         } else {
-            let (terms, router) = bootstrap::wire_up(job, &settings, settings.wait)?;
+            let (terms, router) = bootstrap::wire_up(job, &settings, settings.wait).inspect_err(|_| {
+                // The others may be waiting for this rank, and only lull's launcher is sure to end them.
+                if job.has_launcher() && !job.has_own_launcher() {
+                    on_exit(|status| abort(status.max(1), "could not reach the job's other ranks"));
+                }
+            })?;
             job.set_wired(terms, router.shared_heap());
             router
         };
@@ -107,8 +112,9 @@ impl Runtime {
     }
 
     fn wire_up_late(&self, settings: &Settings, waker: ExternalWaker) {
-        let (terms, router) = bootstrap::wire_up(self.job(), settings, WaitMode::Block)
+        let (terms, mut router) = bootstrap::wire_up(self.job(), settings, WaitMode::Block)
             .unwrap_or_else(|error| abort(1, &format!("could not reach the job's other ranks: {error}")));
+        router.expect_exits();
         let shared_heap = router.shared_heap();
         self.progress.replace_router(router);
         self.job().set_wired(terms, shared_heap);
@@ -158,12 +164,18 @@ impl Runtime {
         if self.progress.set_finalized(true) {
             fail!(Other, "this process has been finalised before");
         }
-        self.finalize_world()?;
+        self.meet_all()?;
         self.depart(true)
     }
 
     /// The collective part of [`finalize`](Self::finalize), after which the rank is still in the job.
     pub fn finalize_world(&'static self) -> Result<()> {
+        self.meet_all()?;
+        self.progress.with(|p2p| p2p.transport.expect_exits());
+        Ok(())
+    }
+
+    fn meet_all(&'static self) -> Result<()> {
         if self.is_fork() {
             Ok(())
         } else {
@@ -184,7 +196,7 @@ impl Runtime {
         }
         self.progress.set_finalized(true);
         // Other launchers never listen to a process again, so they hear of it when it exits.
-        self.depart(self.job().launcher.as_ref().is_some_and(|launcher| launcher.is_lull()))
+        self.depart(self.job().has_own_launcher())
     }
 
     fn depart(&'static self, tells_launcher: bool) -> Result<()> {
@@ -195,6 +207,7 @@ impl Runtime {
         wiring.map(JoinHandle::join);
         self.progress.stop_thread();
         self.dpm.close_dynamic_peers();
+        watchdog::set_may_exit(true);
         self.progress.show_finished();
         if tells_launcher { self.tell_launcher() } else { Ok(()) }
     }
@@ -223,6 +236,7 @@ impl Runtime {
             .launcher
             .as_ref()
             .map_or(Ok(()), |launcher| launcher.sign_on(self.progress.wait_mode()))?;
+        watchdog::set_may_exit(false);
         self.progress.show_running();
         self.progress.set_finalized(false);
         self.progress.allow_thread();

@@ -9,6 +9,8 @@ use std::path::Path;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
+const SYSTEM: &str = "/sys/devices/system";
+
 /// A kind of part of a host, from the smallest to the largest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it")]
@@ -61,9 +63,7 @@ pub struct Layout(Vec<Place>);
 impl Layout {
     /// The CPUs that the calling thread may run on.
     pub fn allowed() -> io::Result<Self> {
-        let allowed = sched_getaffinity(Pid::from_raw(0))?;
-        let cpus = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true));
-        Ok(Self::read(Path::new("/sys/devices/system"), cpus))
+        Ok(Self::read(Path::new(SYSTEM), allowed_cpus()?))
     }
 
     /// These CPUs, which must ascend, of the host whose `/sys/devices/system` is `system`.
@@ -71,8 +71,7 @@ impl Layout {
     /// Where a file is missing, as in some containers, a CPU is a core with its own small caches, and shares all else.
     pub fn read(system: &Path, cpus: impl IntoIterator<Item = usize>) -> Self {
         let text = |path: String| std::fs::read_to_string(system.join(path)).ok();
-        // Many kernels end these files with a NUL, after the newline.
-        let list = |path| parse_list(text(path)?.trim_end_matches('\0')).filter(|list| !list.is_empty());
+        let list = |path: String| read_list(&system.join(path));
         let nodes = list("node/online".into()).into_iter().flatten().flatten();
         let nodes: Vec<_> = nodes.filter_map(|node| list(format!("node/node{node}/cpulist"))).collect();
         let cache = |cpu, level: &str| {
@@ -80,7 +79,6 @@ impl Layout {
             let mut levels = folders.map_while(|folder| Some((text(format!("{folder}/level"))?, folder)));
             list(format!("{}/shared_cpu_list", levels.find(|(its, _)| its.trim() == level)?.1))
         };
-        let holds = |list: &[RangeInclusive<usize>], cpu| list.iter().any(|range| range.contains(&cpu));
         let mut places: Vec<Place> = cpus.into_iter().map(|cpu| [cpu; NAMES.len()]).collect();
         for level in Level::all().skip(1) {
             // One file speaks for all CPUs of a part.
@@ -136,6 +134,27 @@ impl Layout {
     pub fn retain(&mut self, wanted: impl Fn(usize) -> bool) {
         self.0.retain(|place| wanted(place[Level::Thread as usize]));
     }
+}
+
+fn allowed_cpus() -> io::Result<impl Iterator<Item = usize>> {
+    let allowed = sched_getaffinity(Pid::from_raw(0))?;
+    Ok((0..CpuSet::count()).filter(move |&cpu| allowed.is_set(cpu) == Ok(true)))
+}
+
+/// Whether the calling thread may run only on CPUs of this NUMA node.
+pub(crate) fn is_bound_to(node: usize) -> bool {
+    let list =
+        lull_transport::above_stdio(|| read_list(format!("{SYSTEM}/node/node{node}/cpulist").as_ref()));
+    list.zip(allowed_cpus().ok()).is_some_and(|(list, mut cpus)| cpus.all(|cpu| holds(&list, cpu)))
+}
+
+fn read_list(path: &Path) -> Option<Vec<RangeInclusive<usize>>> {
+    // Many kernels end these files with a NUL, after the newline.
+    parse_list(std::fs::read_to_string(path).ok()?.trim_end_matches('\0')).filter(|list| !list.is_empty())
+}
+
+fn holds(list: &[RangeInclusive<usize>], cpu: usize) -> bool {
+    list.iter().any(|range| range.contains(&cpu))
 }
 
 /// Reads a list such as `0-3,8`.

@@ -29,7 +29,7 @@ pub mod server;
 pub mod spawn;
 
 pub use journal::Journal;
-pub use names::{NameRequest, Names};
+pub use names::{NameAction, NameRequest, Names};
 pub use reply::Reply;
 pub use request::Request;
 

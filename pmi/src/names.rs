@@ -10,12 +10,14 @@ use crate::{ParseError, Reply};
 /// A request to the name service. It holds its texts as they are on the wire.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NameRequest {
-    opcode: Opcode,
+    action: NameAction,
     service: String,
 }
 
+/// What is to be done about a service.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Opcode {
+#[allow(missing_docs, reason = "the names say it")]
+pub enum NameAction {
     Publish { port: String },
     Unpublish,
     LookUp,
@@ -25,26 +27,47 @@ impl NameRequest {
     /// Answered by [`Reply::Published`], or by a refusal if the name is taken.
     pub fn publish(service: &[u8], port: &str) -> Self {
         Self {
-            opcode: Opcode::Publish { port: escape(port).to_string() },
+            action: NameAction::Publish { port: escape(port).to_string() },
             service: escape(service).to_string(),
         }
     }
 
     /// Answered by [`Reply::Unpublished`], or by a refusal if the name is not published.
     pub fn unpublish(service: &[u8]) -> Self {
-        Self { opcode: Opcode::Unpublish, service: escape(service).to_string() }
+        Self { action: NameAction::Unpublish, service: escape(service).to_string() }
     }
 
     /// Answered by [`Reply::Port`], or by a refusal if the name is not published.
     pub fn look_up(service: &[u8]) -> Self {
-        Self { opcode: Opcode::LookUp, service: escape(service).to_string() }
+        Self { action: NameAction::LookUp, service: escape(service).to_string() }
+    }
+
+    /// The service's name.
+    pub fn service(&self) -> &str {
+        &self.service
+    }
+
+    /// What it asks for.
+    pub fn action(&self) -> &NameAction {
+        &self.action
+    }
+
+    /// The answer of a keeper that holds this `port` for the service, and so has nothing to change.
+    pub fn answer_unchanged(&self, port: Option<&str>) -> Reply {
+        match port {
+            Some(port) if self.action == NameAction::LookUp => {
+                Reply::Port(crate::fields::unescape_text(port))
+            }
+            Some(_) => self.refusal("already_published"),
+            None => self.refusal("not_published"),
+        }
     }
 
     fn word(&self) -> &'static str {
-        match self.opcode {
-            Opcode::Publish { .. } => "publish",
-            Opcode::Unpublish => "unpublish",
-            Opcode::LookUp => "lookup",
+        match self.action {
+            NameAction::Publish { .. } => "publish",
+            NameAction::Unpublish => "unpublish",
+            NameAction::LookUp => "lookup",
         }
     }
 
@@ -54,20 +77,20 @@ impl NameRequest {
     }
 
     pub(crate) fn read(command: &str, fields: Fields<'_>) -> Result<Self, ParseError> {
-        let opcode = match command {
-            "publish_name" => Opcode::Publish { port: fields.owned("port")? },
-            "unpublish_name" => Opcode::Unpublish,
-            "lookup_name" => Opcode::LookUp,
+        let action = match command {
+            "publish_name" => NameAction::Publish { port: fields.owned("port")? },
+            "unpublish_name" => NameAction::Unpublish,
+            "lookup_name" => NameAction::LookUp,
             other => return Err(ParseError::UnknownCommand(other.to_owned())),
         };
-        Ok(Self { opcode, service: fields.owned("service")? })
+        Ok(Self { action, service: fields.owned("service")? })
     }
 }
 
 impl fmt::Display for NameRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cmd={}_name service={}", self.word(), self.service)?;
-        if let Opcode::Publish { port } = &self.opcode { write!(f, " port={port}") } else { Ok(()) }
+        if let NameAction::Publish { port } = &self.action { write!(f, " port={port}") } else { Ok(()) }
     }
 }
 
@@ -78,20 +101,17 @@ pub struct Names(HashMap<String, String>);
 impl Names {
     /// Carries a request out, and gives its answer.
     pub fn serve(&mut self, request: NameRequest) -> Reply {
-        match (self.0.entry(request.service.clone()), &request.opcode) {
-            (Entry::Vacant(place), Opcode::Publish { port }) => {
+        match (self.0.entry(request.service.clone()), &request.action) {
+            (Entry::Vacant(place), NameAction::Publish { port }) => {
                 place.insert(port.clone());
                 Reply::Published
             }
-            (Entry::Occupied(entry), Opcode::Unpublish) => {
+            (Entry::Occupied(entry), NameAction::Unpublish) => {
                 entry.remove();
                 Reply::Unpublished
             }
-            (Entry::Occupied(entry), Opcode::LookUp) => {
-                Reply::Port(crate::fields::unescape_text(entry.get()))
-            }
-            (Entry::Occupied(_), Opcode::Publish { .. }) => request.refusal("already_published"),
-            (Entry::Vacant(_), _) => request.refusal("not_published"),
+            (Entry::Occupied(entry), _) => request.answer_unchanged(Some(entry.get())),
+            (Entry::Vacant(_), _) => request.answer_unchanged(None),
         }
     }
 }

@@ -32,6 +32,8 @@ pub enum Reply {
     Unpublished,
     /// The port that a name stands for.
     Port(String),
+    /// The memory's descriptor comes with this line.
+    Memory,
     /// The rank may exit.
     Finalized,
     /// A request failed. `command` is the reply's name on the wire, such as `get_result`.
@@ -42,6 +44,11 @@ impl Reply {
     /// The answer to a get of an absent key.
     pub fn no_such_key() -> Self {
         Self::Refused { command: "get_result".into(), reason: "key_not_found".into() }
+    }
+
+    /// The answer of a launcher that cannot lend memory.
+    pub fn no_memory(reason: String) -> Self {
+        Self::Refused { command: "memory_result".into(), reason }
     }
 }
 
@@ -64,6 +71,7 @@ impl fmt::Display for Reply {
             Self::Published => f.write_str("cmd=publish_result info=ok rc=0 msg=success"),
             Self::Unpublished => f.write_str("cmd=unpublish_result info=ok rc=0 msg=success"),
             Self::Port(port) => write!(f, "cmd=lookup_result port={} info=ok rc=0 msg=success", escape(port)),
+            Self::Memory => f.write_str("cmd=memory_result rc=0"),
             Self::Finalized => f.write_str("cmd=finalize_ack rc=0"),
             Self::Refused { command, reason } => {
                 write!(f, "cmd={command} rc=-1 msg={}", reason.replace(char::is_whitespace, "_"))
@@ -102,6 +110,7 @@ impl FromStr for Reply {
             "publish_result" => Self::Published,
             "unpublish_result" => Self::Unpublished,
             "lookup_result" => Self::Port(unescape_text(fields.text("port")?)),
+            "memory_result" => Self::Memory,
             "finalize_ack" => Self::Finalized,
             other => return Err(ParseError::UnknownCommand(other.to_owned())),
         })
@@ -124,6 +133,7 @@ mod tests {
             Reply::Value("(vector,(0,1,2))".into()),
             Reply::Value(String::new()),
             Reply::BarrierOut,
+            Reply::Memory,
             Reply::Finalized,
             Reply::no_such_key(),
         ] {

@@ -42,6 +42,9 @@ pub enum Request {
     /// A program has found the socket but not `PMI_FD`, and runs as a job of one. Only lull's launcher knows it, and
     /// never answers.
     Singleton,
+    /// Asks for the `size` bytes of shared memory that all the host's ranks get which name this `job`. Only lull's
+    /// launcher knows it. Answered by [`Reply::Memory`](crate::Reply::Memory).
+    Memory { job: u64, size: usize },
 }
 
 impl fmt::Display for Request {
@@ -57,6 +60,7 @@ impl fmt::Display for Request {
             Self::BarrierIn => f.write_str("cmd=barrier_in"),
             Self::Name(request) => request.fmt(f),
             Self::Singleton => f.write_str("cmd=singleton"),
+            Self::Memory { job, size } => write!(f, "cmd=memory job={job} size={size}"),
             Self::Finalize => f.write_str("cmd=finalize"),
             Self::Abort { code, message: None } => write!(f, "cmd=abort exitcode={code}"),
             Self::Abort { code, message: Some(message) } => {
@@ -88,6 +92,7 @@ impl FromStr for Request {
             "barrier_in" => Self::BarrierIn,
             "finalize" => Self::Finalize,
             "singleton" => Self::Singleton,
+            "memory" => Self::Memory { job: fields.number("job")?, size: fields.number("size")? },
             "abort" => Self::Abort {
                 code: fields.number("exitcode").unwrap_or(1),
                 message: fields.find("text").map(unescape_text),
@@ -115,6 +120,7 @@ mod tests {
             Request::BarrierIn,
             Request::Finalize,
             Request::Singleton,
+            Request::Memory { job: u64::MAX, size: 4096 },
             Request::Abort { code: -3, message: None },
             Request::Abort { code: 101, message: Some("two\nlines, 100%20 cmd=x \0 é\r\n".into()) },
         ] {

@@ -54,6 +54,9 @@ pub struct RankControl {
     core: AtomicU32,
     /// 1 once the rank's process is about to exit.
     has_exited: AtomicU32,
+    /// See `liveness`.
+    #[cfg(not(loom))]
+    pub(crate) standing: AtomicU32,
     /// In the first control block, how much of the shared heap has been reserved.
     #[cfg(not(loom))]
     pub(crate) heap_reserved: AtomicU64,

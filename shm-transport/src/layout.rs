@@ -62,13 +62,14 @@ impl DataLayout {
         sender * Self::PER_SENDER + index * CELL
     }
 
+    /// A receiver's arenas lie together, so that they can be placed near it.
     pub fn arena(self, sender: usize, receiver: usize) -> usize {
-        self.ranks * Self::PER_SENDER + (sender * self.ranks + receiver) * ARENA
+        self.ranks * Self::PER_SENDER + (receiver * self.ranks + sender) * ARENA
     }
 
     /// The senders' first sheets lie together, so that a few page tables serve a receiver of them all.
     pub fn sheet(self, sender: usize, index: usize) -> usize {
-        self.arena(self.ranks, 0) + (index * self.ranks + sender) * SHEET
+        self.arena(0, self.ranks) + (index * self.ranks + sender) * SHEET
     }
 
     pub fn size(self) -> usize {

@@ -24,12 +24,16 @@ mod doorbell;
 pub mod fd_passing;
 mod inbound;
 mod layout;
+#[cfg(not(loom))]
+mod liveness;
 mod mail;
 #[cfg(not(loom))]
 mod mapping;
 #[cfg(not(loom))]
 mod memory;
 mod non_temporal;
+#[cfg(not(loom))]
+pub mod numa;
 mod outbound;
 mod prefetch;
 mod presence;
@@ -62,6 +66,8 @@ use lull_transport::{
 pub use doorbell::Doorbell;
 use inbound::Inbound;
 pub use layout::{COLL_BUFFER_SIZE, MAX_RANKS};
+#[cfg(not(loom))]
+pub use liveness::Liveness;
 #[cfg(not(loom))]
 pub use mapping::{Mapping, page_size};
 #[cfg(not(loom))]

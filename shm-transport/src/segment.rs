@@ -4,11 +4,11 @@ use std::io;
 use std::sync::OnceLock;
 
 use crate::doorbell::RankControl;
-use crate::layout::{COLL_SLOTS, DataLayout, LINE, MAX_RANKS};
+use crate::layout::{ARENA, COLL_SLOTS, DataLayout, LINE, MAX_RANKS};
 use crate::ring::Ring;
 use crate::shm_coll::CollSlot;
 use crate::sys::{DoorbellSocket, prefetch_for_writing};
-use crate::{Mapping, SharedMemory};
+use crate::{Mapping, SharedMemory, numa};
 
 const PAGE: usize = 4096;
 
@@ -26,10 +26,16 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// What `/proc` calls its memory.
+    pub const LABEL: &str = "lull";
+
     /// Makes a segment for this many ranks.
     pub fn create(ranks: usize) -> io::Result<Self> {
-        let (_, _, size) = Self::offsets(ranks)?;
-        Self::open(SharedMemory::create("lull", size)?, ranks)
+        Self::open(SharedMemory::create(Self::LABEL, Self::size_for(ranks)?)?, ranks)
+    }
+
+    pub(crate) fn size_for(ranks: usize) -> io::Result<usize> {
+        Self::offsets(ranks).map(|(.., size)| size)
     }
 
     /// Maps the segment that another rank created.
@@ -105,8 +111,18 @@ impl Segment {
         unsafe { &*self.map.as_ptr().add(self.rings_at).cast::<Ring>().add(receiver * self.ranks + sender) }
     }
 
+    /// Has the rings and arenas that `receiver` reads lie on this NUMA node, but for pages that are in use already.
+    pub fn place_inbound_on(&self, receiver: usize, node: usize) {
+        let rings = std::ptr::from_ref(self.ring(0, receiver)).cast::<u8>().cast_mut();
+        numa::prefer(std::ptr::slice_from_raw_parts_mut(rings, self.ranks * size_of::<Ring>()), node);
+        numa::prefer(
+            self.fragment(DataLayout { ranks: self.ranks }.arena(0, receiver), self.ranks * ARENA),
+            node,
+        );
+    }
+
     #[inline]
-    fn fragment(&self, offset: usize, length: usize) -> *mut [u8] {
+    pub(crate) fn fragment(&self, offset: usize, length: usize) -> *mut [u8] {
         let size = self.map.size() - self.data_at;
         assert!(offset <= size && length <= size - offset, "a fragment lies outside the shared memory");
         std::ptr::slice_from_raw_parts_mut(self.map.as_ptr().wrapping_add(self.data_at + offset), length)

@@ -39,6 +39,8 @@ pub struct Connector {
     attempts: Vec<Attempt>,
     /// What went wrong with each address that was given up.
     failures: Vec<String>,
+    /// Whether a host has said that nothing listens.
+    is_refused: bool,
     began: Instant,
 }
 
@@ -69,7 +71,7 @@ impl Connector {
         let now = Instant::now();
         let plan = |(address, place)| (now + STAGGER * place, Route { address, hang_ups: 0, is_new: true });
         let planned = addresses.into_iter().zip(0..).map(plan).collect();
-        Self { peer, planned, attempts: Vec::new(), failures: Vec::new(), began: now }
+        Self { peer, planned, attempts: Vec::new(), failures: Vec::new(), is_refused: false, began: now }
     }
 
     /// Whether the peer may already have welcomed this connector.
@@ -114,7 +116,12 @@ impl Connector {
             }
         }
         if self.attempts.is_empty() && self.planned.is_empty() {
-            return Err(io::Error::new(io::ErrorKind::HostUnreachable, self.failures.join("; ")));
+            let kind = if self.is_refused {
+                io::ErrorKind::ConnectionRefused
+            } else {
+                io::ErrorKind::HostUnreachable
+            };
+            return Err(io::Error::new(kind, self.failures.join("; ")));
         }
         Ok(None)
     }
@@ -168,7 +175,10 @@ impl Connector {
             Failure::Io(error) if error.kind() == io::ErrorKind::TimedOut => {
                 "no answer (if a firewall is in the way, see --iface and --port-range)".into()
             }
-            Failure::Io(error) => error.to_string(),
+            Failure::Io(error) => {
+                self.is_refused |= error.kind() == io::ErrorKind::ConnectionRefused;
+                error.to_string()
+            }
         };
         self.failures.push(format!("{}: {cause}", route.address));
     }

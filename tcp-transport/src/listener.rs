@@ -26,11 +26,19 @@ pub struct Options {
     /// How long a peer's *kernel* may stay silent before the link counts as cut. A third of it is how long a
     /// connection may take to say who it is.
     pub link_timeout: Duration,
+    /// How many peers may call while this rank does not answer.
+    pub callers: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { loopback_only: false, interfaces: None, ports: None, link_timeout: Duration::from_secs(30) }
+        Self {
+            loopback_only: false,
+            interfaces: None,
+            ports: None,
+            link_timeout: Duration::from_secs(30),
+            callers: 0,
+        }
     }
 }
 
@@ -59,7 +67,7 @@ impl fmt::Display for PortRange {
     }
 }
 
-/// A rank's listening sockets, one for each address. The kernel queues callers until the transport is polled.
+/// A rank's listening sockets, one or more for each address. The kernel queues callers until the transport is polled.
 pub struct Listener {
     pub(crate) sockets: Vec<TcpListener>,
     /// All of this host's addresses, chosen or not.
@@ -97,6 +105,9 @@ impl Listener {
             return Err(error);
         }
         let addresses = sockets.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
+        let siblings: Vec<_> =
+            sockets.iter().flat_map(|first| socket::siblings(first, options.callers)).collect();
+        sockets.extend(siblings);
         let own = local.iter().map(|address| address.net).collect();
         Ok(Self { sockets, own, link_timeout: options.link_timeout, card: business_card::write(&addresses) })
     }

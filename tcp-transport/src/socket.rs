@@ -19,6 +19,28 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = new_socket(address)?;
     // The last job's closed connections must not keep a narrow port range busy.
     socket.set_reuse_address(address.port() != 0)?;
+    listen_at(socket, address)
+}
+
+/// Further listeners at the address of `first`, among which the kernel spreads callers, so that `callers` can all wait
+/// at once. One whose queue is full looks like a host that is down. They are fewer if any is refused.
+pub fn siblings(first: &TcpListener, callers: usize) -> Vec<TcpListener> {
+    // Of a listener, this field holds the length of its queue.
+    let room = tcp_info(first).map_or(usize::MAX, |info| info.tcpi_sacked.max(1) as usize);
+    // A caller may knock too, and they spread unevenly.
+    let count = if 2 * callers <= room { 0 } else { (4 * callers / room).min(callers / 2) };
+    let sibling = |_| {
+        // The first has the port to itself by now. Otherwise two ranks could come to share one.
+        SockRef::from(first).set_reuse_port(true).ok()?;
+        let address = first.local_addr().ok()?;
+        let socket = new_socket(address).ok()?;
+        socket.set_reuse_address(true).and_then(|()| socket.set_reuse_port(true)).ok()?;
+        listen_at(socket, address).ok()
+    };
+    (0..count).map_while(sibling).collect()
+}
+
+fn listen_at(socket: Socket, address: SocketAddr) -> io::Result<TcpListener> {
     socket.bind(&address.into())?;
     // Callers wait in this queue for as long as the rank computes, so take the longest that is allowed.
     socket.listen(i32::MAX)?;
@@ -60,6 +82,15 @@ pub fn promote(stream: &TcpStream) -> io::Result<()> {
     socket.set_tcp_user_timeout(None)
 }
 
+/// Keeps retransmissions and probes of a closed window at most so far apart, on Linux 6.15 and later.
+pub fn limit_back_off(stream: &TcpStream, pause: Duration) {
+    const TCP_RTO_MAX_MS: libc::c_int = 44;
+    let limit = pause.as_millis().clamp(1000, 120_000) as libc::c_int;
+    let (value, length) = ((&raw const limit).cast(), size_of_val(&limit) as libc::socklen_t);
+    // SAFETY: it reads one int.
+    unsafe { libc::setsockopt(stream.as_raw_fd(), libc::IPPROTO_TCP, TCP_RTO_MAX_MS, value, length) };
+}
+
 pub fn send(stream: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
     with_padding(bytes, || SockRef::from(stream).send_with_flags(bytes, libc::MSG_NOSIGNAL))
 }
@@ -73,8 +104,8 @@ pub fn send_both(stream: &TcpStream, first: &[u8], second: &[u8]) -> io::Result<
 pub enum Health {
     /// All are acknowledged, so keepalive watches the connection.
     Settled,
-    /// Some wait, and the far kernel answers or has not been silent for long.
-    Waiting,
+    /// Some wait, and the far kernel answers or has not been silent for long. Ask again after the `pause`.
+    Waiting { pause: Duration },
     /// Some wait, and the far kernel ignores every retransmission or window probe.
     Cut,
 }
@@ -90,9 +121,14 @@ pub fn health(stream: &TcpStream, link_timeout: Duration) -> io::Result<Health> 
     }
     let info = tcp_info(stream)?;
     let silence = Duration::from_millis(info.tcpi_last_ack_recv.into());
-    // Probes of a closed window come up to two minutes apart, so silence alone proves nothing.
+    // Probes of a closed window may come two minutes apart, so silence alone proves nothing.
     let ignored = info.tcpi_retransmits.max(info.tcpi_probes);
-    Ok(if silence >= link_timeout && ignored >= 3 { Health::Cut } else { Health::Waiting })
+    Ok(match link_timeout.checked_sub(silence) {
+        None if ignored >= 3 => Health::Cut,
+        rest => {
+            Health::Waiting { pause: rest.unwrap_or(link_timeout).clamp(link_timeout / 30, link_timeout / 3) }
+        }
+    })
 }
 
 /// The kernel's estimate.
@@ -100,7 +136,7 @@ pub fn round_trip(stream: &TcpStream) -> Duration {
     tcp_info(stream).map_or(Duration::ZERO, |info| Duration::from_micros(info.tcpi_rtt.into()))
 }
 
-fn tcp_info(stream: &TcpStream) -> io::Result<libc::tcp_info> {
+fn tcp_info(stream: &impl AsRawFd) -> io::Result<libc::tcp_info> {
     let mut info = MaybeUninit::<libc::tcp_info>::zeroed();
     let mut length = size_of_val(&info) as libc::socklen_t;
     // SAFETY: the kernel stores at most `length` bytes, and the structure holds only integers, all zeroed.

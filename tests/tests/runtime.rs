@@ -122,7 +122,7 @@ fn a_foreign_launcher_and_a_bad_setting_are_refused() {
     for (variable, value, cure) in [
         ("OMPI_COMM_WORLD_SIZE", "4", "use `lull run`"),
         ("SLURM_STEP_NUM_TASKS", "2", "--mpi=pmi2"),
-        ("PMIX_RANK", "0", "PMIx"),
+        ("PMIX_RANK", "0", "LULL_LIBPMIX"),
         ("LULL_WAIT", "spin", "poll"),
         ("LULL_BACKLOG", "lots", "64K"),
     ] {

@@ -23,7 +23,7 @@ pub fn environment() -> Info {
     let known = [
         ("command", command),
         ("argv", arguments),
-        ("maxprocs", Some(std::env::var_os("PMI_SIZE").unwrap_or("1".into()))),
+        ("maxprocs", Some(lull_core::net::known_size().to_string().into())),
         ("host", nix::unistd::gethostname().ok()),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(Into::into)),

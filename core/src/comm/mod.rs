@@ -73,7 +73,7 @@ impl RankMap {
 
 impl Comm {
     pub(super) fn world(process: &'static Process) -> Self {
-        Self::new(process, WORLD, (0..process.job().hosts.len()).collect(), process.peer(), None)
+        Self::new(process, WORLD, (0..process.job().size).collect(), process.peer(), None)
     }
 
     pub(super) fn alone(process: &'static Process) -> Self {

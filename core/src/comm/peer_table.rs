@@ -94,7 +94,7 @@ pub struct PeerTable {
     progress: &'static ProgressEngine,
     job: &'static JobInfo,
     network: Options,
-    /// Whether the application has processes on several hosts. Until then nothing listens beyond loopback.
+    /// Whether other jobs of the application are on other hosts.
     is_spread: AtomicBool,
     is_in_use: AtomicBool,
     entries: Mutex<Entries>,
@@ -104,7 +104,7 @@ impl PeerTable {
     pub(super) fn new(progress: &'static ProgressEngine, settings: &Settings) -> Self {
         let (job, network, (is_in_use, entries)) =
             (progress.job(), settings.network.clone(), Default::default());
-        Self { progress, job, network, is_spread: job.is_spread.into(), is_in_use, entries }
+        Self { progress, job, network, is_spread: false.into(), is_in_use, entries }
     }
 
     /// Whether this process has ever had to do with another job.
@@ -117,10 +117,18 @@ impl PeerTable {
         self.is_spread.store(true, Relaxed);
     }
 
+    /// Whether the application has processes on several hosts. Until then nothing listens beyond loopback.
+    fn is_spread(&self) -> bool {
+        if !self.job.is_mapped {
+            self.progress.await_wire_up();
+        }
+        self.is_spread.load(Relaxed) || self.job.placement().is_spread
+    }
+
     /// How to listen for other jobs.
     pub fn listening(&self) -> Options {
         self.is_in_use.store(true, Relaxed);
-        Options { loopback_only: !self.is_spread.load(Relaxed), ..self.network.clone() }
+        Options { loopback_only: !self.is_spread(), ..self.network.clone() }
     }
 
     /// Makes this process a stranger to all that it has met.
@@ -131,7 +139,7 @@ impl PeerTable {
     }
 
     fn dynamic_peer<T>(&self, peer: Peer, read: impl FnOnce(&Entry) -> T) -> T {
-        read(&self.entries.lock().dynamic_peers[peer - self.job.hosts.len()])
+        read(&self.entries.lock().dynamic_peers[peer - self.job.size])
     }
 
     /// The peer's job and its rank there, on which all processes agree.
@@ -189,11 +197,11 @@ impl PeerTable {
         let mut card = own.unwrap_or_else(|| BusinessCard {
             job,
             rank: self.job.rank as u32,
-            host: self.job.hosts[self.job.rank],
+            host: self.job.placement().hosts[self.job.rank],
             host_name: padded(&crate::sys::host_name()),
             ..BusinessCard::zeroed()
         });
-        let is_outward = self.is_spread.load(Relaxed).into();
+        let is_outward = self.is_spread().into();
         if own.is_some() && card.is_outward == is_outward {
             return (card, Ok(()));
         }
@@ -218,7 +226,9 @@ impl PeerTable {
         lull_shm_transport::fd_passing::check_can_use_sockets()?;
         let options = self.listening();
         // A listener of their own can be closed when this process finalises, but a range may have no port to spare.
-        let would_do = keys.is_some() && self.job.has_network && options.loopback_only != self.job.is_spread;
+        let placement = self.job.placement();
+        let would_do =
+            keys.is_some() && placement.has_network && options.loopback_only != placement.is_spread;
         let has_one = would_do && options.ports.is_some();
         let listener = (!has_one).then(|| Listener::bind(&options)).transpose()?;
         let identity = keys.map(|keys| (name, keys));
@@ -242,7 +252,7 @@ impl PeerTable {
             let (own_name, who) = (own.map_or(0, |own| own.name), (card.rank, card.description()));
             self.progress.with(|p2p| p2p.add_dynamic_peer(own_name, card.address(), who, connection.clone()));
             dynamic_peers.push(Entry { card: *card, host, connection });
-            self.job.hosts.len() + dynamic_peers.len() - 1
+            self.job.size + dynamic_peers.len() - 1
         })
     }
 }

@@ -61,7 +61,12 @@ impl Process {
 
     /// A number that the peers of one host have in common. Only within a job do all ranks agree on it.
     pub fn host_of(&self, peer: Peer) -> u32 {
-        self.job().hosts.get(peer).copied().unwrap_or_else(|| self.peers.host_of_dynamic_peer(peer))
+        self.job()
+            .placement()
+            .hosts
+            .get(peer)
+            .copied()
+            .unwrap_or_else(|| self.peers.host_of_dynamic_peer(peer))
     }
 
     pub(crate) fn fresh_context(&self) -> ContextId {

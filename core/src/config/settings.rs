@@ -92,6 +92,15 @@ pub const TABLE: &[Setting] = &[
         store: |settings, text| seconds(text).map(|time| settings.connect_timeout = time),
     },
     Setting {
+        variable: "LULL_LIBPMIX",
+        default: "",
+        help: "The library for a launcher that speaks PMIx; by default the launcher's own, or else libpmix.so.2",
+        store: |settings, text| {
+            settings.pmix_library = (!text.is_empty()).then(|| text.into());
+            Ok(())
+        },
+    },
+    Setting {
         variable: "LULL_EAGER_LIMIT",
         default: "64K",
         help: "The largest message that is sent before a receive has matched it",
@@ -193,6 +202,7 @@ pub(crate) struct Settings {
     pub network: lull_tcp_transport::Options,
     pub has_outward_ports: bool,
     pub connect_timeout: Duration,
+    pub pmix_library: Option<std::path::PathBuf>,
     pub eager_limit: usize,
     pub backlog: usize,
     pub algorithms: String,
@@ -206,7 +216,8 @@ impl Settings {
                 .apply(&mut settings, &env::var_os(setting.variable).unwrap_or_default().to_string_lossy())?;
         }
         // lull's own launcher has warned already, and one rank is enough.
-        if env::var_os("LULL_LAUNCHER").is_none() && env::var_os("PMI_RANK").is_none_or(|rank| rank == "0") {
+        let rank = env::var_os("PMI_RANK").or_else(|| env::var_os("PMIX_RANK"));
+        if env::var_os("LULL_LAUNCHER").is_none() && rank.is_none_or(|rank| rank == "0") {
             for warning in env::vars_os().filter_map(|(name, _)| misspelling(name.to_str()?)) {
                 let _nowhere_to_report = std::io::stderr().write_all(format!("lull: {warning}\n").as_bytes());
             }

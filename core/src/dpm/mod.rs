@@ -89,17 +89,17 @@ impl Dpm {
     /// Sends `Close` on every socket, waits for that of each dynamic peer which is still connected, and closes the
     /// links to dynamic peers. Afterwards an exit loses nothing that was sent.
     pub(crate) fn close_dynamic_peers(&'static self) {
-        if !self.process.peers.is_dynamic() && !self.job().has_network {
+        let has_network = self.job().placement().has_network;
+        if !self.process.peers.is_dynamic() && !has_network {
             return;
         }
         self.ports.lock().drain(..).for_each(|port| port.close());
         self.abandon_spawned_jobs();
         self.progress().wait(None, |p2p| p2p.advance_closing().then_some(()));
-        self.progress().with(P2p::close_towards_ranks);
         // Once a link is closed, any answer from its other end would reset it and destroy what is unsent.
         let mut pause = LONGEST_PAUSE / 256;
         let close = |p2p: &mut P2p<Router>| {
-            (p2p.has_settled_with_ranks() && p2p.close_dynamic_peers(self.job().has_network)).then_some(())
+            (p2p.settle_with_ranks() && p2p.close_dynamic_peers(has_network)).then_some(())
         };
         while self.progress().test_with(None, close).is_none() {
             thread::sleep(pause);

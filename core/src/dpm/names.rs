@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use lull_pmi::spawn::{AGENT_SOCKET, NO_LAUNCHER};
-use lull_pmi::{Journal, NameRequest, Reply, Request};
+use lull_pmi::{Journal, NameRequest, Reply};
 use lull_transport::above_stdio;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
@@ -44,7 +44,7 @@ impl Dpm {
         if self.progress().is_finalized() {
             return refusal;
         }
-        launcher.exchange(&Request::Name(request), self.progress().wait_mode()).unwrap_or(refusal)
+        launcher.serve_name(request, self.progress().wait_mode()).unwrap_or(refusal)
     }
 
     fn ask_name(&self, service: &[u8], kind: ErrorKind, fault: &str, request: NameRequest) -> Result<Reply> {

@@ -28,7 +28,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Dpm;
 use crate::comm::Comm;
-use crate::net::bootstrap::PmiClient;
+use crate::net::bootstrap::Launcher;
 use crate::net::{Connection, abort, on_disconnect};
 use crate::sys::without_signals;
 use crate::{Error, ErrorKind, Result};
@@ -90,9 +90,10 @@ fn refusal(cause: impl std::fmt::Display) -> Error {
 }
 
 /// The new job must be of this one's release, so the command that started this one comes first.
-fn start_launcher(running: Option<&PmiClient>, own: Option<PathBuf>) -> Result<(process::Child, UnixStream)> {
+fn start_launcher(running: Option<&Launcher>, own: Option<PathBuf>) -> Result<(process::Child, UnixStream)> {
     let installed = env::var_os("LULL_LAUNCHER");
-    let executable = running.zip(installed.as_ref()).and_then(|(launcher, path)| launcher.executable(path));
+    let executable =
+        running.zip(installed.as_ref()).and_then(|(launcher, path)| launcher.own()?.executable(path));
     let known =
         [executable, installed.map(PathBuf::from), own].into_iter().flatten().find(|path| path.is_file());
     let (path, (ours, theirs)) = (known.unwrap_or("lull".into()), above_stdio(UnixStream::pair)?);
@@ -154,7 +155,9 @@ impl Dpm {
         let (port, is_adopted) = match next_notice(&mut BufReader::new(&child.socket)) {
             SpawnReply::Planned { is_spread, is_adopted } => {
                 // These launchers end whatever their ranks leave behind.
-                let sweeps = ["LULL_LAUNCHER", "SLURM_STEP_ID"].iter().any(|it| env::var_os(it).is_some());
+                let sweeps = ["LULL_LAUNCHER", "SLURM_STEP_ID", "PMIX_RANK"]
+                    .iter()
+                    .any(|it| env::var_os(it).is_some());
                 if !is_adopted && sweeps && self.job().has_launcher() {
                     outlive(self, &child);
                 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use lull_pmi::Request;
 use lull_transport::TransportError;
 
-use super::JobInfo;
+use super::{JobInfo, bootstrap};
 
 /// A link mostly dies because its peer has. This leaves the launcher time to say why, and to end the job.
-const BLAME_DELAY: Duration = Duration::from_secs(3);
+pub(super) const BLAME_DELAY: Duration = Duration::from_secs(3);
 
 /// Ends the whole job with this exit status. `cause` says what this rank did, as in "panicked: …". Any thread
 /// may call it at any time, even before initialisation.
@@ -18,26 +18,24 @@ pub fn abort(code: i32, cause: &str) -> ! {
     // SAFETY: flushing all of C's streams has no precondition.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     let launcher = JobInfo::get().and_then(|job| job.launcher.as_ref());
-    let is_ours = launcher.is_some_and(|launcher| launcher.is_lull());
-    let tell = |message| launcher.is_some_and(|to| to.tell(&Request::Abort { code, message }).is_ok());
-    if !(is_ours && tell(Some(cause.into()))) {
+    let request = Request::Abort { code, message: Some(cause.into()) };
+    if launcher.and_then(|launcher| launcher.own()).is_none_or(|own| own.tell(&request).is_err()) {
         let line = format!("lull: {} {cause}\n", crate::sys::RankAndHost);
         let _nowhere_to_report = std::io::stderr().write_all(line.as_bytes());
-        tell(None);
+        launcher.inspect(|launcher| launcher.abort(code));
     }
     // SAFETY: it runs no exit handler, any of which might call MPI or wait for a thread.
     unsafe { libc::_exit(code) }
 }
 
-pub fn on_lost_link(TransportError { peer, cause }: TransportError) -> ! {
+pub fn on_lost_link(error: TransportError) -> ! {
     let job = JobInfo::get();
-    if job.is_some_and(|job| job.rank == peer) {
-        abort(1, &cause.to_string());
+    // Silence has left the launcher time enough.
+    if job.is_none_or(|job| job.rank != error.peer) && error.cause.kind() != std::io::ErrorKind::TimedOut {
+        std::thread::sleep(BLAME_DELAY);
     }
-    std::thread::sleep(BLAME_DELAY);
-    if job.is_some_and(|job| job.is_dynamic_peer(peer)) {
-        abort(1, &format!("cannot reach {cause}"));
+    match job.filter(|job| !job.is_dynamic_peer(error.peer)) {
+        Some(job) => abort(1, &bootstrap::unreachable(job, &error)),
+        None => abort(1, &format!("cannot reach {}", error.cause)),
     }
-    let host = job.and_then(|job| job.host_name(peer)).map(|name| format!(" on {name}")).unwrap_or_default();
-    abort(1, &format!("cannot reach rank {peer}{host}: {cause}"))
 }

@@ -211,8 +211,9 @@ impl DynamicPeers {
     /// A link on which nothing was ever heard may have been opened just as its other end finalised.
     #[cold]
     fn judge(&mut self, TransportError { peer, cause }: TransportError) -> Result<bool, TransportError> {
+        let is_excused = !self.contains(peer) && self.ranks.excuses(peer, cause.kind());
         match self.get(peer) {
-            None if self.ranks.has_left(peer) => Ok(true),
+            None if is_excused => Ok(true),
             None => Err(TransportError { peer, cause }),
             Some(dynamic_peer) if dynamic_peer.is_expected() && dynamic_peer.packets[1] > 0 => {
                 Err(TransportError {

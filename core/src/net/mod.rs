@@ -14,10 +14,11 @@ mod peer_loss;
 mod remote_ranks;
 mod router;
 mod wait_set;
+pub(crate) mod watchdog;
 
 pub use abort::abort;
 pub(crate) use abort::on_lost_link;
-pub use bootstrap::{JobInfo, is_launched};
+pub use bootstrap::{JobInfo, is_launched, known_size};
 pub(crate) use connection::{Connection, ConnectionRef, on_disconnect, report_disconnect};
 pub(crate) use overflow::HostOverflow;
 pub(crate) use router::Router;

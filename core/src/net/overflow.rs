@@ -33,7 +33,8 @@ impl HostOverflow {
     fn find_limits(&self) -> (u64, u64) {
         let host = capacity().map_or(u64::MAX, |bytes| bytes as u64) / PARTS;
         let process = getrlimit(Resource::RLIMIT_AS).map_or(u64::MAX, |(soft, _)| soft) / PARTS;
-        (host / self.job.ranks_on_host as u64 * self.job.local_peers().count() as u64, process)
+        let placement = self.job.placement();
+        (host / placement.ranks_on_host as u64 * placement.local_peers(self.job.rank).count() as u64, process)
     }
 }
 

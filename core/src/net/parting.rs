@@ -43,16 +43,15 @@ pub fn link_balance(packets: [u64; 2], weights: [u64; 2]) -> u64 {
 }
 
 impl P2p<Router> {
-    /// Tells the ranks of this job that have a socket to this one that it may exit from now on.
-    pub fn close_towards_ranks(&mut self) {
-        for peer in self.transport.linked_ranks() {
-            self.protocol.queue_control(peer, Packet::Close);
+    /// Tells the ranks of this job that have a socket to this one that it may exit from now on. Says whether all packets
+    /// for them have reached their hosts.
+    pub fn settle_with_ranks(&mut self) -> bool {
+        for peer in self.transport.linked_ranks().collect::<Vec<_>>() {
+            if self.transport.dynamic_peers_mut().is_some_and(|all| all.ranks.note_close(peer)) {
+                self.protocol.queue_control(peer, Packet::Close);
+            }
         }
         self.flush();
-    }
-
-    /// Whether all packets for those ranks have reached their hosts.
-    pub fn has_settled_with_ranks(&self) -> bool {
         let is_queued = |peer: Peer| !self.protocol.endpoints[peer].queue.is_empty();
         self.transport.linked_ranks().all(|peer| !is_queued(peer) && self.transport.is_flushed(peer))
     }

@@ -2,7 +2,7 @@
 //!
 //! A program may still cancel a send or receive of its own, so those fail only when a blocking call has nothing else
 //! to wait for. The transfers of collectives and futures, and whatever an ended link has cut short, fail as soon as
-//! that is known. A dynamic peer sends `Close` only where it has a link, so a wait opens one.
+//! that is known. A peer sends `Close` only where it has a link, so a wait opens one.
 
 #![forbid(unsafe_code)]
 
@@ -28,9 +28,12 @@ impl P2p<Router> {
         if let Some(cause) = self.exit_of(peer) {
             return Some(cause);
         }
-        let dynamic_peer = self.transport.dynamic_peers()?.get(peer)?;
-        if dynamic_peer.presence != Presence::Active {
-            return Some(dynamic_peer.absence());
+        match self.transport.dynamic_peers().and_then(|all| all.get(peer)) {
+            Some(dynamic_peer) if dynamic_peer.presence != Presence::Active => {
+                return Some(dynamic_peer.absence());
+            }
+            None if !self.transport.expects_exits() => return None,
+            _ => {}
         }
         if self.transport.peer_state(peer) == PeerState::Unused
             && self.protocol.endpoints[peer].queue.is_empty()

@@ -106,6 +106,26 @@ impl Router {
         Ok(())
     }
 
+    /// Takes the end of a link for a death unless the rank has said that it leaves. Links to `neighbours` are open.
+    pub(super) fn guard(&mut self, neighbours: &[Peer]) {
+        let Some(all) = self.dynamic_peers_mut() else { return };
+        all.ranks.is_guarding = true;
+        neighbours.iter().for_each(|&peer| all.ranks.add_neighbour(peer));
+    }
+
+    /// Notes that ranks may exit while this one goes on. Without lull's launcher, only a link will tell.
+    pub fn expect_exits(&mut self) {
+        if let Some(all) = self.dynamic_peers_mut().filter(|all| all.ranks.is_guarding) {
+            all.ranks.expects_exits = true;
+            self.may_lose_peers = true;
+        }
+    }
+
+    /// Whether a wait for a rank must then open one.
+    pub(super) fn expects_exits(&self) -> bool {
+        self.network.as_ref().is_some_and(|network| network.dynamic_peers.ranks.expects_exits)
+    }
+
     /// [Listens](NetworkTransport::listen) for other jobs on behalf of `rank`, and gives the business card.
     pub fn listen(
         &mut self,
@@ -239,7 +259,8 @@ impl Router {
         };
         let before = *cursor;
         let sent = network.transport.send(peer, header, payload, cursor);
-        let is_open = sent.is_ok() || network.is_open(peer);
+        let has_failed = sent.is_err();
+        let is_open = !has_failed || network.is_open(peer);
         let gone = if network.dynamic_peers.contains(peer) {
             network.dynamic_peers.note_send(peer, sent, is_open)
         } else {
@@ -247,6 +268,9 @@ impl Router {
         };
         if *cursor != before {
             (network.used, network.due) = (None, None);
+        }
+        if has_failed {
+            self.look_for_remote_exits();
         }
         Ok(gone)
     }

@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
+use lull_pmi::Reply;
 use lull_pmi::server::{ClientState, Config, Event, Server};
+use lull_shm_transport::{Segment, SharedMemory};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Uplink;
@@ -12,13 +14,18 @@ use super::singleton::SingletonWatch;
 use super::start::Started;
 use crate::wire::{Host, Job, KeyValues, Phase, Rank, RankExit, Up};
 
+/// A line for a rank, and the memory whose descriptor goes with it.
+pub type Answer = (String, Option<Arc<SharedMemory>>);
+
 pub struct Pmi {
     server: Server,
     job: Arc<Job>,
     host: Host,
     up: Uplink,
     /// By local rank: the rank in the job, and the way to its socket.
-    clients: Vec<(Rank, UnboundedSender<String>)>,
+    clients: Vec<(Rank, UnboundedSender<Answer>)>,
+    /// The memory for ranks in containers that cannot pass it on, its job, and how many have asked for it.
+    lent: Option<(Arc<SharedMemory>, u64, usize)>,
     /// Of rank 0, which stands for all, until it speaks or exits.
     watch: Option<SingletonWatch>,
 }
@@ -31,10 +38,10 @@ impl Pmi {
             universe_size: job.universe_size,
             keep_mpi: job.keep_mpi,
         });
-        Self { server, job, host, up, clients: Vec::new(), watch: None }
+        Self { server, job, host, up, clients: Vec::new(), lent: None, watch: None }
     }
 
-    pub fn add_client(&mut self, started: &Started, replies: UnboundedSender<String>) {
+    pub fn add_client(&mut self, started: &Started, replies: UnboundedSender<Answer>) {
         let name = self.name(started.rank, self.host);
         if started.rank == 0 && started.may_load_mpi && !self.job.keep_mpi {
             self.watch =
@@ -81,7 +88,17 @@ impl Pmi {
 
     fn reply(&self, local: usize, reply: &impl Display) {
         // A rank that has closed its socket is judged by its exit.
-        let _ = self.clients[local].1.send(format!("{reply}\n"));
+        let _ = self.clients[local].1.send((format!("{reply}\n"), None));
+    }
+
+    fn lend_memory(&mut self, local: usize, job: u64, size: usize) -> std::io::Result<()> {
+        let (memory, _, askers) = match self.lent.take().filter(|&(_, its_job, _)| its_job == job) {
+            Some(lent) => lent,
+            None => (Arc::new(SharedMemory::create(Segment::LABEL, size)?), job, 0),
+        };
+        let _ = self.clients[local].1.send((format!("{}\n", Reply::Memory), Some(memory.clone())));
+        self.lent = (askers + 1 < self.clients.len()).then_some((memory, job, askers + 1));
+        Ok(())
     }
 
     fn dispatch(&mut self) {
@@ -91,6 +108,9 @@ impl Pmi {
                 Event::Name { local, request } => {
                     self.up.send(Up::Name { rank: self.clients[local].0, line: request.to_string() })
                 }
+                Event::Memory { local, job, size } => self
+                    .lend_memory(local, job, size)
+                    .unwrap_or_else(|error| self.reply(local, &Reply::no_memory(error.to_string()))),
                 Event::FirstArrival => self.up.enter(self.host, Phase::Initialising),
                 Event::Barrier { puts, is_first } => {
                     if is_first {

@@ -1,19 +1,21 @@
 //! The running ranks of this host.
 
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitStatus;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use lull_shm_transport::fd_passing;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid};
+use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_local;
 
 use super::Uplink;
-use super::pmi::Pmi;
+use super::pmi::{Answer, Pmi};
 use super::start::Started;
 use super::streams::Streams;
 use crate::wire::{Host, Job, Stream};
@@ -123,12 +125,18 @@ async fn read_requests(socket: Rc<UnixStream>, local: usize, requests: Unbounded
     }
 }
 
-async fn write_replies(socket: Rc<UnixStream>, mut replies: UnboundedReceiver<String>) {
-    while let Some(reply) = replies.recv().await {
+async fn write_replies(socket: Rc<UnixStream>, mut replies: UnboundedReceiver<Answer>) {
+    while let Some((reply, mut memory)) = replies.recv().await {
         let mut rest = reply.as_bytes();
         while !rest.is_empty() && socket.writable().await.is_ok() {
-            match socket.try_write(rest) {
-                Ok(count) => rest = &rest[count..],
+            let written = match &memory {
+                Some(memory) => {
+                    socket.try_io(Interest::WRITABLE, || fd_passing::send(socket.as_fd(), rest, memory, None))
+                }
+                None => socket.try_write(rest),
+            };
+            match written {
+                Ok(count) => (rest, memory) = (&rest[count..], None),
                 Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
                 Err(_) => return,
             }

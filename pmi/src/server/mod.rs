@@ -37,6 +37,8 @@ pub enum Event {
     Reply { local: usize, reply: Reply },
     /// Ask the name service, and send its reply to the rank.
     Name { local: usize, request: NameRequest },
+    /// Answer this [`Request::Memory`].
+    Memory { local: usize, job: u64, size: usize },
     /// One rank is in the job's first barrier, and others are yet to come.
     FirstArrival,
     /// All of the host's ranks are in a barrier. Once every host is, give all puts to [`Server::handle_release`].
@@ -222,6 +224,9 @@ impl Server {
                 self.values.get(&key).cloned().map_or_else(Reply::no_such_key, Reply::Value)
             }
             Request::Name(request) => return self.events.push_back(Event::Name { local, request }),
+            Request::Memory { job, size } => {
+                return self.events.push_back(Event::Memory { local, job, size });
+            }
             Request::BarrierIn => return self.enter_barrier(local),
             Request::Finalize => {
                 client.state = ClientState::Finalized;

@@ -164,6 +164,9 @@ impl Job {
             match event {
                 Event::Reply { local, reply } => self.ranks[local].reply(&reply),
                 Event::Name { local, request } => self.ranks[local].reply(&self.names.serve(request)),
+                Event::Memory { local, .. } => {
+                    self.ranks[local].reply(&Reply::no_memory("use `lull run`".into()))
+                }
                 Event::Barrier { puts, .. } => self.server.handle_release(&puts),
                 Event::Exited { local, barriers } => self.server.handle_early_exit(name(local), barriers),
                 Event::Warning(message) => eprintln!("lull: {message}"),

@@ -86,9 +86,8 @@ impl FdServer {
         // Only now is it known what to tell each.
         let (file, is_split) = (segment.memory().file(), [u8::from(!far.is_empty())]);
         IS_SPLIT.store(!far.is_empty(), Relaxed);
-        let (payload, rights) = ([IoSlice::new(&is_split)], [ControlMessage::ScmRights(&[file.as_raw_fd()])]);
         for asker in near {
-            retry(|| sendmsg(self.socket.as_raw_fd(), &payload, &rights, MsgFlags::empty(), Some(&asker)))?;
+            send(self.socket.as_fd(), &is_split, segment.memory(), Some(&asker))?;
         }
         far.into_iter().try_for_each(|asker| asker.tell(Address::of(file.as_fd())?))
     }
@@ -112,29 +111,56 @@ pub fn fetch(
     retry(|| nix::sys::socket::send(socket.as_raw_fd(), secret, MsgFlags::empty()))?;
     wait(socket.as_fd())?;
 
-    let (mut byte, mut control) = ([0], nix::cmsg_space!(RawFd));
-    let mut payload = [IoSliceMut::new(&mut byte)];
-    let reply = above_stdio(|| {
+    let mut is_split = [0];
+    let (_, file) = receive(socket.as_fd(), &mut is_split)?;
+    IS_SPLIT.store(is_split != [0], Relaxed);
+    Segment::open(SharedMemory::open(file?), ranks)
+}
+
+/// Sends bytes on a Unix socket, and the memory's descriptor with them. Says how many went.
+pub fn send(
+    socket: BorrowedFd<'_>,
+    bytes: &[u8],
+    memory: &SharedMemory,
+    to: Option<&UnixAddr>,
+) -> io::Result<usize> {
+    let (payload, rights) =
+        ([IoSlice::new(bytes)], [ControlMessage::ScmRights(&[memory.file().as_raw_fd()])]);
+    Ok(retry(|| sendmsg(socket.as_raw_fd(), &payload, &rights, MsgFlags::MSG_NOSIGNAL, to))?)
+}
+
+/// Takes what [`send`] has sent: how many bytes, and the descriptor.
+pub fn receive(socket: BorrowedFd<'_>, bytes: &mut [u8]) -> io::Result<(usize, io::Result<File>)> {
+    let (mut payload, mut control) = ([IoSliceMut::new(bytes)], nix::cmsg_space!(RawFd));
+    let (length, rights) = above_stdio(|| {
         recvmsg::<()>(socket.as_raw_fd(), &mut payload, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)
-            .map(|reply| reply.cmsgs().ok().and_then(|mut messages| messages.next()))
+            .map(|reply| (reply.bytes, reply.cmsgs().ok().and_then(|mut messages| messages.next())))
     })?;
-    IS_SPLIT.store(byte != [0], Relaxed);
-    match reply {
+    let file = match rights {
         Some(ControlMessageOwned::ScmRights(descriptors)) if descriptors.len() == 1 => {
             // SAFETY: the kernel has just made this descriptor for us.
-            Segment::open(SharedMemory::open(unsafe { File::from_raw_fd(descriptors[0]) }), ranks)
+            Ok(unsafe { File::from_raw_fd(descriptors[0]) })
         }
         _ => Err(io::Error::other("its descriptor did not arrive; raise `ulimit -n`")),
-    }
+    };
+    Ok((length, file))
 }
 
 fn fetch_from_afar(server: Address, ranks: usize, mut wait: impl WaitReadable) -> io::Result<Segment> {
     let mailbox = Mailbox::open()?;
     server.tell(Address::of(mailbox.descriptor())?)?;
     wait(mailbox.descriptor())?;
+    open_across_networks(mailbox.take()?.open()?, ranks)
+}
+
+/// Gets the segment for `ranks` ranks that cannot reach each other from `lend`, which is told its size.
+pub fn borrow(ranks: usize, lend: impl FnOnce(usize) -> io::Result<File>) -> io::Result<Segment> {
+    open_across_networks(lend(Segment::size_for(ranks)?)?, ranks)
+}
+
+fn open_across_networks(file: File, ranks: usize) -> io::Result<Segment> {
     IS_SPLIT.store(true, Relaxed);
-    let file = mailbox.take()?.open()?;
-    // Such a file stands for System V memory by its position, which a new opening does not share.
+    // Such a file stands for System V memory, by a position that a new opening does not share.
     if file.metadata()?.len() == 0 {
         return Err(io::Error::other("ranks in several network namespaces need a higher `ulimit -f`"));
     }

@@ -164,6 +164,7 @@ impl TcpTransport {
 
     fn open(&mut self, peer: Peer, listener: Option<SocketAddr>, stream: TcpStream) -> io::Result<()> {
         socket::promote(&stream)?;
+        socket::limit_back_off(&stream, self.identity.link_timeout / 4);
         self.peers[peer].state = ConnState::Open(Box::new(Connection::new(stream, listener)));
         self.listen_for(peer, Interest::READABLE)?;
         self.unblock(peer);
@@ -173,9 +174,14 @@ impl TcpTransport {
     /// Keepalive pauses while bytes are unacknowledged, so a link that was written to is looked at later.
     #[cold]
     pub(super) fn watch(&mut self, peer: Peer) {
+        self.watch_after(peer, self.identity.link_timeout / 3);
+    }
+
+    fn watch_after(&mut self, peer: Peer, pause: Duration) {
         self.peers[peer].is_watched = true;
         self.watched.push(peer);
-        let due = *self.next_check.get_or_insert_with(|| Instant::now() + self.identity.link_timeout / 3);
+        let due = self.next_check.into_iter().fold(Instant::now() + pause, Instant::min);
+        self.next_check = Some(due);
         self.timer.fire_by(due);
     }
 
@@ -187,7 +193,7 @@ impl TcpTransport {
             let ConnState::Open(connection) = &self.peers[peer].state else { continue };
             match socket::health(&connection.stream, limit) {
                 Ok(Health::Settled) => {}
-                Ok(Health::Waiting) => self.watch(peer),
+                Ok(Health::Waiting { pause }) => self.watch_after(peer, pause),
                 Ok(Health::Cut) => {
                     let cause = format!("its host has acknowledged nothing for {} s", limit.as_secs());
                     self.fail(peer, io::Error::new(io::ErrorKind::TimedOut, cause));

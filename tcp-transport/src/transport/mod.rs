@@ -68,6 +68,8 @@ pub struct TcpTransport {
     knocks: Knocks,
     /// Whether somebody has called since a poll last found nothing.
     is_knocked: bool,
+    /// Whether the end of a link to a rank of this job is an error.
+    reports_ends: bool,
 }
 
 #[derive(Default)]
@@ -142,7 +144,31 @@ impl TcpTransport {
             armed: false,
             knocks: Knocks::default(),
             is_knocked: false,
+            reports_ends: false,
         })
+    }
+
+    /// Makes it an error, [`io::ErrorKind::ConnectionAborted`], that a rank of this job closes its link.
+    pub fn report_ends(&mut self) {
+        self.reports_ends = true;
+    }
+
+    /// Opens the links to these peers, which must be doing the same. No frame is read. `wait` returns once the descriptor
+    /// is readable.
+    pub fn open_links(
+        &mut self,
+        peers: &[Peer],
+        mut wait: impl FnMut(BorrowedFd<'_>) -> io::Result<()>,
+    ) -> Result<(), TransportError> {
+        for &peer in peers {
+            self.connect(peer).map_err(|cause| TransportError { peer, cause })?;
+        }
+        while peers.iter().any(|&peer| self.peer_state(peer) != PeerState::Open) {
+            wait(self.as_fd()).map_err(|cause| TransportError { peer: self.identity.me, cause })?;
+            self.handle_events();
+            self.failures.pop_front().map_or(Ok(()), Err)?;
+        }
+        Ok(())
     }
 
     /// Reads once from a link, and says whether anything came.
@@ -158,8 +184,9 @@ impl TcpTransport {
             }
             Ok(ReadResult::Drained) if !entry.is_ending => {}
             Ok(ReadResult::Drained | ReadResult::Full) => self.mark_unread(peer),
-            Ok(ReadResult::End) if peer < self.identity.size => self.end(peer),
-            Ok(ReadResult::End) => self.fail(peer, io::Error::other("it ended without finalizing")),
+            Ok(ReadResult::End) if peer < self.identity.size && !self.reports_ends => self.end(peer),
+            Ok(ReadResult::End) => self
+                .fail(peer, io::Error::new(io::ErrorKind::ConnectionAborted, "it ended without finalizing")),
             Err(cause) => self.fail(peer, cause),
         }
         let streak = if self.last_active.peer == peer { self.last_active.streak } else { 0 };
@@ -346,7 +373,7 @@ impl Transport for TcpTransport {
     /// Flushed bytes are those that the peer's host has acknowledged.
     fn is_flushed(&self, peer: Peer) -> bool {
         let ConnState::Open(connection) = &self.peers[peer].state else { return true };
-        !matches!(socket::health(&connection.stream, self.identity.link_timeout), Ok(Health::Waiting))
+        !matches!(socket::health(&connection.stream, self.identity.link_timeout), Ok(Health::Waiting { .. }))
     }
 
     fn close(&mut self, peer: Peer) {

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use lull_tests::{Job, TempDir, compile_mpi, example, lull, program, tempdir};
 
+use crate::lab::in_lab;
+
 /// `lull run` in namespaces of its own, after this shell text. Even loopback is down there.
 fn contained(text: &str) -> Job {
     let script = format!(r#"{text} && exec "$0" run "$@""#);
@@ -47,10 +49,46 @@ fn ranks_in_network_namespaces_of_their_own_share_memory() {
     let apart =
         |ranks| Job::shell(ranks, r#"[ $PMI_RANK = 2 ] || set -- unshare --net "$@"; exec "$@""#).arg("sh");
     apart(4).arg(program("stress")).args(["2", "10"]).run().success();
-    // A rank that slept on its sockets could not be woken.
-    let job = Job::shell(3, r#"exec unshare --net sh -c 'ip link set lo up && exec "$0"' "$0""#)
-        .arg(example("hello"));
-    job.on_fake_hosts("a:2,b").flags(["--iface", "lo"]).run().failure(1, &["several network namespaces"]);
+}
+
+/// Shell text that runs its arguments in a container, but for the network.
+const CONTAINER: &str =
+    r#"unshare --user --map-root-user --pid --fork --kill-child --mount-proc --ipc --uts "$@""#;
+
+#[test]
+#[ignore = "needs root"]
+fn ranks_in_containers_without_a_network_get_their_memory_from_the_agent() {
+    let apart = |ranks| Job::shell(ranks, &format!("exec unshare --net {CONTAINER}")).arg("sh");
+    apart(4).arg(program("stress")).args(["2", "10"]).run().success();
+    apart(3).arg(program("scenarios")).arg("window_copies").run().success();
+}
+
+#[test]
+#[ignore = "needs root and MPICH"]
+fn ranks_in_containers_on_a_network_fall_back_to_tcp() {
+    in_lab(&["--hosts", "3"], || {
+        // Ranks 0 and 3 are on one network, and so still share memory.
+        let wrapper = format!("exec nsenter --net=/run/netns/node$((PMI_RANK % 3 + 1)) {CONTAINER}");
+        let hydra = || Job::command("mpiexec.mpich").flags(["-n", "4", "sh", "-c", &wrapper]);
+        let lull = || Job::shell(4, &wrapper);
+        for job in [hydra(), lull().on_fake_hosts("a:3,b"), lull().flags(["--transport", "tcp"])] {
+            job.arg("sh").arg(program("stress")).args(["2", "10"]).run().success();
+        }
+        let offline = format!("exec unshare --net sh -c 'ip link set lo up && exec {CONTAINER}' sh \"$@\"");
+        let job = Job::command("mpiexec.mpich").args(["-n", "2", "sh", "-c", &offline, "sh"]);
+        let outcome = job.arg(example("hello")).run();
+        assert!(outcome.status != 0 && outcome.stderr.contains("a network in common"), "{outcome}");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn far_more_ranks_than_somaxconn_call_one_that_computes() {
+    let folder = tempdir().unwrap();
+    let job = contained("ip link set lo up && echo 8 >/proc/sys/net/core/somaxconn").current_dir(&folder);
+    let job =
+        job.args(["-n", "100", "--transport", "tcp", "--progress", "calls"]).env("LULL_LINK_TIMEOUT", "2");
+    job.arg(compile_mpi("launched", &folder)).arg("storm").run().success();
 }
 
 #[test]

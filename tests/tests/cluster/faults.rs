@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lull_tests::{Job, Lingering, Pastime, example, status_number};
+use lull_tests::{Job, Lingering, Pastime, compile_mpi, eventually, example, status_number, tempdir};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -75,6 +75,19 @@ fn a_busy_link_cut_between_ranks() {
 #[ignore = "needs root"]
 fn an_idle_link_cut_between_ranks() {
     ends(Pastime::Waiting, impatient_ranks, isolate_hosts, 1, &["cannot reach rank", " on node"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_clogged_link_cut_between_ranks() {
+    in_lab(&["--hosts", "2"], || {
+        let folder = tempdir().unwrap();
+        let job = Job::new(2, compile_mpi("launched", &folder)).arg("clogged").flags(["--progress", "calls"]);
+        let job = impatient_ranks(everywhere(job)).env("LULL_BACKLOG", "1G").start();
+        assert!(eventually(Duration::from_secs(60), || shell("on-host node2 ss -Hto").contains("persist")));
+        shell("for i in 1 2; do ip link set to-node$i type bridge_slave isolated on; done");
+        job.finish().failure(1, &["cannot reach rank 0 on node1", "acknowledged nothing"]);
+    });
 }
 
 #[test]

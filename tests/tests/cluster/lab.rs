@@ -31,6 +31,16 @@ pub fn everywhere(job: Job) -> Job {
     job.flags(["--hosts", &hosts()])
 }
 
+/// One of Slurm's commands.
+pub fn slurm_tool(command: &str) -> Job {
+    Job::command(command).env("SLURM_CONF", env::var_os("SLURM_CONF").unwrap())
+}
+
+/// The same, asking for two tasks on each of four hosts.
+pub fn slurm(command: &str) -> Job {
+    slurm_tool(command).flags(["-N4", "-n8"])
+}
+
 /// Runs shell text on the head, and gives what it prints.
 #[track_caller]
 pub fn shell(text: &str) -> String {

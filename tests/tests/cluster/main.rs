@@ -5,6 +5,7 @@ mod chaos;
 mod containers;
 mod faults;
 mod lab;
+mod launchers;
 mod nfs;
 mod processes;
 mod schedulers;

@@ -1,49 +1,9 @@
-//! lull under a real Slurm, a real Grid Engine and Hydra, and MPICH under lull.
+//! `lull run` in a real Slurm and a real Grid Engine, and MPICH under it.
 
-use lull_tests::{
-    Job, Lingering, Pastime, compile_c, compile_mpi, example, lull, program, root, script, tempdir,
-};
-use nix::unistd::Pid;
+use lull_tests::{Job, compile_c, example, lull, program, root, script, tempdir};
 
-use crate::lab::{everywhere, greeted_from, hosts, in_lab, nothing_is_left, verifies};
-
-fn slurm_tool(command: &str) -> Job {
-    Job::command(command).env("SLURM_CONF", std::env::var_os("SLURM_CONF").unwrap())
-}
-
-fn slurm(command: &str) -> Job {
-    slurm_tool(command).flags(["-N4", "-n8"])
-}
-
-/// Runs the programs through a launcher that puts two ranks on each host.
-fn all_run_under(launcher: impl Fn() -> Job) {
-    greeted_from(launcher().arg(example("hello")).run(), &[&[0, 1], &[2, 3], &[4, 5], &[6, 7]]);
-    verifies(launcher().arg(example("heat")));
-    launcher().arg(program("stress")).args(["13", "20"]).run().success();
-
-    let job = Lingering::start_under(launcher(), 8, Pastime::Waiting);
-    let memories: Vec<_> = job.ranks.iter().map(|&rank| shared_memory_of(rank)).collect();
-    assert!(memories.chunk_by(PartialEq::eq).map(<[_]>::len).eq([2; 4]), "{memories:?}");
-    job.release().success();
-}
-
-/// The inode of the memory in which a rank meets its neighbours.
-fn shared_memory_of(rank: Pid) -> String {
-    let maps = std::fs::read_to_string(format!("/proc/{rank}/maps")).unwrap();
-    let mapping = maps.lines().find(|line| line.contains("/memfd:lull")).unwrap();
-    mapping.split_whitespace().nth(4).unwrap().into()
-}
-
-#[test]
-#[ignore = "needs root and Slurm"]
-fn srun_starts_ranks() {
-    in_lab(&["--slurm"], || {
-        all_run_under(|| slurm("srun").flag("--mpi=pmi2"));
-        verifies(slurm("srun").flags(["--mpi=pmi2", "--distribution=cyclic"]).arg(example("heat")));
-        let outcome = slurm("srun").flag("--mpi=none").arg(example("hello")).run();
-        assert_eq!(outcome.failure(1, &["use `srun --mpi=pmi2`"]).stdout, "");
-    });
-}
+use crate::lab::{everywhere, greeted_from, in_lab, nothing_is_left, slurm, slurm_tool};
+use crate::launchers::all_run_under;
 
 #[test]
 #[ignore = "needs root and Slurm"]
@@ -87,31 +47,6 @@ fn grid_engine_starts_the_agents() {
         let on =
             |host| outcome.stdout.lines().filter(|line| line.ends_with(&format!("of 4 on {host}"))).count();
         assert_eq!([on("node1"), on("node2")], [2, 2], "{outcome}");
-    });
-}
-
-#[test]
-#[ignore = "needs root and MPICH"]
-fn hydra_starts_ranks() {
-    in_lab(&[], || {
-        all_run_under(|| Job::command("mpiexec.mpich").flags(["-hosts", &hosts(), "-ppn", "2", "-n", "8"]))
-    });
-}
-
-#[test]
-#[ignore = "needs root, Slurm and MPICH"]
-fn a_program_built_with_mpicc_starts_on_hosts_whose_var_tmp_is_empty() {
-    in_lab(&["--slurm"], || {
-        let folder = tempdir().unwrap();
-        let loaded = compile_mpi("loaded", &folder);
-        // The lab's hosts share their mounts with each other, and with nothing else.
-        crate::lab::shell("mount -t tmpfs tmpfs /var/tmp");
-        let hydra = Job::command("mpiexec.mpich").flags(["-hosts", &hosts(), "-ppn", "2", "-n", "8"]);
-        for launcher in [slurm("srun").flag("--mpi=pmi2"), hydra] {
-            let outcome = launcher.arg(&loaded).run().success();
-            assert!(outcome.stdout.starts_with("lull\n"), "{outcome}");
-        }
-        assert_eq!(crate::lab::shell("ls -A /var/tmp"), "");
     });
 }
 

@@ -161,3 +161,13 @@ fn a_staged_launcher_sends_itself_to_further_hosts() {
     let outcome = Job::shell(1, text).arg(fake_rsh()).flag("--stage").on_fake_hosts("a").run().success();
     assert!(matches!(outcome.sorted_lines()[..], [one, other] if one != other), "{outcome}");
 }
+
+#[test]
+fn a_local_job_loads_neither_pmix_nor_hwloc() {
+    let folder = tempdir().unwrap();
+    let job = Job::new(2, compile_mpi("ring", &folder)).flags(["--bind-to", "core"]);
+    // The loader names every library that any of the job's processes opens. The variables are an outer launcher's.
+    let job = job.env("LD_DEBUG", "files").env("PMIX_RANK", "0").env("PMIX_NAMESPACE", "outer");
+    let said = job.run().success().stderr;
+    assert!(said.contains("libmpi") && !said.contains("pmix") && !said.contains("hwloc"), "{said}");
+}

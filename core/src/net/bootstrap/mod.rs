@@ -1,27 +1,36 @@
-//! Finding the job's other ranks. It reads and writes no file, and asks no resolver.
+//! Finding the job's other ranks. It touches no file on a disk, and asks no resolver.
 
+mod ancestors;
+mod containers;
 mod foreign;
-mod hosts;
 mod job_key;
+mod launcher;
 mod network;
 mod offspring;
+mod placement;
 mod pmi;
+mod pmix;
 mod readable;
 mod singleton;
+mod verdict;
 mod wire_up;
 
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
-use lull_pmi::{Reply, Request};
 use lull_shm_transport::SharedHeap;
 use lull_transport::Peer;
 
+use crate::config::MAX_RANKS;
 use crate::config::settings::Settings;
-use crate::config::{MAX_RANKS, WaitMode};
+use foreign::Protocol;
 pub use job_key::WIRE_VERSION;
-pub use pmi::PmiClient;
+pub use launcher::Launcher;
+pub(super) use network::unreachable;
+use placement::Placement;
+use pmi::PmiClient;
+use pmix::PmixClient;
 pub use wire_up::{router_to_self, wire_up};
 
 static JOB: OnceLock<JobInfo> = OnceLock::new();
@@ -38,15 +47,14 @@ pub struct Terms {
 /// Where this process stands in its job, which it learns from the launcher alone.
 pub struct JobInfo {
     pub(crate) rank: Peer,
-    /// Each rank's host. Where shared memory is not to be used, every rank counts as alone on its own.
-    pub(crate) hosts: Vec<u32>,
-    /// How many ranks run on this one's host, whether or not they share memory.
-    pub(crate) ranks_on_host: usize,
-    /// Whether it runs on several hosts.
-    pub(crate) is_spread: bool,
-    /// Whether some of its ranks reach each other through sockets.
-    pub(crate) has_network: bool,
-    pub(crate) launcher: Option<Arc<PmiClient>>,
+    pub(crate) size: usize,
+    /// The launcher's, or else one in which every rank is alone.
+    first_placement: Placement,
+    /// Whether that is the launcher's.
+    pub(crate) is_mapped: bool,
+    /// What has taken its place in the wire-up.
+    regrouped: OnceLock<Placement>,
+    pub(crate) launcher: Option<Arc<Launcher>>,
     /// Set when the ranks have wired up.
     wired: OnceLock<(Terms, SharedHeap)>,
 }
@@ -65,7 +73,7 @@ impl JobInfo {
     /// Whether the peer belongs to another job.
     #[inline]
     pub(crate) fn is_dynamic_peer(&self, peer: Peer) -> bool {
-        peer >= self.hosts.len()
+        peer >= self.size
     }
 
     /// Notes that the ranks have wired up.
@@ -87,35 +95,36 @@ impl JobInfo {
 
     /// Which program of the launcher's command line this is, if it says.
     pub fn app_number(&self) -> Option<i32> {
-        self.ask_number(&Request::GetAppNum)
+        self.launcher.as_ref()?.app_number()
     }
 
     /// How many processes the job could usefully have, if the launcher says.
     pub fn universe_size(&self) -> Option<i32> {
-        self.ask_number(&Request::GetUniverseSize)
+        self.launcher.as_ref()?.universe_size()
     }
 
-    fn ask_number(&self, request: &Request) -> Option<i32> {
-        match self.launcher.as_ref()?.ask(request, WaitMode::Block) {
-            Ok(Reply::AppNum(number) | Reply::UniverseSize(number)) if number >= 0 => Some(number),
-            _ => None,
-        }
+    /// Where the ranks are. Until they have wired up, it may be wrong about all but this one.
+    #[inline]
+    pub(crate) fn placement(&self) -> &Placement {
+        self.regrouped.get().unwrap_or(&self.first_placement)
     }
 
-    /// The ranks that share memory with this one, which is among them.
-    pub(crate) fn local_peers(&self) -> impl Iterator<Item = Peer> {
-        (0..self.hosts.len()).filter(|&peer| self.hosts[peer] == self.hosts[self.rank])
-    }
-
-    /// The name of the host of a peer that is reached through sockets.
-    pub(crate) fn host_name(&self, peer: Peer) -> Option<String> {
-        network::host_name(self.launcher.as_ref()?, peer)
+    /// Whether `lull run` started it.
+    pub(crate) fn has_own_launcher(&self) -> bool {
+        self.launcher.as_ref().is_some_and(|launcher| launcher.is_lull())
     }
 }
 
 /// Whether the environment shows a launcher, even one that lull cannot speak to.
 pub fn is_launched() -> bool {
-    foreign::offers_pmi() || foreign::refuse().is_err()
+    foreign::offered().is_some() || foreign::refuse().is_err()
+}
+
+/// How many ranks the job has, as far as that is known without asking anyone.
+pub fn known_size() -> usize {
+    let variables = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
+    let told = || variables.into_iter().find_map(|it| number(it).ok()).filter(|_| is_launched());
+    JobInfo::get().map(|job| job.size).or_else(told).unwrap_or(1)
 }
 
 /// The job that the environment describes, or else a world of one.
@@ -124,46 +133,47 @@ pub fn find_job(settings: &Settings) -> io::Result<&'static JobInfo> {
 }
 
 fn describe_job(settings: &Settings) -> io::Result<JobInfo> {
-    let wired = OnceLock::new();
-    let is_offered = foreign::offers_pmi();
-    if !is_offered {
-        foreign::refuse()?;
-        singleton::report_singleton();
-    }
-    let is_of_a_rank =
-        |descriptor| !pmi::is_inherited(descriptor) && offspring::is_taken_by_ancestor(descriptor);
-    if !is_offered || number("PMI_FD").is_ok_and(is_of_a_rank) {
-        crate::sys::set_world_rank(0);
-        let hosts = vec![0];
-        return Ok(JobInfo {
-            rank: 0,
-            hosts,
-            ranks_on_host: 1,
-            is_spread: false,
-            has_network: false,
-            launcher: None,
-            wired,
-        });
-    }
-    let (descriptor, rank, size): (u16, Peer, usize) =
-        (number("PMI_FD")?, number("PMI_RANK")?, number("PMI_SIZE")?);
+    let (launcher, rank, size) = match greet_launcher(settings)? {
+        Some((launcher, rank, size)) => (Some(Arc::new(launcher)), rank, size),
+        None => (None, 0, 1),
+    };
     if rank >= size || size > MAX_RANKS {
         return Err(io::Error::other(format!("rank {rank} of {size} is out of range")));
     }
     crate::sys::set_world_rank(rank);
-    let mode = settings.wait;
-    let launcher = Arc::new(PmiClient::connect(descriptor.into(), mode)?);
-    let mut hosts = hosts::find(&launcher, rank, size, mode)?;
-    let ranks_on_host = hosts.iter().filter(|&&host| host == hosts[rank]).count();
-    let is_spread = ranks_on_host < size;
-    if settings.is_tcp_only {
-        hosts = (0..size as u32).collect();
+    let mapping = launcher.as_ref().map_or(Ok(None), |launcher| launcher.mapping(size, settings.wait))?;
+    let is_mapped = mapping.is_some();
+    let machines = mapping.unwrap_or_else(|| (0..size as u32).collect());
+    let first_placement = Placement::of_launcher(machines, rank, settings.is_tcp_only);
+    let (regrouped, wired) = Default::default();
+    Ok(JobInfo { rank, size, first_placement, is_mapped, regrouped, launcher, wired })
+}
+
+/// The launcher with this process's rank and the job's size, unless the process is a world of one.
+fn greet_launcher(settings: &Settings) -> io::Result<Option<(Launcher, Peer, usize)>> {
+    match foreign::offered() {
+        Some(Protocol::Pmi) => {
+            let descriptor: u16 = number("PMI_FD")?;
+            if !pmi::is_inherited(descriptor) && offspring::is_taken_by_ancestor(descriptor) {
+                return Ok(None);
+            }
+            let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
+            crate::sys::set_world_rank(rank);
+            Ok(Some((Launcher::Pmi(PmiClient::connect(descriptor.into(), settings.wait)?), rank, size)))
+        }
+        Some(Protocol::Pmix) if offspring::is_below_pmix_rank() => Ok(None),
+        Some(Protocol::Pmix) => {
+            crate::sys::set_world_rank(number("PMIX_RANK")?);
+            let client = PmixClient::connect(settings.pmix_library.as_deref())?;
+            let (rank, size) = (client.rank(), client.size()?);
+            Ok(Some((Launcher::Pmix(Box::new(client)), rank, size)))
+        }
+        None => {
+            foreign::refuse()?;
+            singleton::report_singleton();
+            Ok(None)
+        }
     }
-    let has_network = is_spread || settings.is_tcp_only && size > 1;
-    if has_network {
-        network::make_room_for(if settings.is_tcp_only { size } else { size - ranks_on_host });
-    }
-    Ok(JobInfo { rank, hosts, ranks_on_host, is_spread, has_network, launcher: Some(launcher), wired })
 }
 
 fn number<T: FromStr>(variable: &str) -> io::Result<T> {

@@ -6,35 +6,42 @@ use std::io;
 use std::sync::Arc;
 
 use lull_tcp_transport::{Listener, Options, Secret, TcpTransport};
-use lull_transport::Peer;
+use lull_transport::{Peer, TransportError};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::PmiClient;
+use super::containers::host_word;
+use super::placement::Placement;
+use super::readable::until_readable;
+use super::{JobInfo, Launcher};
 use crate::config::WaitMode;
 use crate::config::settings::Settings;
+use crate::net::Router;
 use crate::net::network::NetworkTransport;
 
-/// The most bytes of a host's name that are published, so that name and business card fit in one value.
-const MAX_NAME: usize = 64;
 /// For listeners, pollers and doorbells.
 const OWN_DESCRIPTORS: usize = 32;
 
 /// Starts to listen, and publishes the business card and the name of this rank's host. A barrier must follow.
 pub fn listen(
-    launcher: &PmiClient,
+    launcher: &Launcher,
     rank: Peer,
-    has_one_host: bool,
+    placement: &Placement,
     settings: &Settings,
 ) -> io::Result<Listener> {
-    let listener = Listener::bind(&Options { loopback_only: has_one_host, ..settings.network.clone() })?;
-    let host = crate::sys::host_name();
-    let host = hex::encode(&host.as_bytes()[..host.len().min(MAX_NAME)]);
-    launcher.put(&key(rank), format!("{}@{host}", listener.card()), settings.wait)?;
+    let callers = placement.hosts.len() - placement.local_peers(rank).count();
+    make_room_for(callers);
+    let options = Options { loopback_only: !placement.is_spread, callers, ..settings.network.clone() };
+    let listener = Listener::bind(&options)?;
+    launcher.put(
+        &placement.key("tcp", rank),
+        format!("{}@{}", listener.card(), host_word()),
+        settings.wait,
+    )?;
     Ok(listener)
 }
 
 /// Raises the soft limit on descriptors, if sockets to this many peers could take more than half of it.
-pub fn make_room_for(peers: usize) {
+fn make_room_for(peers: usize) {
     // Two ranks that dial at once have two connections for a moment.
     let needed = (2 * peers + OWN_DESCRIPTORS) as u64;
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
@@ -45,31 +52,47 @@ pub fn make_room_for(peers: usize) {
     }
 }
 
-/// The transport, which asks the launcher for a peer's business card when it first sends to it.
-pub fn transport(
+/// Gives the router a transport, which asks the launcher for a peer's business card when it first sends to it.
+///
+/// Other launchers than lull's may not notice that a host is lost, so under those the hosts are linked in a ring.
+pub fn join(
+    router: &mut Router,
     listener: Listener,
-    launcher: Arc<PmiClient>,
-    rank: Peer,
-    size: usize,
+    job: &'static JobInfo,
+    launcher: Arc<Launcher>,
     secret: Secret,
-) -> io::Result<NetworkTransport> {
-    lull_shm_transport::fd_passing::check_can_use_sockets()?;
-    TcpTransport::new(listener, rank, size, secret, Box::new(move |peer| Ok(look_up(&launcher, peer)?.0)))
-        .map(NetworkTransport::Tcp)
+    mode: WaitMode,
+) -> io::Result<()> {
+    let ring = (!launcher.is_lull()).then(|| job.placement().neighbours(job.rank));
+    let cards = Box::new(move |peer| Ok(look_up(job, &launcher, peer)?.0));
+    let mut tcp = TcpTransport::new(listener, job.rank, job.size, secret, cards)?;
+    if let Some(neighbours) = &ring {
+        tcp.report_ends();
+        tcp.open_links(neighbours, |descriptor| until_readable(descriptor, mode))
+            .map_err(|error| io::Error::other(unreachable(job, &error)))?;
+    }
+    router.add_network(NetworkTransport::Tcp(tcp))?;
+    ring.inspect(|neighbours| router.guard(neighbours));
+    Ok(())
 }
 
-/// The name of the host of a peer that listens.
-pub fn host_name(launcher: &PmiClient, peer: Peer) -> Option<String> {
-    let name = hex::decode(look_up(launcher, peer).ok()?.1).ok()?;
-    Some(String::from_utf8_lossy(&name).into_owned())
+/// What to say of a link to a rank of this job that has failed.
+pub fn unreachable(job: &JobInfo, &TransportError { peer, ref cause }: &TransportError) -> String {
+    if peer == job.rank {
+        return cause.to_string();
+    }
+    let word = job.launcher.as_ref().and_then(|launcher| look_up(job, launcher, peer).ok());
+    let name = word.and_then(|(_, word)| hex::decode(word).ok());
+    let host = name.map(|name| format!(" on {}", String::from_utf8_lossy(&name))).unwrap_or_default();
+    let Placement { machines, is_spread, .. } = job.placement();
+    let is_next_door = *is_spread && job.placement().is_regrouped && machines[peer] == machines[job.rank];
+    let cure =
+        if is_next_door { "; if the two are in containers, give those a network in common" } else { "" };
+    format!("cannot reach rank {peer}{host}: {cause}{cure}")
 }
 
-fn look_up(launcher: &PmiClient, peer: Peer) -> io::Result<(String, String)> {
-    let value = launcher.get(&key(peer), WaitMode::Block)?;
+fn look_up(job: &JobInfo, launcher: &Launcher, peer: Peer) -> io::Result<(String, String)> {
+    let value = launcher.get(peer, &job.placement().key("tcp", peer), WaitMode::Block)?;
     let (card, host) = value.split_once('@').unwrap_or((&value, ""));
     Ok((card.into(), host.into()))
-}
-
-fn key(rank: Peer) -> String {
-    format!("lull-tcp-{rank}")
 }

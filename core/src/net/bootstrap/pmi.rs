@@ -1,6 +1,7 @@
 //! The rank's end of its socket to the launcher.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -10,10 +11,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lull_pmi::{MAX_LINE, Reply, Request};
+use lull_shm_transport::fd_passing;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::socket::{getsockopt, sockopt};
 use parking_lot::Mutex;
 
+use super::launcher::signed_off;
 use super::readable::until_readable;
 use crate::config::WaitMode;
 
@@ -66,9 +69,9 @@ impl PmiClient {
         Ok(())
     }
 
-    /// Takes that back, if the launcher allows it.
+    /// Takes that back, which only lull's own launcher allows.
     pub fn sign_on(&self, mode: WaitMode) -> io::Result<()> {
-        if self.is_lull && self.is_signed_off.swap(false, Relaxed) {
+        if self.is_signed_off.swap(false, Relaxed) {
             self.ask(&Request::Init { version: 1 }, mode)?;
         }
         Ok(())
@@ -89,8 +92,7 @@ impl PmiClient {
     /// Sends a request that has no reply, even while another thread waits for one.
     pub fn tell(&self, request: &Request) -> io::Result<()> {
         if !self.is_lull && self.is_signed_off.load(Relaxed) {
-            let cure = "open the session before MPI_Finalize, or use `lull run`";
-            return Err(io::Error::other(format!("the launcher answers nothing after MPI_Finalize; {cure}")));
+            return Err(signed_off());
         }
         (&self.socket).write_all(format!("{request}\n").as_bytes())
     }
@@ -121,10 +123,31 @@ impl PmiClient {
     }
 
     pub fn get(&self, key: &str, mode: WaitMode) -> io::Result<String> {
-        match self.ask(&Request::Get { space: self.space.clone(), key: key.into() }, mode) {
-            Ok(Reply::Value(value)) => Ok(value),
-            Ok(other) => Err(unexpected(&other)),
-            Err(error) => Err(io::Error::other(format!("cannot read {key}: {error}"))),
+        match self.ask(&Request::Get { space: self.space.clone(), key: key.into() }, mode)? {
+            Reply::Value(value) => Ok(value),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    /// The number that answers the request, if the launcher knows it.
+    pub fn ask_number(&self, request: &Request) -> Option<i32> {
+        match self.ask(request, WaitMode::Block) {
+            Ok(Reply::AppNum(number) | Reply::UniverseSize(number)) if number >= 0 => Some(number),
+            _ => None,
+        }
+    }
+
+    /// The memory of this `size` that lull's agent lends to all of its ranks which name this `job`.
+    pub fn borrow_memory(&self, job: u64, size: usize, mode: WaitMode) -> io::Result<File> {
+        let _turn = self.turn.lock();
+        self.tell(&Request::Memory { job, size })?;
+        until_readable(self.socket.as_fd(), mode)?;
+        // The reply is short, and written in one piece.
+        let mut line = [0; 1024];
+        let (length, file) = fd_passing::receive(self.socket.as_fd(), &mut line)?;
+        match String::from_utf8_lossy(&line[..length]).parse().map_err(io::Error::other)? {
+            Reply::Memory => file,
+            other => Err(io::Error::other(format!("the launcher lends none: {other}"))),
         }
     }
 }
