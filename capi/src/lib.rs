@@ -4,7 +4,8 @@
 //! # Declaring a function
 //!
 //! A `pub fn` under `api` whose name begins with `MPI` is a declaration. The build script reads its signature
-//! and writes the `MPI_` and `PMPI_` symbols; the same reading yields `mpi.h` and the coverage page.
+//! and writes the `MPI_` and `PMPI_` symbols; the same reading yields `mpi.h`, Fortran's
+//! bindings and the coverage page.
 //!
 //! ```ignore
 //! pub fn MPI_Comm_size(comm: In<Comm>, size: Out<Natural>) -> Result<()> {

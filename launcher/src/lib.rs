@@ -59,6 +59,9 @@ pub fn main() -> ExitCode {
         Command::Info => monitor::info::run(),
         Command::Prefix => print_path(&lull_prefix::install()?),
         Command::RunPath { prefix } => print_path(&lull_prefix::run_path(&prefix)?),
+        Command::FortranModules { prefix, compiler } => {
+            print_path(&lull_prefix::fortran_modules(&prefix, &compiler)?)
+        }
         Command::Completions { shell } => cli::manual::print_completions(shell),
         Command::Man => cli::manual::print_page(),
         Command::Spawn => spawn::run(),

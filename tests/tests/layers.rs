@@ -21,6 +21,7 @@ const CRATES: &[&str] = &[
     "mpiio",
     "capi/generator",
     "capi",
+    "capi/fortran",
     "capi/prefix",
     "benches",
     "launcher",

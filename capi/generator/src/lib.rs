@@ -1,4 +1,4 @@
-//! Turns the C library's declarations into exported symbols, `mpi.h` and the coverage page.
+//! Turns the C library's declarations into exported symbols, `mpi.h`, the Fortran bindings and the coverage page.
 //!
 //! A declaration is a plain Rust function under `capi/src/api` whose name begins with `MPI`; the library's
 //! crate documentation gives the rules. This crate runs in build scripts, so it reports a mistake by panicking.
@@ -7,9 +7,12 @@
 
 mod ctype;
 mod exports;
+mod fortran;
 mod read;
 mod text;
 mod vendor;
+
+use std::path::PathBuf;
 
 use ctype::CType;
 
@@ -17,13 +20,22 @@ use ctype::CType;
 pub struct Api {
     functions: Vec<Function>,
     constants: Vec<Constant>,
-    header_template: String,
+    /// The package's folder, which has the templates.
+    root: PathBuf,
+}
+
+impl Api {
+    fn template(&self, name: &str) -> String {
+        read::contents(&self.root.join(name))
+    }
 }
 
 /// An integer constant of the header.
 struct Constant {
     name: String,
-    /// Its C expression in MPICH's ABI, and in the standard one if that has it.
+    /// Its C type, unless that is `int`.
+    ctype: Option<String>,
+    /// Its value as C writes it in MPICH's ABI, and in the standard one if that has it.
     mpich: String,
     standard: Option<String>,
 }
@@ -45,6 +57,9 @@ struct Function {
 struct Param {
     name: String,
     ctype: CType,
+    /// Its type in the declaration, as `In` and `Comm` for `In<Comm>`. Both are empty for a plain C type.
+    wrapper: String,
+    kind: String,
     /// Whether a null pointer is refused before the body runs.
     required: bool,
     /// An expression for the object whose error handler serves the call, if this parameter names one.

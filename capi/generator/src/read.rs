@@ -36,7 +36,7 @@ impl Api {
         }
         let functions: Vec<_> =
             declarations.iter().flat_map(|(module, item)| types.expand(module, item)).collect();
-        Self { functions, constants, header_template: contents(&root.join("mpi.h.in")) }
+        Self { functions, constants, root: root.to_owned() }
     }
 }
 
@@ -48,7 +48,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     paths.into_iter().flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
-fn contents(file: &Path) -> String {
+pub fn contents(file: &Path) -> String {
     fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
 }
 
@@ -68,11 +68,8 @@ fn constant(item: &ItemConst) -> Option<Constant> {
         (Expr::Call(per_abi), (_, of)) => (of.and_then(CType::of), [&per_abi.args[0], &per_abi.args[1]]),
         (same, _) => (CType::of(&item.ty), [same; 2]),
     };
-    let spell = |expr| match &ctype {
-        Some(CType::Named(name)) if name != "c_int" => Some(format!("(({name}){})", value(expr)?)),
-        _ => value(expr),
-    };
-    Some(Constant { name: item.ident.to_string(), mpich: spell(mpich)?, standard: spell(standard) })
+    let ctype = ctype.map(|ctype| ctype.rust()).filter(|name| name != "c_int");
+    Some(Constant { name: item.ident.to_string(), ctype, mpich: value(mpich)?, standard: value(standard) })
 }
 
 /// The C types that implementations of `Kind` and `Pointer` name, by implementor and associated type.
@@ -155,15 +152,20 @@ impl Types {
 
     /// The C parameter, and the expression that wraps it for the body.
     fn param(&self, name: &str, ty: &Type, large: bool) -> Option<(Param, String)> {
-        let param = |ctype| Param { name: name.to_owned(), ctype, required: false, errhandler_owner: None };
+        let declared = |ctype, wrapper: &str, kind: &str| {
+            let [name, wrapper, kind] = [name, wrapper, kind].map(str::to_owned);
+            Param { name, ctype, wrapper, kind, required: false, errhandler_owner: None }
+        };
         if let Some(raw) = CType::of(ty) {
-            return Some((param(raw), name.to_owned()));
+            return Some((declared(raw, "", ""), name.to_owned()));
         }
         let (wrapper, kind) = split(ty)?;
         let Some(kind) = kind else {
-            return Some((param(self.get(&wrapper, "Raw")?), format!("Pointer::new({name}, c\"{name}\")")));
+            let param = declared(self.get(&wrapper, "Raw")?, &wrapper, "");
+            return Some((param, format!("Pointer::new({name}, c\"{name}\")")));
         };
         let (kind, _) = split(kind)?;
+        let param = |ctype| declared(ctype, &wrapper, &kind);
         let word = self.get(&kind, if large { "Large" } else { "Small" })?;
         let has_handler = ["Comm", "File", "Win", "Session"].contains(&kind.as_str());
         let errhandler_owner =

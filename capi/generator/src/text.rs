@@ -2,21 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Api, Function};
+use crate::{Api, Constant, Function};
 
 impl Api {
     /// The text of `mpi.h`.
     pub fn header(&self) -> String {
-        let define = |name: &str, value: &str| format!("#define {name} {value}\n");
-        let mpich: String = self.constants.iter().map(|it| define(&it.name, &it.mpich)).collect();
+        let define = |Constant { name, ctype, .. }: &Constant, value: &str| match ctype {
+            Some(ctype) => format!("#define {name} (({ctype}){value})\n"),
+            None => format!("#define {name} {value}\n"),
+        };
+        let mpich: String = self.constants.iter().map(|it| define(it, &it.mpich)).collect();
         let standard: String =
-            self.constants.iter().filter_map(|it| Some(define(&it.name, it.standard.as_ref()?))).collect();
+            self.constants.iter().filter_map(|it| Some(define(it, it.standard.as_ref()?))).collect();
         let twins = |line: String| format!("{line}\n{}\n", line.replacen(" MPI", " PMPI", 1));
         let (conversions, common): (Vec<_>, Vec<_>) = (self.functions.iter())
             .filter(|function| function.chapter != "bindings")
             .partition(|function| is_outside_standard_abi(&function.name));
         let functions: String = common.into_iter().map(prototype).map(twins).collect();
-        (self.header_template.replace("@MPICH_CONSTANTS@\n", &mpich))
+        (self.template("mpi.h.in").replace("@MPICH_CONSTANTS@\n", &mpich))
             .replace("@STANDARD_CONSTANTS@\n", &standard)
             .replace(
                 "@MPICH_FUNCTIONS@\n",

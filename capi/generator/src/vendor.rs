@@ -1,4 +1,4 @@
-//! MPICH's extensions that its binding libraries import and lull does not offer. Each is exported, and raises an error.
+//! The extensions that the binding libraries of MPICH and Intel MPI import and lull does not offer. Each is exported, and raises an error.
 
 /// Their names, after `MPIX_`.
 pub const REFUSED: &str = "
@@ -9,4 +9,6 @@ pub const REFUSED: &str = "
     Stream_irecv Stream_irecv_c Stream_isend Stream_isend_c Stream_recv Stream_recv_c Stream_send Stream_send_c
     Comm_test_threadcomm Threadcomm_finish Threadcomm_free Threadcomm_init Threadcomm_start
     Start_progress_thread Stop_progress_thread Info_set_hex Request_is_complete
+    Get_notify Get_notify_c Put_notify Put_notify_c
+    Win_create_notify Win_free_notify Win_get_notify Win_get_notify_request Win_set_notify
 ";

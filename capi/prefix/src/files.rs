@@ -3,12 +3,12 @@
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::{ALIASES, LIBRARY};
+use crate::ALIASES;
 
 pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -35,11 +35,11 @@ pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
 
 /// Writes the library of this name, unless it is there. `path` must name the build.
 pub fn library(path: &Path, name: &str) -> io::Result<()> {
-    if is_library(path) { Ok(()) } else { write(path, &crate::library(name), 0o755) }
+    if is_library(path, name) { Ok(()) } else { write(path, &crate::library(name), 0o755) }
 }
 
-pub fn is_library(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|found| found.len() == LIBRARY.len() as u64)
+pub fn is_library(path: &Path, name: &str) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.len() == crate::built(name).len() as u64)
 }
 
 pub fn aliases(folder: &Path) -> io::Result<()> {
@@ -71,12 +71,17 @@ fn write(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     })
 }
 
+/// A name that no other process uses.
+pub fn draft_in(folder: &Path) -> PathBuf {
+    // Containers that share the folder repeat process numbers.
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    folder.join(format!(".lull-{}-{}", std::process::id(), now.as_nanos()))
+}
+
 /// Makes an entry under another name and renames it, so that a job which starts meanwhile never sees half of it.
 fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().expect("entries are inside a folder");
-    // Containers that share the folder repeat process numbers.
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let draft = folder.join(format!(".lull-{}-{}", std::process::id(), now.as_nanos()));
+    let draft = draft_in(folder);
     make_folder(folder, 0o755)?;
     make(&draft).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
         let _may_not_exist = fs::remove_file(&draft);

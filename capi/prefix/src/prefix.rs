@@ -14,6 +14,7 @@ use crate::trust::check_permanent;
 use crate::{BUILD, LIBRARIES, trusted_path};
 
 const HEADER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpi.h"));
+const FORTRAN_HEADER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpif.h"));
 /// How long a library stays once an upgrade has replaced it, and how many do.
 const RETIRED_FOR: Duration = DAY.saturating_mul(30);
 const MOST_RETIRED: usize = 8;
@@ -79,10 +80,13 @@ pub fn below_home(home: Option<PathBuf>) -> Option<PathBuf> {
 }
 
 fn in_data_folder(data: &Path, command: &Path) -> PathBuf {
-    // FNV-1a, since every release must arrive at the same name.
+    data.join(format!("lull/{}-{:016x}", env::consts::ARCH, lasting_hash(command.as_os_str().as_bytes())))
+}
+
+/// FNV-1a, since every release must arrive at the same name.
+pub fn lasting_hash(bytes: &[u8]) -> u64 {
     let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = command.as_os_str().as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, mix);
-    data.join(format!("lull/{}-{hash:016x}", env::consts::ARCH))
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
 }
 
 /// The linker or the loader would split the run path at these, and so search other folders.
@@ -101,7 +105,8 @@ fn versioned(name: &str) -> String {
 fn is_current(prefix: &Path) -> bool {
     LIBRARIES.iter().all(|name| {
         let path = prefix.join("lib").join(name);
-        path.read_link().is_ok_and(|target| target == Path::new(&versioned(name))) && files::is_library(&path)
+        path.read_link().is_ok_and(|target| target == Path::new(&versioned(name)))
+            && files::is_library(&path, name)
     })
 }
 
@@ -112,12 +117,16 @@ fn fill(prefix: &Path, command: &Path) -> io::Result<()> {
     LIBRARIES.iter().try_for_each(|name| switch_library(&lib, name))?;
     files::aliases(&lib)?;
     files::file(&prefix.join("include/mpi.h"), HEADER, 0o644)?;
+    files::file(&prefix.join("include/mpif.h"), FORTRAN_HEADER, 0o644)?;
     files::file(&prefix.join("bin/mpicc"), include_bytes!("../mpicc"), 0o755)?;
     files::file(&lib.join(PACKAGE), package(&lib).as_bytes(), 0o644)?;
     let mpicc = Path::new("mpicc");
     let links = [
         ("bin/mpicxx", mpicc),
         ("bin/mpic++", mpicc),
+        ("bin/mpifort", mpicc),
+        ("bin/mpif90", mpicc),
+        ("bin/mpif77", mpicc),
         ("bin/mpicc_abi", mpicc),
         ("bin/mpicxx_abi", mpicc),
         ("bin/mpiexec", command),

@@ -1,4 +1,4 @@
-//! What MPICH's Fortran and C++ libraries expect of the C library beneath them, beyond `mpi.h`.
+//! What Fortran and C++ libraries expect of the C library beneath them, beyond `mpi.h`.
 
 use super::*;
 

@@ -11,6 +11,8 @@
 mod bindings;
 mod constants;
 mod encoding;
+mod intel;
+mod markers;
 mod mpich_only;
 mod per_abi;
 mod status;

@@ -35,24 +35,11 @@ static mut MPIR_C_MPI_WEIGHTS_EMPTY: *const c_int = std::ptr::null();
 /// No other thread has returned from its first call yet.
 pub(super) unsafe fn publish_markers() {
     // SAFETY: the caller's promise.
-    unsafe { (MPIR_C_MPI_UNWEIGHTED, MPIR_C_MPI_WEIGHTS_EMPTY) = (MPI_UNWEIGHTED.0, MPI_WEIGHTS_EMPTY.0) };
+    unsafe {
+        (MPIR_C_MPI_UNWEIGHTED, MPIR_C_MPI_WEIGHTS_EMPTY) = (MPI_UNWEIGHTED.0, MPI_WEIGHTS_EMPTY.0);
+        super::markers::blank_argv_null();
+    }
 }
-
-// A Fortran binding sets these when it starts.
-#[unsafe(no_mangle)]
-pub static mut MPI_F_STATUS_IGNORE: *mut MPI_Fint = std::ptr::null_mut();
-#[unsafe(no_mangle)]
-pub static mut MPI_F_STATUSES_IGNORE: *mut MPI_Fint = std::ptr::null_mut();
-
-#[unsafe(no_mangle)]
-static mut MPIR_F08_MPI_STATUS_IGNORE_OBJ: [c_int; MPI_F_STATUS_SIZE.0 as usize] = [0; _];
-#[unsafe(no_mangle)]
-static mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ: [c_int; MPI_F_STATUS_SIZE.0 as usize] = [0; _];
-#[unsafe(no_mangle)]
-pub static mut MPI_F08_STATUS_IGNORE: *mut MPI_F08_status = (&raw mut MPIR_F08_MPI_STATUS_IGNORE_OBJ).cast();
-#[unsafe(no_mangle)]
-pub static mut MPI_F08_STATUSES_IGNORE: *mut MPI_F08_status =
-    (&raw mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ).cast();
 
 /// What `MPI_DUP_FN` expands to: the copy callback that shares the value.
 #[unsafe(no_mangle)]

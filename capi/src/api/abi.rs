@@ -1,7 +1,7 @@
 //! Questions about binary interfaces.
 //!
-//! lull has no Fortran bindings of its own, so it learns of the Fortran compiler from the bindings above it. Its
-//! Fortran datatypes have the sizes of gfortran's defaults, so it refuses a compiler that differs.
+//! lull is built without a Fortran compiler, so it knows of one only what the program tells it. Its Fortran
+//! datatypes have the sizes of gfortran's defaults, so it refuses a compiler that differs.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;

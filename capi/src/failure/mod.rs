@@ -150,7 +150,7 @@ pub fn null_argument(call: &'static str, errhandler_owner: ErrhandlerOwner, name
 #[inline(never)]
 pub fn not_offered(call: &'static str) -> c_int {
     let error =
-        Error::new(ErrorKind::Unsupported, "this is an extension of MPICH's, which lull does not offer");
+        Error::new(ErrorKind::Unsupported, "this is another MPI's extension, which lull does not offer");
     report(call, ErrhandlerOwner::None, error.into())
 }
 

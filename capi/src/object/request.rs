@@ -183,6 +183,16 @@ impl RequestObject {
         started.map_err(|error| self.blame(error))
     }
 
+    /// As [`MpiRequest::surround`].
+    pub fn surround(
+        &self,
+        progress: &'static ProgressEngine,
+        before: impl Fn() + Send + 'static,
+        after: impl Fn() + Clone + Send + 'static,
+    ) {
+        self.operation.enter().surround(progress, before, after);
+    }
+
     pub fn cancel(&self) -> Result<(), Failure> {
         if let Some(user) = &self.user {
             return user.cancel();

@@ -17,6 +17,7 @@ mod pool;
 mod predefined;
 mod reduce_on_recv;
 mod runs;
+mod section;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -37,6 +38,7 @@ pub use predefined::Predefined;
 pub(crate) use predefined::{Class, Real};
 pub(crate) use reduce_on_recv::{Kernel, ReduceOnRecv};
 pub use runs::Stride;
+pub use section::{Dimension, Section};
 use signature::Signature;
 use typemap::TypeMap;
 

@@ -190,6 +190,32 @@ fn for_random_arrays(check: impl Fn(&mut SmallRng, &Datatype, usize, &Model)) {
     }
 }
 
+#[test]
+fn a_datatype_within_a_section_has_the_bytes_that_a_contiguous_copy_would() {
+    for_random_arrays(|rng, datatype, count, array| {
+        let (element, rows) = (*[1, 4, 8, 12, 32].choose(rng).unwrap(), rng.random_range(1..5));
+        let bytes = array.bytes();
+        let needed = bytes.iter().max().map_or(0, |&last| last.max(0) as usize / (element * rows));
+        let (columns, down) = (needed + 1, element as isize * *[1, 2, -3].choose(rng).unwrap());
+        let across = 40 * element as isize * *[1, -1].choose(rng).unwrap();
+        let section = |columns| {
+            let dimensions =
+                [(rows, down), (columns, across)].map(|(extent, stride)| Dimension { extent, stride });
+            Section { element, dimensions: dimensions.into() }.datatype_for(count, datatype)
+        };
+        if bytes.iter().any(|&offset| offset < 0) {
+            return assert_eq!(section(columns).unwrap_err().kind(), ErrorKind::Count);
+        }
+        let (element, rows) = (element as isize, rows as isize);
+        let moved = |at: isize| at % element + at / element % rows * down + at / element / rows * across;
+        assert_eq!(
+            Model::of(&section(columns).unwrap()).bytes(),
+            Vec::from_iter(bytes.into_iter().map(moved))
+        );
+        assert!(needed == 0 || section(needed).is_err());
+    });
+}
+
 /// Random memory that covers `span`, and the index in it of offset 0.
 fn memory(rng: &mut SmallRng, span: Range<isize>) -> (Vec<u8>, isize) {
     let mut memory = vec![0; span.len() + 16];

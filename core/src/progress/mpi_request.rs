@@ -40,6 +40,32 @@ impl MpiRequest {
         Self { active: None, kind: Some(Box::new(Kind::Persistent(Box::new(restart)))) }
     }
 
+    /// Makes each run from now on begin with `before`, and makes each, even one in progress, end with `after`. That may
+    /// be on any thread.
+    pub fn surround(
+        &mut self,
+        progress: &'static ProgressEngine,
+        before: impl Fn() + Send + 'static,
+        after: impl Fn() + Clone + Send + 'static,
+    ) {
+        let follow = move |request: Request| {
+            let after = after.clone();
+            progress.spawn(async move {
+                let completion = request.await;
+                after();
+                completion
+            })
+        };
+        self.active = self.active.take().map(&follow);
+        self.kind = self.kind.take().map(|kind| match *kind {
+            Kind::Persistent(mut restart) => Box::new(Kind::Persistent(Box::new(move || {
+                before();
+                restart().map(&follow)
+            }))),
+            exchange => Box::new(exchange),
+        });
+    }
+
     /// Whether it outlives its completion.
     #[inline]
     pub fn is_persistent(&self) -> bool {

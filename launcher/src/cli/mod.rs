@@ -35,11 +35,18 @@ pub enum Command {
     Top(crate::monitor::top::Top),
     /// List each setting with its value and origin
     Info,
-    /// Print the folder that holds mpicc, mpiexec, mpi.h and the C library
+    /// Print the folder that holds mpicc, mpifort, mpiexec, the headers and the libraries
     Prefix,
     /// Print the run path for programs that are built with a prefix; mpicc runs this itself
     #[command(hide = true)]
     RunPath { prefix: PathBuf },
+    /// Print the folder of a compiler's Fortran modules, and build them if need be; mpifort runs this itself
+    #[command(hide = true)]
+    FortranModules {
+        prefix: PathBuf,
+        #[arg(required = true)]
+        compiler: Vec<OsString>,
+    },
     /// Print a shell's completions for lull
     Completions { shell: clap_complete::Shell },
     /// Print the man page, as for `lull man | man -l -`

@@ -118,7 +118,9 @@ impl Collector {
                 .filter(|&name| !name.as_bytes().contains(&b'/') && seen.insert(name.clone()))
             {
                 // A library that is not found here is left to each host's loader.
-                if let Some(found) = self.find(name, &order) {
+                let is_ours = wants_our_mpi && name == lull_prefix::FORTRAN_LIBRARY;
+                let order = if is_ours { &[lull_prefix::library_folder()?][..] } else { &order };
+                if let Some(found) = self.find(name, order) {
                     let library = self.add_file(&found, &staged.libraries.join(name))?;
                     queue.push_back((found, library, rpath.clone()));
                 }

@@ -12,7 +12,7 @@ fn many_first_jobs_at_once_unpack_one_library() {
     jobs.into_iter().for_each(|job| drop(job.finish().success()));
     let files =
         Job::command("find").arg(cache.path()).args(["-type", "f", "-printf", "%f\n"]).run().success();
-    assert_eq!(files.sorted_lines(), ["libmpi.so.12", "libmpi_abi.so.1"]);
+    assert_eq!(files.sorted_lines(), ["libmpi.so.12", "libmpi_abi.so.1", "libmpifort_lull.so.1"]);
 }
 
 #[test]

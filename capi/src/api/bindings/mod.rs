@@ -1,4 +1,7 @@
-//! The helpers that MPICH's Fortran and C++ libraries import. They are exported, but are not in `mpi.h`.
+//! The helpers that Fortran and C++ libraries import: lull's, MPICH's and Intel's. They are exported, but are not in
+//! `mpi.h`.
+
+pub mod sections;
 
 use std::sync::Arc;
 
@@ -61,6 +64,7 @@ fn integer_at(address: usize, kind: c_int) -> usize {
     if kind == ATTRIBUTE_ADDRESS { address } else { read() as usize }
 }
 
+#[doc(alias = "MPII_Comm_get_attr_fort")]
 pub fn MPII_Comm_get_attr(
     comm: In<Comm>,
     keyval: In<Keyval>,
@@ -135,6 +139,25 @@ pub fn MPII_Errhandler_set_cxx(
         user.proxy.get_or_init(|| proxy);
     }
     Ok(())
+}
+
+/// Older Fortran libraries make an error of their own with this, and raise it with the next.
+pub fn MPIR_Err_create_code(
+    _earlier: c_int,
+    _is_fatal: c_int,
+    call: Text,
+    _line: c_int,
+    class: c_int,
+    cause: Text,
+) -> c_int {
+    let [call, cause] = [&call, &cause].map(sections::lossy);
+    crate::failure::code::record(class, format!("{call}: {}", cause.trim_start_matches('*')))
+}
+
+/// They never name a communicator.
+pub fn MPIR_Err_return_comm(_comm: *mut c_void, _call: Text, code: c_int) -> c_int {
+    super::errors::call_errhandler(ErrhandlerOwner::None, code);
+    code
 }
 
 pub fn MPIX_Op_create_x(

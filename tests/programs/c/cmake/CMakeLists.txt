@@ -1,7 +1,0 @@
-cmake_minimum_required(VERSION 3.13)
-project(ring C CXX)
-find_package(MPI 4.1 REQUIRED)
-add_executable(ring ../ring.c)
-target_link_libraries(ring MPI::MPI_C)
-enable_testing()
-add_test(NAME ring COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 $<TARGET_FILE:ring>)

@@ -1,0 +1,8 @@
+AC_INIT([toolchain], [1])
+m4_include([ax_prog_cc_mpi.m4])
+m4_include([ax_prog_cxx_mpi.m4])
+m4_include([ax_prog_fc_mpi.m4])
+AX_PROG_CC_MPI([], [], [AC_MSG_ERROR([no MPI for C])])
+AX_PROG_CXX_MPI([], [], [AC_MSG_ERROR([no MPI for C++])])
+AX_PROG_FC_MPI([], [], [AC_MSG_ERROR([no MPI for Fortran])])
+AC_MSG_NOTICE([found $(command -v $CC) $(command -v $CXX) $(command -v $FC)])
