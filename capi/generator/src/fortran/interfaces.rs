@@ -153,11 +153,20 @@ impl Routine<'_> {
     }
 
     fn declare(&self, argument: &Argument, choice: Choice) -> String {
+        // Programs pass a scalar for an array that MPI_IN_PLACE makes unused, and an array for a datatype. The module of
+        // MPICH 4.0 lets them.
+        let is_loose = self.binding == Binding::Classic
+            && self.function.chapter == "collectives"
+            && (self.has("sdispls") || self.has("displs"))
+            && (argument.declaration.ends_with("(*)") || argument.name.ends_with("type"));
+        if is_loose {
+            return format!("{UNCHECKED}\n{}", argument.declaration);
+        }
         if argument.section.is_none() {
             return argument.declaration.clone();
         }
         // A compiler may assume that nobody keeps the address of an `intent(in)` argument.
-        let is_kept = self.keeps_buffer() || self.function.chapter == "one_sided";
+        let is_kept = self.keeps_buffer();
         let intent = if argument.is_read_only && !is_kept { ", intent(in)" } else { "" };
         match choice {
             Choice::Address => format!("{UNCHECKED}\nreal{intent} :: @(*)"),

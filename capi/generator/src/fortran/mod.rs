@@ -102,12 +102,10 @@ impl Routine<'_> {
 
     /// Whether a buffer, or its address, is still in use after the call. A copy that the compiler made would not do.
     fn keeps_buffer(&self) -> bool {
-        let name = self.name().trim_end_matches("_c");
-        // These take one element, which is often a constant. gfortran would pass a copy of that on the stack.
-        let is_atomic = ["MPI_Fetch_and_op", "MPI_Compare_and_swap"].contains(&name);
+        let name = self.name();
         self.has_buffer()
             && (self.has("request")
-                || (self.function.chapter == "one_sided" && !is_atomic)
+                || self.function.chapter == "one_sided"
                 || ["_begin", "_end", "attach", "Get_address"].iter().any(|part| name.contains(part)))
     }
 
