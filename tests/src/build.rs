@@ -45,12 +45,17 @@ pub fn compile_mpi(name: &str, folder: impl AsRef<Path>) -> PathBuf {
 
 /// The same, with more `flags`.
 pub fn compile_mpi_with(name: &str, flags: &[&str], folder: impl AsRef<Path>) -> PathBuf {
+    compile_with_mpicc(&format!("tests/programs/c/{name}.c"), flags, folder)
+}
+
+/// The same for any C file, given relative to the workspace's root.
+pub fn compile_with_mpicc(source: &str, flags: &[&str], folder: impl AsRef<Path>) -> PathBuf {
     let prefix = Job::command(lull()).arg("prefix").run().success().stdout;
     let prefix = prefix.trim_end();
     // For a prefix below /tmp, mpicc would choose a run path in the real home.
     let run_path = format!("-Wl,-rpath,{prefix}/lib");
     let flags = [&["-Wall", "-Werror", "-pthread", "-norpath", &run_path], flags].concat();
-    compile_c(format!("{prefix}/bin/mpicc"), &format!("tests/programs/c/{name}.c"), &flags, folder.as_ref())
+    compile_c(format!("{prefix}/bin/mpicc"), source, &flags, folder.as_ref())
 }
 
 static PROGRAMS: LazyLock<Vec<PathBuf>> =

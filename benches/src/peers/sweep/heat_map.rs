@@ -23,7 +23,7 @@ const ROW: usize = 12;
 const LABELS: usize = 180;
 const GAP: usize = 14;
 /// The widths of the panels, by setting.
-const PANELS: [usize; 4] = [360, 150, 150, 150];
+const PANELS: [usize; 4] = [360, 174, 174, 174];
 
 fn left_of(setting: Setting) -> usize {
     LABELS + PANELS[..setting as usize].iter().map(|width| width + GAP).sum::<usize>()
@@ -78,7 +78,7 @@ impl Picture {
             sizes.sort_unstable();
             let edge = |column: usize| left + column * panel / sizes.len().max(1);
             self.text((left, top + ROW), "bold", part.setting.title());
-            for (column, &size) in sizes.iter().enumerate().step_by((24 * sizes.len()).div_ceil(panel).max(1))
+            for (column, &size) in sizes.iter().enumerate().step_by((28 * sizes.len()).div_ceil(panel).max(1))
             {
                 self.text(
                     (edge(column).midpoint(edge(column + 1)), top + 2 * ROW + 2),
@@ -86,7 +86,7 @@ impl Picture {
                     &short(size),
                 );
             }
-            for (cell, contest) in part.contests(None) {
+            for (cell, contest) in part.contests() {
                 let column = cell.key.size.map(|size| sizes.partition_point(|&it| it < size));
                 let (x, width) = column.map_or((left, panel), |it| (edge(it), edge(it + 1) - edge(it)));
                 let row = rows.partition_point(|&row| row < cell.key.row.as_str());

@@ -60,6 +60,11 @@ impl<'a> Imb<'a> {
         Ok(Self { suite, stage, program: intel.join("bin").join(suite.title()), openmp })
     }
 
+    /// Those of each rank of IMB-MT.
+    fn threads(&self) -> u64 {
+        if self.stage.setting == Setting::Crowded { 2 } else { 1 }
+    }
+
     /// The most repetitions of a measurement, and the most MiB that they may move.
     fn length(&self, tests: &[String]) -> (u64, u64) {
         let is_quick = matches!(self.stage.setting, Setting::Pair | Setting::OffCache);
@@ -88,10 +93,11 @@ impl<'a> Imb<'a> {
         let lengths = self.stage.scratch.join("lengths");
         let flags = match self.suite {
             Suite::Mt => {
-                let threads = if setting == Setting::Crowded { 2 } else { 1 };
+                let threads = self.threads();
                 command.env("OMP_NUM_THREADS", threads.to_string());
                 // Its lengths are in ints, for each thread.
-                let counts = Vec::from_iter(sizes.iter().map(|size| (size / 4).to_string())).join(",");
+                let counts =
+                    Vec::from_iter(sizes.iter().map(|size| (size / 4 / threads).to_string())).join(",");
                 let repeat = ((volume << 20) / sizes.last().unwrap_or(&4)).clamp(2, repetitions);
                 format!(
                     "-thread_level multiple -count {counts} -repeat {repeat} -warmup {}",
@@ -148,7 +154,7 @@ impl Workload for Imb<'_> {
             return groups.map(|tests| self.job(mpi, tests, sizes)).collect();
         }
         // IMB-MT repeats all sizes of a job equally often.
-        let sizes = Vec::from_iter(sizes.iter().copied().filter(|&size| size >= 4));
+        let sizes = Vec::from_iter(sizes.iter().copied().filter(|&size| size >= 4 * self.threads()));
         let band = |size: &u64| [16 << 10, 256 << 10].partition_point(|limit| limit < size);
         sizes.chunk_by(|a, b| band(a) == band(b)).map(|sizes| self.job(mpi, tests, sizes)).collect()
     }

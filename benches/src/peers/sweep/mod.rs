@@ -1,7 +1,7 @@
 //! The wide benchmark: IMB, patterns from real codes and whole programs, on lull and on other MPIs.
 //!
-//! A [`part`] is one suite in one setting. Its [`workload`] runs in [`rounds`] and is saved, and the [`summary`] and the
-//! [`heat_map`] show all parts that are saved.
+//! A `part` is one suite in one setting. Its `workload` runs in `rounds` and is saved, and the `summary` and the
+//! `heat_map` show all parts that are saved.
 
 mod heat_map;
 mod imb;
@@ -60,7 +60,7 @@ struct Arguments {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// How many more rounds the cells get that miss their target
-    #[arg(long, default_value_t = 6)]
+    #[arg(long, default_value_t = 9)]
     repeats: u32,
     /// The time for each suite in each setting, on average; a round that would outlast the total is not begun
     #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u64).range(..=86_400))]

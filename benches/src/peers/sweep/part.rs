@@ -109,14 +109,12 @@ pub struct Contest {
     pub lull: f64,
     pub rival: Kind,
     pub theirs: f64,
-    /// In which placements they were compared.
-    pub cores: &'static str,
+    /// None if the times may come from different ones.
+    pub placement: Option<Placement>,
 }
 
-/// The times of a contest may come from different placements.
-pub const MIXED: &str = "mixed";
 /// A peer that takes so many times as long as the best one will not be the best in another run.
-pub const CONTENDER: f64 = 2.0;
+const CONTENDER: f64 = 2.0;
 
 impl Contest {
     pub fn ratio(self) -> f64 {
@@ -125,33 +123,40 @@ impl Contest {
 }
 
 impl Cell {
-    /// Of all the samples of an MPI, or of those from one placement.
-    pub fn median(&self, mpi: Kind, placement: Option<Placement>) -> Option<f64> {
-        let samples = self.samples.get(&mpi)?.iter();
+    /// All those of an MPI, or those from one placement.
+    fn times(&self, mpi: Kind, placement: Option<Placement>) -> Vec<f64> {
+        let samples = self.samples.get(&mpi).into_iter().flatten();
         let chosen = samples.filter(|sample| placement.is_none() || Placement::of(sample.line) == placement);
-        median(&Vec::from_iter(chosen.map(|sample| sample.micros)))
+        chosen.map(|sample| sample.micros).collect()
     }
 
-    /// Within one placement, if lull and all who could be its rival met that. Without one, within each of them, and only
-    /// failing that, of all samples.
-    pub fn contest(&self, placement: Option<Placement>) -> Option<Contest> {
-        if placement.is_some() {
-            let best = self.compare(None)?.theirs;
-            let is_contender =
-                |&&mpi: &&Kind| !mpi.is_lull() && self.median(mpi, None) < Some(CONTENDER * best);
-            let have_met =
-                self.samples.keys().filter(is_contender).all(|&mpi| self.median(mpi, placement).is_some());
-            return self.compare(placement).filter(|_| have_met);
-        }
-        match [Placement::Near, Placement::Far].map(|it| self.contest(Some(it))) {
-            [Some(near), Some(far)] => Some(Contest {
-                lull: (near.lull * far.lull).sqrt(),
-                theirs: (near.theirs * far.theirs).sqrt(),
-                cores: "both",
-                ..near
-            }),
-            [near, far] => near.or(far).or_else(|| self.compare(None)),
-        }
+    pub fn median(&self, mpi: Kind, placement: Option<Placement>) -> Option<f64> {
+        median(&self.times(mpi, placement))
+    }
+
+    /// Whether this is a peer that could be the best in another run.
+    pub fn is_contender(&self, mpi: Kind) -> bool {
+        let times = self.median(mpi, None).zip(self.compare(None));
+        !mpi.is_lull() && times.is_some_and(|(own, best)| own < CONTENDER * best.theirs)
+    }
+
+    /// Within one placement, if lull and all contenders have met that.
+    pub fn contest_in(&self, placement: Placement) -> Option<Contest> {
+        let mut contenders = self.samples.keys().filter(|&&mpi| self.is_contender(mpi));
+        let have_met = contenders.all(|&mpi| self.median(mpi, Some(placement)).is_some());
+        self.compare(Some(placement)).filter(|_| have_met)
+    }
+
+    /// Within the placement that has more runs. Only failing both does it mix them.
+    pub fn contest(&self) -> Option<Contest> {
+        let runs = |it: &Contest| {
+            [Kind::Lull, it.rival].map(|mpi| self.times(mpi, it.placement).len()).iter().product::<usize>()
+        };
+        Placement::BOTH
+            .into_iter()
+            .filter_map(|it| self.contest_in(it))
+            .max_by_key(runs)
+            .or_else(|| self.compare(None))
     }
 
     /// The rival is the best peer or, if there are none, the baseline.
@@ -161,8 +166,7 @@ impl Cell {
             self.samples.keys().filter(|&&mpi| if has_peers { !mpi.is_lull() } else { mpi != Kind::Lull });
         let medians = others.filter_map(|&mpi| Some((mpi, self.median(mpi, placement)?)));
         let (rival, theirs) = medians.min_by(|a, b| a.1.total_cmp(&b.1))?;
-        let cores = placement.map_or(MIXED, |it| if it == Placement::Near { "near" } else { "far" });
-        Some(Contest { lull: self.median(Kind::Lull, placement)?, rival, theirs, cores })
+        Some(Contest { lull: self.median(Kind::Lull, placement)?, rival, theirs, placement })
     }
 }
 
@@ -208,8 +212,8 @@ impl Part {
         &mut self.cells[index]
     }
 
-    pub fn contests(&self, placement: Option<Placement>) -> impl Iterator<Item = (&Cell, Contest)> {
-        self.cells.iter().filter_map(move |cell| Some((cell, cell.contest(placement)?)))
+    pub fn contests(&self) -> impl Iterator<Item = (&Cell, Contest)> {
+        self.cells.iter().filter_map(|cell| Some((cell, cell.contest()?)))
     }
 
     /// The most that the ratio of any one cell should be.
@@ -274,23 +278,23 @@ pub mod tests {
         let times = [(Kind::Lull, 2.0), (Kind::Baseline, 0.5), (Kind::Mpich4, 4.0)].into_iter();
         let times = times.chain([1.0, 5.0, 6.0].map(|time| (Kind::Intel, time)));
         let mut part = part_of(&Vec::from_iter(times.map(|(mpi, time)| ("Bcast", 8, mpi, time))));
-        let ratio = |part: &Part, placement| part.cells[0].contest(placement).map(Contest::ratio);
-        assert_eq!([None, Some(Placement::Far)].map(|it| ratio(&part, it)), [Some(0.5), None]);
+        let ratio = |part: &Part| part.cells[0].contest().map(Contest::ratio);
+        assert_eq!(ratio(&part), Some(0.5));
         part.cells[0].samples.retain(|mpi, _| mpi.is_lull());
-        assert_eq!(ratio(&part, None), Some(4.0));
+        assert_eq!(ratio(&part), Some(4.0));
     }
 
     #[test]
     fn times_are_compared_within_a_placement() {
-        let mut part = part_of(&[("Bcast", 8, Kind::Lull, 1.0)]);
+        let mut part = part_of(&[("Bcast", 8, Kind::Lull, 1.0), ("Bcast", 8, Kind::Lull, 1.0)]);
         let mut after = |mpi, micros, line| {
             part.add(part.cells[0].key.clone(), mpi, Sample { micros, line });
-            part.cells[0].contest(None).map(|it| (it.ratio(), it.cores)).unwrap()
+            part.cells[0].contest().map(|it| (it.ratio(), Placement::title(it.placement))).unwrap()
         };
-        assert_eq!(after(Kind::Intel, 4.0, [200, 200]), (0.25, MIXED));
+        assert_eq!(after(Kind::Intel, 4.0, [200, 200]), (0.25, "mixed"));
         assert_eq!(after(Kind::Lull, 4.0, [200, 200]), (1.0, "far"));
         assert_eq!(after(Kind::Intel, 0.1, [200, 30]), (1.0, "far"));
-        assert_eq!(after(Kind::Intel, 0.25, [30, 30]), (2.0, "both"));
+        assert_eq!(after(Kind::Intel, 0.5, [30, 30]), (2.0, "near"));
     }
 
     #[test]

@@ -21,6 +21,12 @@ pub enum Placement {
 }
 
 impl Placement {
+    pub const BOTH: [Self; 2] = [Self::Near, Self::Far];
+
+    pub fn title(placement: Option<Self>) -> &'static str {
+        placement.map_or("mixed", |it| if it == Self::Near { "near" } else { "far" })
+    }
+
     /// From the times of a line before a job and after it. None if the cores moved meanwhile.
     pub fn of(line: [u32; 2]) -> Option<Self> {
         let [before, after] = line.map(|nanos| if nanos < BORDER_NANOS { Self::Near } else { Self::Far });

@@ -6,15 +6,16 @@ use anyhow::{Context, Result, ensure};
 
 use super::part::{self, Part, Suite};
 use super::{heat_map, summary};
+use crate::distinct;
 use crate::peers::in_workspace;
 use crate::peers::mpi::Kind;
 use crate::statistics::geometric_mean;
+use crate::table::{markdown_header, markdown_row};
 
 /// What lies between these two lines of a page is replaced.
 const MARKS: [&str; 2] = ["<!-- Written by `benches/sweep --publish` -->\n", "<!-- End of the sweep -->\n"];
 
 pub fn write(parts: &[Part]) -> Result<()> {
-    ensure!(parts.len() == part::all().count(), "to publish, run every suite in every setting first");
     let has_baseline = summary::ranked(parts).iter().any(|it| it.2.rival == Kind::Baseline);
     ensure!(
         !has_baseline,
@@ -23,7 +24,8 @@ pub fn write(parts: &[Part]) -> Result<()> {
     let failures = summary::failures(parts);
     let failures =
         if failures.is_empty() { failures } else { format!("\nThese did not finish:\n{failures}\n") };
-    let tables = format!("{}\n{}{failures}", summary::table(parts), summary::worst_cells(parts, 10));
+    let (table, worst) = (summary::table(parts), summary::worst_cells(parts, 10));
+    let tables = format!("{table}\n{}\n\n{worst}{failures}", runs(parts));
     for (page, text) in [("docs/performance.md", tables), ("README.md", headline(parts)?)] {
         let path = in_workspace(page);
         let new =
@@ -33,26 +35,39 @@ pub fn write(parts: &[Part]) -> Result<()> {
     Ok(fs::write(in_workspace("docs/performance.svg"), heat_map::draw(parts))?)
 }
 
+fn runs(parts: &[Part]) -> String {
+    let samples = parts.iter().flat_map(|part| &part.cells).filter_map(|cell| cell.samples.get(&Kind::Lull));
+    let [least, most] =
+        samples.map(Vec::len).fold([usize::MAX, 0], |[least, most], it| [least.min(it), most.max(it)]);
+    let times = if least == most { least.to_string() } else { format!("{least} to {most}") };
+    let missing = part::all().filter(|&it| parts.iter().all(|part| (part.suite, part.setting) != it));
+    let missing = Vec::from_iter(missing.map(|(suite, setting)| Part::new(suite, setting).title()));
+    let missing =
+        if missing.is_empty() { String::new() } else { format!(" Not measured: {}.", missing.join("; ")) };
+    format!("Runs of lull in each cell: {times}.{missing}")
+}
+
 fn headline(parts: &[Part]) -> Result<String> {
     let cells = summary::ranked(parts);
     let (part, cell, worst) = cells.first().context("no cell has a ratio")?;
-    let mean = |is_chosen: fn(Suite) -> bool| {
-        let chosen = cells.iter().filter(|it| is_chosen(it.0.suite));
-        geometric_mean(&Vec::from_iter(chosen.map(|it| it.2.ratio()))).context("a suite has no ratios")
+    let mean = |suite: Option<Suite>| {
+        let chosen = cells.iter().filter(|it| suite.is_none_or(|suite| it.0.suite == suite));
+        summary::ratio(geometric_mean(&Vec::from_iter(chosen.map(|it| it.2.ratio()))))
     };
+    let suites = distinct(parts.iter().map(|part| part.suite));
     Ok(format!(
-        "Over {} cells, lull takes **{:.2} of the time** of whichever is fastest in each, by the geometric mean:\n\
-         {:.2} in the Intel MPI Benchmarks, {:.2} in patterns from real codes, and {:.2} in NWChem, LAMMPS and PETSc.\n\
-         It is over 5% slower in {} cells. The worst takes {:.1} times as long ({}: {}).\n",
+        "Over {} cells, lull takes **{} of the time** of whichever is fastest in each, by the geometric mean. It is over\n\
+         5% slower in {}, and the worst takes {:.1} times as long ({}: {}).\n\n{}\n{}\n",
         cells.len(),
-        mean(|_| true)?,
-        mean(|suite| !matches!(suite, Suite::Patterns | Suite::Programs))?,
-        mean(|suite| suite == Suite::Patterns)?,
-        mean(|suite| suite == Suite::Programs)?,
+        mean(None),
         cells.iter().filter(|it| it.2.ratio() > 1.05).count(),
         worst.ratio(),
         part.title(),
         cell.key.title(),
+        markdown_header(&Vec::from_iter(
+            ["Suite"].into_iter().chain(suites.iter().map(|suite| suite.title()))
+        )),
+        markdown_row("lull ÷ best peer", suites.iter().map(|&suite| mean(Some(suite)))),
     ))
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::slice;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::part::{CONTENDER, Cell, Failure, Key, MIXED, Part, Sample};
+use super::part::{Failure, Key, Part, Sample};
 use super::placement::time_line;
+use super::summary::ranked;
 use super::workload::{Job, Reading, Workload};
 use crate::peers::mpi::{Kind, Mpi};
 use crate::peers::process::watch_job;
@@ -15,6 +17,8 @@ use crate::turns;
 
 /// lull gets so many times a peer's patience, since a cell without it is a failure and not a gap.
 const PATIENCE_WITH_LULL: u32 = 8;
+/// How many cells a narrow repeat takes.
+const WORST: usize = 10;
 const DEADLINE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy)]
@@ -37,34 +41,41 @@ pub struct Runner<'a> {
 /// Each round goes through all parts, so that each part meets the machine at several times. It is saved after each.
 pub fn run(runners: &mut [Runner<'_>], mpis: &[Mpi], effort: Effort, folder: &Path) -> Result<()> {
     let (start, time) = (Instant::now(), effort.time * runners.len() as u32);
-    let mut last_times = vec![Duration::ZERO; runners.len()];
+    let mut wide_times = vec![Duration::ZERO; runners.len()];
     for round in 0..effort.rounds.saturating_add(effort.repeats) {
-        for (runner, last_time) in runners.iter_mut().zip(&mut last_times) {
-            if round == 0 || start.elapsed() + *last_time < time {
-                *last_time = runner.run_round(mpis, round, round >= effort.rounds)?;
-                if !last_time.is_zero() {
-                    eprintln!("round {} of {}: {last_time:.1?}", round + 1, runner.part.title());
-                }
-                runner.part.save(folder)?;
+        // Noise explains the worst cells most often, and they cost little, so they are repeated most.
+        let most =
+            round.checked_sub(effort.rounds).map(|repeat| if repeat % 3 == 2 { usize::MAX } else { WORST });
+        let is_narrow = most == Some(WORST);
+        for (runner, wide_time) in runners.iter_mut().zip(&mut wide_times) {
+            let needed = if is_narrow { *wide_time / 2 } else { *wide_time };
+            if round > 0 && start.elapsed() + needed > time {
+                continue;
             }
+            let took = runner.run_round(mpis, round, most)?;
+            if !took.is_zero() {
+                eprintln!("round {} of {}: {took:.1?}", round + 1, runner.part.title());
+            }
+            if !is_narrow {
+                *wide_time = took;
+            }
+            runner.part.save(folder)?;
         }
     }
     Ok(())
 }
 
-/// The tests and the sizes of the cells that miss their target or mix placements, and which this MPI could decide.
-fn in_doubt(part: &Part, mpi: Kind, tests: &[String], sizes: &[u64]) -> (Vec<String>, Vec<u64>) {
-    let decides = |cell: &Cell, best: f64| {
-        mpi.is_lull() || cell.median(mpi, None).is_some_and(|median| median < CONTENDER * best)
-    };
-    let open = part
-        .contests(None)
-        .filter(|&(cell, it)| (part.misses(it) || it.cores == MIXED) && decides(cell, it.theirs));
+/// The tests and the sizes of the `most` worst cells that miss their target or mix placements, as far as this MPI could
+/// decide them.
+fn in_doubt(part: &Part, mpi: Kind, most: usize, tests: &[String], sizes: &[u64]) -> (Vec<String>, Vec<u64>) {
+    let open = ranked(slice::from_ref(part)).into_iter().map(|(_, cell, contest)| (cell, contest));
+    let open = open.filter(|&(_, it)| part.misses(it) || it.placement.is_none()).take(most);
+    let open = open.filter(|(cell, _)| mpi.is_lull() || cell.is_contender(mpi));
     let (open_tests, open_sizes): (BTreeSet<_>, BTreeSet<_>) =
         open.map(|(cell, _)| (cell.key.test(), cell.key.size)).unzip();
-    // The least size stands for those that a test sets itself.
+    // A test that sets its own size still needs a job, with a size that every suite can run.
     let has_own = open_sizes.iter().any(|size| size.is_none_or(|size| !sizes.contains(&size)));
-    let least = sizes.iter().find(|&&size| size >= 4).filter(|_| has_own);
+    let least = sizes.iter().find(|&&size| size >= 8).filter(|_| has_own);
     (
         tests.iter().filter(|test| open_tests.contains(test.as_str())).cloned().collect(),
         sizes
@@ -76,12 +87,12 @@ fn in_doubt(part: &Part, mpi: Kind, tests: &[String], sizes: &[u64]) -> (Vec<Str
 }
 
 impl Runner<'_> {
-    /// Gives the time that the round is likely to take again.
-    fn run_round(&mut self, mpis: &[Mpi], round: u32, is_repeat: bool) -> Result<Duration> {
+    /// Runs all cells, or the `most` worst of those in doubt. Gives the time that this is likely to take again.
+    fn run_round(&mut self, mpis: &[Mpi], round: u32, most: Option<usize>) -> Result<Duration> {
         let mpis = Vec::from_iter(mpis.iter().filter(|mpi| self.workload.suits(mpi.kind)));
-        let share = |mpi: &&Mpi| match is_repeat {
-            true => in_doubt(&self.part, mpi.kind, &self.tests, &self.sizes),
-            false => (self.tests.clone(), self.sizes.clone()),
+        let share = |mpi: &&Mpi| match most {
+            Some(most) => in_doubt(&self.part, mpi.kind, most, &self.tests, &self.sizes),
+            None => (self.tests.clone(), self.sizes.clone()),
         };
         let shares = Vec::from_iter(mpis.iter().map(share));
         let order = turns::order(mpis.len(), round + 1).skip(mpis.len() * round as usize);
@@ -183,7 +194,7 @@ mod tests {
         };
         let part =
             part_of(&[cell("Bcast", 8, 1.04), cell("Bcast", 16, 1.1), cell("Gather", 8, 0.5)].concat());
-        let share = |mpi| in_doubt(&part, mpi, &["Bcast".into(), "Gather".into()], &[8, 16]);
+        let share = |mpi| in_doubt(&part, mpi, WORST, &["Bcast".into(), "Gather".into()], &[8, 16]);
         assert_eq!([share(Kind::Lull), share(Kind::Intel)], [0, 1].map(|_| (vec!["Bcast".into()], vec![16])));
         assert!(share(Kind::Mpich5).0.is_empty());
     }

@@ -13,13 +13,13 @@ fn markdown(titles: &[&str], rows: impl IntoIterator<Item = String>) -> String {
     rows.into_iter().fold(markdown_header(titles) + "\n", |table, row| table + &row + "\n")
 }
 
-fn ratio(ratio: Option<f64>) -> String {
+pub fn ratio(ratio: Option<f64>) -> String {
     ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default()
 }
 
 /// The cells of all parts, the worst first.
 pub fn ranked(parts: &[Part]) -> Vec<(&Part, &Cell, Contest)> {
-    let all = parts.iter().flat_map(|part| part.contests(None).map(move |(cell, it)| (part, cell, it)));
+    let all = parts.iter().flat_map(|part| part.contests().map(move |(cell, it)| (part, cell, it)));
     let mut all = Vec::from_iter(all);
     all.sort_by(|a, b| b.2.ratio().total_cmp(&a.2.ratio()));
     all
@@ -29,33 +29,30 @@ pub fn ranked(parts: &[Part]) -> Vec<(&Part, &Cell, Contest)> {
 pub fn table(parts: &[Part]) -> String {
     let row = |part: &Part| {
         let cells = ranked(std::slice::from_ref(part));
-        // The mean of a few cells would not stand for the suite.
-        let mean = |placement| {
-            let ratios = Vec::from_iter(part.contests(placement).map(|(_, contest)| contest.ratio()));
+        let mean = geometric_mean(&Vec::from_iter(cells.iter().map(|it| it.2.ratio())));
+        let mean_in = |placement| {
+            let contests = part.cells.iter().filter_map(|cell| cell.contest_in(placement));
+            let ratios = Vec::from_iter(contests.map(Contest::ratio));
+            // The mean of a few cells would not stand for the suite.
             geometric_mean(&ratios).filter(|_| 2 * ratios.len() > cells.len())
         };
         let target = part.suite.target(part.setting);
-        let verdict = if mean(None).is_some_and(|mean| mean <= target) { "met" } else { "missed" };
-        let misses = cells.iter().filter(|it| part.misses(it.2)).count();
-        let worst = cells.first().map(|(_, cell, it)| format!("{}: {:.2}", cell.key.title(), it.ratio()));
-        let means = [None, Some(Placement::Near), Some(Placement::Far)].map(mean).map(ratio);
-        let rest = [
-            format!("{target:.1}, {verdict}"),
-            format!("{misses} of {}", cells.len()),
-            worst.unwrap_or_default(),
+        let verdict = if mean.is_some_and(|mean| mean <= target) { "met" } else { "missed" };
+        let counts = [
+            cells.len(),
+            cells.iter().filter(|it| it.2.placement.is_none()).count(),
+            cells.iter().filter(|it| part.misses(it.2)).count(),
         ];
-        markdown_row(&part.title(), means.into_iter().chain(rest))
+        let worst = cells.first().map(|(_, cell, it)| format!("{}: {:.2}", cell.key.title(), it.ratio()));
+        let means = [ratio(mean), format!("{target:.1}, {verdict}")].into_iter();
+        let means = means.chain(Placement::BOTH.map(mean_in).map(ratio));
+        markdown_row(
+            &part.title(),
+            means.chain(counts.map(|it| it.to_string())).chain([worst.unwrap_or_default()]),
+        )
     };
-    let titles = [
-        "Suite",
-        "Geometric mean",
-        "Cores near",
-        "Cores far",
-        "Target",
-        "Cells over their limit",
-        "Worst cell",
-    ];
-    markdown(&titles, parts.iter().map(row))
+    let titles = "Suite,Geometric mean,Target,Cores near,Cores far,Cells,Mixed,Over the limit,Worst cell";
+    markdown(&Vec::from_iter(titles.split(',')), parts.iter().map(row))
 }
 
 /// The worst cell of each row that misses its target, for so many rows at most.
@@ -71,7 +68,7 @@ pub fn worst_cells(parts: &[Part], most: usize) -> String {
             number(it.lull),
             number(it.theirs),
             it.rival.title().into(),
-            it.cores.into(),
+            Placement::title(it.placement).into(),
             ratio(Some(it.ratio())),
         ];
         let title = format!("{}: {}", part.title(), cell.key.title());
@@ -97,8 +94,8 @@ pub fn every_cell(parts: &[Part]) -> String {
     let has_baseline = mpis.contains(&Kind::Baseline);
     let row = |(part, cell): (&Part, &Cell)| {
         let medians = mpis.iter().map(|&mpi| cell.median(mpi, None).map(number).unwrap_or_default());
-        let ratios = [None, Some(Placement::Near), Some(Placement::Far)]
-            .map(|it| cell.contest(it).map(Contest::ratio));
+        let [near, far] = Placement::BOTH.map(|it| cell.contest_in(it));
+        let ratios = [cell.contest(), near, far].map(|it| it.map(Contest::ratio));
         let to_baseline = cell.median(Kind::Lull, None).zip(cell.median(Kind::Baseline, None));
         let to_baseline = has_baseline.then(|| to_baseline.map(|(lull, baseline)| lull / baseline));
         let runs = cell.samples.get(&Kind::Lull).map_or(0, Vec::len).to_string();
@@ -137,7 +134,7 @@ mod tests {
         let rows = |table: String| Vec::from_iter(table.lines().skip(2)).join("\n");
         assert_eq!(
             rows(table(&parts)),
-            "| IMB-MPI1, 2 ranks | 1.00 | 1.00 |  | 0.8, missed | 2 of 3 | Bcast, 16 B: 4.00 |"
+            "| IMB-MPI1, 2 ranks | 1.00 | 0.8, missed | 1.00 |  | 3 | 0 | 2 | Bcast, 16 B: 4.00 |"
         );
         assert_eq!(
             rows(worst_cells(&parts, 9)),
