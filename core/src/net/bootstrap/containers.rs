@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::fs;
 use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
@@ -43,10 +44,19 @@ pub fn host_word() -> String {
     hex::encode(&name.as_bytes()[..name.len().min(MAX_NAME)])
 }
 
+fn namespace(process: impl Display, kind: &str) -> Option<u64> {
+    Some(fs::metadata(format!("/proc/{process}/ns/{kind}")).ok()?.ino())
+}
+
+/// Whether this process is known to be in the network namespace of that one.
+pub fn shares_network_with(process: i32) -> bool {
+    namespace(process, "net").is_some_and(|its| Some(its) == namespace("self", "net"))
+}
+
 impl Whereabouts {
     /// Those of this process, as a value for the launcher.
     pub fn own(with_host: bool) -> String {
-        let namespace = |kind| fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |it| it.ino());
+        let namespace = |kind| namespace("self", kind).unwrap_or(0);
         let mut text = format!(
             "{}:{}.{}.{}:",
             namespace("net"),

@@ -42,14 +42,8 @@ impl Launcher {
     /// for a value. What PMIx's servers give differs between them, and takes a call for each rank.
     pub fn mapping(&self, size: usize, mode: WaitMode) -> io::Result<Option<Vec<u32>>> {
         let Self::Pmi(client) = self else { return Ok(None) };
-        match client
-            .exchange(&Request::Get { space: client.space().into(), key: mapping::KEY.into() }, mode)?
-        {
-            Reply::Value(text) if !text.is_empty() => {
-                mapping::parse(&text, size).map(Some).map_err(io::Error::other)
-            }
-            _ => Ok(None),
-        }
+        let text = client.find(mapping::KEY, mode)?;
+        text.map(|text| mapping::parse(&text, size).map_err(io::Error::other)).transpose()
     }
 
     /// Stores a value that all ranks can get after the next barrier. A job uses each key once.

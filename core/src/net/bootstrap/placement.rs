@@ -19,6 +19,10 @@ pub struct Placement {
     pub(super) is_regrouped: bool,
 }
 
+fn count_beside(machines: &[u32], rank: Peer) -> usize {
+    machines.iter().filter(|&&machine| machine == machines[rank]).count()
+}
+
 impl Placement {
     /// As seen by `rank`, from each rank's host.
     pub(super) fn of_launcher(machines: Vec<u32>, rank: Peer, is_tcp_only: bool) -> Self {
@@ -30,8 +34,13 @@ impl Placement {
         let differ = |numbers: &[u32]| numbers.iter().any(|&number| number != numbers[rank]);
         let is_spread = differ(&groups);
         let hosts = if is_tcp_only { (0..groups.len() as u32).collect() } else { groups };
-        let ranks_on_host = machines.iter().filter(|&&machine| machine == machines[rank]).count();
+        let ranks_on_host = count_beside(&machines, rank);
         Self { has_network: differ(&hosts), machines, hosts, ranks_on_host, is_spread, is_regrouped: true }
+    }
+
+    /// Whether the ranks on rank 0's host outnumber its `cores`.
+    pub(super) fn is_crowded(&self, cores: usize) -> bool {
+        count_beside(&self.machines, 0) > cores
     }
 
     /// The ranks that share memory with `rank`, which is among them.

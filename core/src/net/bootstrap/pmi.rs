@@ -82,10 +82,14 @@ impl PmiClient {
         &self.space
     }
 
+    /// The launcher's process, unless that is outside this one's PID namespace.
+    pub fn process(&self) -> Option<i32> {
+        Some(getsockopt(&self.socket, sockopt::PeerCredentials).ok()?.pid()).filter(|&process| process != 0)
+    }
+
     /// The executable of the launcher's process, if that came from `path`. It outlasts an upgrade there.
     pub fn executable(&self, path: &OsStr) -> Option<PathBuf> {
-        let process = getsockopt(&self.socket, sockopt::PeerCredentials).ok()?.pid();
-        let link = PathBuf::from(format!("/proc/{process}/exe"));
+        let link = PathBuf::from(format!("/proc/{}/exe", self.process()?));
         link.read_link().ok()?.as_os_str().as_bytes().starts_with(path.as_bytes()).then_some(link)
     }
 
@@ -127,6 +131,14 @@ impl PmiClient {
             Reply::Value(value) => Ok(value),
             other => Err(unexpected(&other)),
         }
+    }
+
+    /// The value of a key that may have none.
+    pub fn find(&self, key: &str, mode: WaitMode) -> io::Result<Option<String>> {
+        Ok(match self.exchange(&Request::Get { space: self.space.clone(), key: key.into() }, mode)? {
+            Reply::Value(value) if !value.is_empty() => Some(value),
+            _ => None,
+        })
     }
 
     /// The number that answers the request, if the launcher knows it.

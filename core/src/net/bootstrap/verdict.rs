@@ -1,12 +1,12 @@
 //! What rank 0 decides once it knows where all ranks are, and publishes through the launcher.
+//!
+//! Under lull's own, that is skipped unless some rank is outside its agent's network namespace.
 
 #![forbid(unsafe_code)]
 
 use std::io;
 
 use lull_transport::Peer;
-use nix::sched::{CpuSet, sched_getaffinity};
-use nix::unistd::Pid;
 
 use super::containers::{self, Sharing, Whereabouts};
 use super::placement::Placement;
@@ -14,14 +14,14 @@ use super::{JobInfo, Launcher};
 use crate::config::WaitMode;
 
 const KEY: &str = "lull-verdict";
+/// Any number of ranks may put it, which only lull's launcher allows.
+const SOME_ARE_APART: &str = "lull-apart";
 const SHARINGS: [Sharing; 3] = [Sharing::Direct, Sharing::ThroughAgent, Sharing::Regrouped];
 /// The places of so many ranks, with their key, fit in the 1 KiB that Slurm allows a line.
 const PLACES_IN_VALUE: usize = 800 / (2 * size_of::<[u32; 2]>());
 
 pub struct Verdict {
     pub sharing: Sharing,
-    /// Whether ranks outnumber cores.
-    pub is_crowded: bool,
     /// What takes the place of the launcher's placement.
     pub regrouped: Option<Placement>,
 }
@@ -34,23 +34,37 @@ fn places_key(part: usize) -> String {
     format!("lull-places-{part}")
 }
 
-/// Tells rank 0 where this rank is. A barrier must follow.
+/// Says what [`agree`] must know of this rank. A barrier must follow.
 pub fn report(job: &JobInfo, launcher: &Launcher, mode: WaitMode) -> io::Result<()> {
+    match launcher.own().filter(|_| job.is_mapped) {
+        Some(agent) if agent.process().is_some_and(containers::shares_network_with) => Ok(()),
+        Some(agent) => agent.put(SOME_ARE_APART, "1".into(), mode),
+        None => tell_whereabouts(job, launcher, mode),
+    }
+}
+
+fn tell_whereabouts(job: &JobInfo, launcher: &Launcher, mode: WaitMode) -> io::Result<()> {
     launcher.put(&whereabouts_key(job.rank), Whereabouts::own(!job.is_mapped), mode)
 }
 
-/// Waits for all ranks to do the same, and gives the verdict.
+/// Gives the verdict. It may wait for all ranks to do the same.
 pub fn agree(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMode) -> io::Result<Verdict> {
+    if let Some(agent) = launcher.own().filter(|_| job.is_mapped) {
+        if agent.find(SOME_ARE_APART, mode)?.is_none() {
+            return Ok(Verdict { sharing: Sharing::Direct, regrouped: None });
+        }
+        tell_whereabouts(job, launcher, mode)?;
+        launcher.barrier(mode)?;
+    }
     if job.rank == 0 {
         publish(job, launcher, is_tcp_only, mode)?;
     }
     launcher.barrier(mode)?;
     let garbled = || io::Error::other("the launcher has garbled what rank 0 published");
-    let verdict: [u8; 2] = hex::FromHex::from_hex(launcher.get(0, KEY, mode)?).map_err(|_| garbled())?;
-    let (sharing, is_crowded) =
-        (*SHARINGS.get(usize::from(verdict[0])).ok_or_else(garbled)?, verdict[1] != 0);
+    let index = launcher.get(0, KEY, mode)?.parse::<usize>().ok();
+    let sharing = *index.and_then(|index| SHARINGS.get(index)).ok_or_else(garbled)?;
     if sharing != Sharing::Regrouped {
-        return Ok(Verdict { sharing, is_crowded, regrouped: None });
+        return Ok(Verdict { sharing, regrouped: None });
     }
     let mut places = vec![[0_u32; 2]; job.size];
     for (part, places) in places.chunks_mut(PLACES_IN_VALUE).enumerate() {
@@ -59,7 +73,7 @@ pub fn agree(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMo
     }
     let (machines, groups) = places.into_iter().map(<(u32, u32)>::from).unzip();
     let regrouped = Some(Placement::regrouped(machines, groups, job.rank, is_tcp_only));
-    Ok(Verdict { sharing, is_crowded, regrouped })
+    Ok(Verdict { sharing, regrouped })
 }
 
 fn publish(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMode) -> io::Result<()> {
@@ -70,15 +84,5 @@ fn publish(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMode
     for (part, places) in places.chunks(PLACES_IN_VALUE).enumerate() {
         launcher.put(&places_key(part), hex::encode(bytemuck::cast_slice::<_, u8>(places)), mode)?;
     }
-    let beside_first = || places.iter().filter(|[host, _]| *host == 0).count();
-    let ranks_on_host = mapped.map_or_else(beside_first, |placement| placement.ranks_on_host);
-    let is_crowded = usable_cores().is_some_and(|cores| ranks_on_host > cores);
-    launcher.put(KEY, hex::encode([sharing as u8, is_crowded.into()]), mode)
-}
-
-/// The cores of this process and its launcher, which may have bound each rank to one of its own.
-fn usable_cores() -> Option<usize> {
-    let sets: Vec<_> = [Pid::this(), Pid::parent()].into_iter().flat_map(sched_getaffinity).collect();
-    let cores = (0..CpuSet::count()).filter(|&core| sets.iter().any(|set| set.is_set(core) == Ok(true)));
-    Some(cores.count()).filter(|&cores| cores > 0)
+    launcher.put(KEY, (sharing as u8).to_string(), mode)
 }

@@ -1,7 +1,7 @@
 //! The part of joining a job that needs all its ranks.
 //!
-//! Each rank publishes how it can be reached if the launcher's placement holds. A second barrier says whether it does.
-//! If not, or if the launcher gave none, the ranks publish again, and meet in a third.
+//! Each rank publishes how it can be reached if the launcher's placement holds. After a barrier, the verdict says
+//! whether it does. If not, or if the launcher gave none, the ranks publish again.
 
 #![forbid(unsafe_code)]
 
@@ -93,7 +93,7 @@ pub fn wire_up(job: &'static JobInfo, settings: &Settings, mode: WaitMode) -> io
     if let Some(listener) = offer.listener {
         network::join(&mut router, listener, job, launcher.clone(), key.secret, mode)?;
     }
-    Ok((Terms { id: key.id, is_crowded: verdict.is_crowded }, router))
+    Ok((Terms { id: key.id, is_crowded: placement.is_crowded(key.cores) }, router))
 }
 
 impl Joiner<'_> {
