@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use lull_transport::{Peer, Sink, TransportError};
 
+use crate::copy_choice::CopyChoice;
 use crate::layout::{CELLS, SLOTS};
 use crate::presence::{Owed, Reason};
 use crate::ring::{Entry, PollState};
@@ -39,6 +40,7 @@ pub struct Inbound {
     /// The senders that have exited, until that is reported.
     exits: Vec<usize>,
     pub owed: Owed,
+    pub copy_choice: Box<CopyChoice>,
 }
 
 struct Source {
@@ -65,6 +67,7 @@ impl Inbound {
             has_heavy_fences: None,
             exits: Vec::new(),
             owed: Owed::default(),
+            copy_choice: Box::default(),
         }
     }
 
@@ -141,7 +144,7 @@ impl Inbound {
                 |entry: Entry<'_>| {
                     let Entry::Whole(header, bytes) = entry else {
                         // SAFETY: the slot is given back only after this closure.
-                        unsafe { deliver_fragment(segment, peer, entry, sink) };
+                        unsafe { deliver_fragment(segment, peer, entry, sink, &mut self.copy_choice) };
                         return true;
                     };
                     sink.begin(peer, header, bytes.len(), bytes);
@@ -263,12 +266,19 @@ fn inlined<F: FnOnce(Entry<'_>) -> bool>(closure: F) -> F {
 /// # Safety
 /// The entry's slot is the caller's under rule 2.
 #[inline(never)]
-unsafe fn deliver_fragment(segment: &Segment, peer: Peer, entry: Entry<'_>, sink: &mut impl Sink) {
+unsafe fn deliver_fragment(
+    segment: &Segment,
+    peer: Peer,
+    entry: Entry<'_>,
+    sink: &mut impl Sink,
+    copy_choice: &mut CopyChoice,
+) {
     let (Entry::First(_, _, fragment) | Entry::More(fragment)) = entry else { return };
     let deliver = |bytes: &[u8]| match entry {
         Entry::First(header, size, _) => sink.begin(peer, header, size, bytes),
         _ => sink.more(peer, bytes),
     };
     // SAFETY: the caller's promise.
-    unsafe { segment.read_fragment(fragment.offset, fragment.length, deliver) }
+    unsafe { segment.read_fragment(fragment.offset, fragment.length, deliver) };
+    copy_choice.note_fragment(fragment.length);
 }

@@ -27,7 +27,11 @@ pub const SMALL: usize = if cfg!(loom) { 64 } else { 1 << 10 };
 pub const CELLS: usize = if cfg!(loom) { 1 } else { 32 };
 
 /// Bytes in a cell.
-pub const CELL: usize = if cfg!(loom) { 64 } else { 16 << 10 };
+pub const CELL: usize = if cfg!(loom) { 64 } else { 32 << 10 };
+
+/// A message of up to this size fills its cells only this far, so that its receiver can begin sooner.
+pub const SHORT_MESSAGE: usize = 128 << 10;
+pub const SHORT_CELL: usize = if cfg!(loom) { CELL } else { CELL / 2 };
 
 /// The most cells that one receiver may hold, so that one that computes leaves some for the others.
 pub const CELLS_PER_PAIR: usize = CELLS.div_ceil(4) * 3;

@@ -19,6 +19,8 @@
 //! sleeping rank, `WATCH` for the flag of a ring that is polled directly, and `FAVOUR` where a busy receiver has taken
 //! the cost of both fences upon itself.
 
+#[cfg_attr(loom, expect(dead_code))]
+mod copy_choice;
 mod doorbell;
 #[cfg(not(loom))]
 pub mod fd_passing;
@@ -37,6 +39,7 @@ pub mod numa;
 mod outbound;
 mod prefetch;
 mod presence;
+mod processor;
 mod rebalancing;
 mod ring;
 #[cfg_attr(loom, path = "model/segment.rs")]
@@ -243,8 +246,8 @@ impl Transport for ShmTransport {
     }
 
     #[cfg(not(loom))]
-    fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>]) -> bool {
-        !self.is_read_refused && self.computes(peer) && self.read_from(peer, key, into)
+    fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>], is_blocked: bool) -> bool {
+        !self.is_read_refused && self.read_if_quicker(peer, key, into, is_blocked)
     }
 
     fn solicit(&mut self, peer: Peer, _: Solicitation) {

@@ -3,11 +3,14 @@
 //! Between chiplets or sockets, a line comes no sooner from the writer's cache than from memory, and the writer must
 //! then fetch it back before it can use it again. Writing past the cache is twice as fast there, and three times
 //! slower between nearby cores. Virtual machines hide their layout and change it, so the distance is measured.
-//! Only AMD's processors are known to gain: across the mesh of a Xeon a load is as slow, but the detour is slower.
+//! Only AMD's processors before Zen 5 are known to gain: across the mesh of a Xeon a load is as slow, but the
+//! detour is slower.
 
 use std::time::{Duration, Instant};
 
 use lull_transport::Payload;
+
+use crate::processor::{LONG_COPY, LongCopy};
 
 /// A load from another core's cache that takes longer than this is no better than one from memory.
 const FAR: Duration = Duration::from_nanos(85);
@@ -25,7 +28,7 @@ pub struct NonTemporalCopy(u8);
 impl NonTemporalCopy {
     /// Times the `load` of a word that only the receiver writes. The reading counts unless it is still `known`.
     pub fn measure(&mut self, known: u32, load: impl FnOnce() -> u32) -> u32 {
-        if !has_chiplets() {
+        if *LONG_COPY != LongCopy::FetchesAcrossChiplets {
             return load();
         }
         let (before, start) = (Instant::now(), Instant::now());
@@ -74,18 +77,11 @@ fn fill_past_cache<P: Payload + ?Sized>(fragment: &mut [u8], payload: &P, offset
 }
 
 #[cfg(target_arch = "x86_64")]
-use x86::{finish_loads, finish_streams, has_chiplets, stream};
+use x86::{finish_loads, finish_streams, stream};
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__cpuid, __m128i, _mm_lfence, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-    use std::sync::LazyLock;
-
-    pub fn has_chiplets() -> bool {
-        // The vendor's name is "AuthenticAMD". A virtual machine takes microseconds to say so.
-        static IS_AMD: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ecx.to_le_bytes() == *b"cAMD");
-        *IS_AMD
-    }
+    use std::arch::x86_64::{__m128i, _mm_lfence, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
     /// # Safety
     /// Nothing touches `to` until [`finish_streams`].
@@ -125,11 +121,6 @@ fn finish_streams() {}
 
 #[cfg(not(target_arch = "x86_64"))]
 fn finish_loads() {}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn has_chiplets() -> bool {
-    false
-}
 
 #[cfg(test)]
 mod tests {

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use lull_transport::{Header, Payload};
 
 use crate::layout::{
-    ARENA, ARENA_FRAGMENT, CELL, CELLS, CELLS_PER_PAIR, DataLayout, INLINE, LINE, SLOTS, SMALL,
+    ARENA, ARENA_FRAGMENT, CELL, CELLS, CELLS_PER_PAIR, DataLayout, INLINE, LINE, SHORT_CELL, SHORT_MESSAGE,
+    SLOTS, SMALL,
 };
 use crate::non_temporal::NonTemporalCopy;
 use crate::prefetch::Prefetch;
@@ -158,9 +159,10 @@ impl Outbound {
         if *sent == 0 && self.targets[to].cells > FEW_CELLS {
             self.reclaim(to);
         }
+        let longest = if size > SHORT_MESSAGE { CELL } else { SHORT_CELL };
         // Bounded, so that a rank whose receiver keeps up still gets to read what is sent to it.
         for _ in 0..CELLS {
-            let Some(fragment) = self.reserve(to, size - *sent) else { return false };
+            let Some(fragment) = self.reserve(to, longest.min(size - *sent)) else { return false };
             // SAFETY: `reserve` found a slot and bytes that the receiver has given back, so rule 1 holds.
             unsafe {
                 let fill = |bytes: &mut [u8]| self.targets[to].non_temporal.fill(bytes, payload, *sent);
@@ -218,7 +220,7 @@ impl Outbound {
         }
     }
 
-    /// Finds a slot, and room for up to `wanted` bytes.
+    /// Finds a slot, and room for up to `wanted` bytes, which fit in a cell.
     fn reserve(&mut self, to: usize, wanted: usize) -> Option<Fragment> {
         if !self.has_slot(to) {
             return None;
@@ -253,7 +255,7 @@ impl Outbound {
         target.cells += 1;
         target.lent.push_back((target.tail, Loan::Cell(cell)));
         self.cell_holders[usize::from(cell)] = to;
-        Some(Fragment { offset: self.layout().cell(self.rank, cell.into()), length: wanted.min(CELL) })
+        Some(Fragment { offset: self.layout().cell(self.rank, cell.into()), length: wanted })
     }
 
     fn reserve_in_arena(&mut self, to: usize, wanted: usize) -> Option<Fragment> {
@@ -326,9 +328,9 @@ impl Outbound {
         if untouched.is_some_and(|size| size <= SMALL) {
             let start = self.targets[to].arena_start(bytes.len());
             self.segment.prepare_to_write(self.layout().arena(self.rank, to) + start % ARENA, bytes.len());
-        } else if let Some(&cell) = self.free_cells.iter().rev().nth(bytes.start / CELL) {
+        } else if let Some(&cell) = self.free_cells.iter().rev().nth(bytes.start / SHORT_CELL) {
             self.segment.prepare_to_write(
-                self.layout().cell(self.rank, cell.into()) + bytes.start % CELL,
+                self.layout().cell(self.rank, cell.into()) + bytes.start % SHORT_CELL,
                 bytes.len(),
             );
         }
@@ -336,7 +338,7 @@ impl Outbound {
 
     /// Whether a message of this size could go without anything being reclaimed.
     fn has_room(&self, to: usize, size: usize) -> bool {
-        let (target, cells) = (&self.targets[to], size.div_ceil(CELL));
+        let (target, cells) = (&self.targets[to], size.div_ceil(SHORT_CELL));
         if size <= SMALL {
             target.arena_fits(target.arena_start(size), size)
         } else {

@@ -7,8 +7,14 @@
 
 use std::ops::Range;
 
+use crate::layout::SHORT_MESSAGE;
+use crate::processor::{LONG_COPY, LongCopy};
+
 /// No more than this is prepared, since a longer message hides the delay by itself.
-const MOST: usize = 128 << 10;
+const MOST: usize = SHORT_MESSAGE;
+
+/// The C library copies more than this with `rep movsb`.
+const LONGEST_LOOP: usize = 2 << 10;
 
 /// The bytes of one step, which is short so that an arrival is seen soon.
 const STEP: usize = 1 << 10;
@@ -22,7 +28,8 @@ pub struct Prefetch {
 
 impl Prefetch {
     pub fn new(receiver: usize, size: usize) -> Self {
-        Self { receiver, remaining: 0..size.min(MOST) }
+        let is_needless = size > LONGEST_LOOP && *LONG_COPY == LongCopy::Overwrites;
+        Self { receiver, remaining: 0..if is_needless { 0 } else { size.min(MOST) } }
     }
 
     #[inline(always)]

@@ -1,19 +1,20 @@
 //! Reading a message straight out of its sender's memory, with `process_vm_readv`.
 //!
-//! Two ranks in a pipeline beat the kernel's copy of bytes that were just written, even if both send. So it serves
-//! only while the sender computes.
+//! It serves while the sender computes, and otherwise where `copy_choice` finds it quicker than the pipeline.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use lull_transport::RemoteKey;
 
 use nix::time::ClockId;
 use parking_lot::Mutex;
 
+use crate::copy_choice::Way;
+use crate::layout::{CELL, CELLS};
 use crate::{Segment, ShmTransport};
 
 /// The most that one system call moves is just under 2 GiB.
@@ -75,13 +76,37 @@ impl ShmTransport {
     }
 
     /// Whether that sender computes.
-    pub(crate) fn computes(&self, rank: usize) -> bool {
+    fn computes(&self, rank: usize) -> bool {
         self.is_peer_away(rank)
             && now().saturating_sub(self.exposure(rank).exposed_at.load(Relaxed)) > COMPUTING_AFTER
     }
 
-    /// Says whether `into` now holds the bytes. If not, it may hold any.
-    pub(crate) fn read_from(
+    /// Says whether `into` now holds the bytes. If not, it may hold any, and they will come through the pipeline.
+    pub(crate) fn read_if_quicker(
+        &mut self,
+        rank: usize,
+        key: RemoteKey,
+        into: &mut [MaybeUninit<u8>],
+        is_blocked: bool,
+    ) -> bool {
+        if is_blocked && self.computes(rank) {
+            return self.read_from(rank, key, into);
+        } else if !is_blocked && into.len() > CELLS * CELL {
+            // That is more than a poll would copy.
+            return false;
+        } else if self.inbound.copy_choice.way(into.len()) == Way::Pipeline {
+            self.inbound.copy_choice.expect(into.len());
+            return false;
+        }
+        let began = Instant::now();
+        let is_whole = self.read_from(rank, key, into);
+        if is_whole {
+            self.inbound.copy_choice.record(Way::SingleCopy, into.len(), began.elapsed());
+        }
+        is_whole
+    }
+
+    fn read_from(
         &mut self,
         rank: usize,
         RemoteKey([address, epoch]): RemoteKey,

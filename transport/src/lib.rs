@@ -180,8 +180,14 @@ pub trait Transport {
     fn withdraw_keys(&mut self) {}
 
     /// Fills `into` from the peer's memory, if that works and is the quicker way.
-    /// After `false`, `into` may hold any bytes.
-    fn read(&mut self, _peer: Peer, _key: RemoteKey, _into: &mut [MaybeUninit<u8>]) -> bool {
+    /// After `false`, `into` may hold any bytes. A caller that `is_blocked` has time for a long copy.
+    fn read(
+        &mut self,
+        _peer: Peer,
+        _key: RemoteKey,
+        _into: &mut [MaybeUninit<u8>],
+        _is_blocked: bool,
+    ) -> bool {
         false
     }
 

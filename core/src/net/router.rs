@@ -381,8 +381,8 @@ impl Transport for Router {
         self.shm.withdraw_keys();
     }
 
-    fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>]) -> bool {
-        self.places[peer].is_some_and(|place| self.shm.read(place as usize, key, into))
+    fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>], is_blocked: bool) -> bool {
+        self.places[peer].is_some_and(|place| self.shm.read(place as usize, key, into, is_blocked))
     }
 
     fn solicit(&mut self, peer: Peer, why: Solicitation) {

@@ -80,13 +80,14 @@ fn read_instead(
     peer: Peer,
     cts: Header,
     key: RemoteKey,
+    is_blocked: bool,
 ) -> Option<Packet> {
     let Packet::Cts { send, receive, bytes } = Packet::decode(cts) else { return None };
     let request = Some(&requests[receive]).filter(|request| !request.is_allocating)?;
     let start = request.buffer.contiguous().filter(|_| (1..=request.buffer.size()).contains(&bytes))?;
     // SAFETY: the buffer is valid and ours alone, and holds that many bytes.
     let into = unsafe { std::slice::from_raw_parts_mut(start.cast(), bytes) };
-    transport.read(peer, key, into).then(|| {
+    transport.read(peer, key, into, is_blocked).then(|| {
         requests.finish(receive);
         Packet::Ack { send }
     })
@@ -232,8 +233,8 @@ impl<T: Transport> P2p<T> {
             {
                 if let PendingPayload::Unread(key) = *payload {
                     *payload = PendingPayload::Nothing;
-                    if is_blocked
-                        && let Some(ack) = read_instead(&mut self.transport, requests, peer, *header, key)
+                    if let Some(ack) =
+                        read_instead(&mut self.transport, requests, peer, *header, key, is_blocked)
                     {
                         (*header, moved) = (ack.encode(), true);
                     }
