@@ -21,8 +21,8 @@ use crate::sys::without_signals;
 
 /// The threads of OpenMP and the like spin for a while before they sleep.
 const SPINNING: Duration = Duration::from_millis(30);
-/// The kernel lists a thread for a moment after it has been joined.
-const EXITING: Duration = Duration::from_secs(1);
+/// The kernel counts a thread after it has been joined, until it has had one more turn on a core.
+const EXITING: Duration = Duration::from_secs(10);
 
 /// Signals that go only to the thread that causes them, and the two with which the C library's calls reach threads.
 const HARMLESS_SIGNALS: [i32; 11] = {
@@ -63,7 +63,7 @@ impl Quiescence {
         let mut files = fs::read_dir("/proc/self/fd").ok()?.filter_map(|it| it.ok()?.path().read_link().ok());
         let (status, maps) = (read("/proc/self/status").ok()?, read("/proc/self/maps").ok()?);
         // A listing skips threads while others end.
-        if value(&status, "Threads")?.parse() != Ok(threads.len() + 1) {
+        if thread_count(&status)? != threads.len() + 1 {
             return None;
         }
         let has_pinned_pages = value(&status, "VmPin").is_some_and(|size| size != "0 kB");
@@ -115,7 +115,9 @@ pub fn calmed<R>(progress: &'static ProgressEngine, action: impl FnOnce() -> Opt
     } else if !progress.stop_thread() {
         return await_sleep().then(action)?;
     }
-    poll(EXITING, || above_stdio(other_threads).is_none_or(|threads| threads.len() < count));
+    poll(EXITING, || {
+        above_stdio(|| thread_count(&read("/proc/self/status").ok()?)).is_none_or(|now| now <= count)
+    });
     let result = action();
     if let Err(cause) = progress.require_thread() {
         abort(1, &format!("cannot start the progress thread again: {cause}"));
@@ -210,6 +212,10 @@ fn is_endless_sleep(call: &str) -> bool {
 /// Names in these files may be any bytes.
 fn read(path: impl AsRef<Path>) -> io::Result<String> {
     fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn thread_count(status: &str) -> Option<usize> {
+    value(status, "Threads")?.parse().ok()
 }
 
 fn value<'a>(status: &'a str, key: &str) -> Option<&'a str> {
