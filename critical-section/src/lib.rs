@@ -2,7 +2,8 @@
 //!
 //! Otherwise its one user merely marks it as occupied. A thread that turns locking on behind that user's back, for good
 //! or for one [visit](CriticalSection::visit), makes up for the missing fence with a system call. Whoever takes the
-//! lock waits for the mark to go.
+//! lock waits for the mark to go. Locking can also be turned on [on demand](Threads::enable_on_demand), by the second
+//! thread that enters.
 
 #[cfg_attr(loom, path = "model.rs")]
 mod sys;
@@ -13,22 +14,30 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 pub use sys::enable_heavy_fences;
-use sys::{AtomicU8, AtomicU32, Mutex, MutexGuard, heavy_fence, light_fence, yield_now};
+use sys::{
+    AtomicU8, AtomicU32, AtomicUsize, IS_VISITOR, Mutex, MutexGuard, heavy_fence, light_fence, thread_name,
+    yield_now,
+};
 
 /// The reasons to lock, which add up. A thread that sees `FOR_GOOD` needs no heavy fence.
 const FOR_GOOD: u32 = 1;
 const ENABLING: u32 = 2;
-const VISIT: u32 = 4;
+const VISIT: u32 = 8;
+/// No reason yet, but any thread other than the owner makes one.
+const ON_DEMAND: u32 = 4;
 
 /// The threads that may enter a [`CriticalSection`]. They do so one at a time until they are enabled.
 pub trait Threads {
     /// A word of their own, which starts at zero.
     fn reasons() -> &'static AtomicU32;
 
+    /// Another, for the name of the thread that has enabled them on demand.
+    fn owner() -> &'static AtomicUsize;
+
     /// Whether they may overlap just now.
     #[inline(always)]
     fn are_enabled() -> bool {
-        Self::reasons().load(Relaxed) != 0
+        Self::reasons().load(Relaxed) & !ON_DEMAND != 0
     }
 
     /// Whether that is so for more than a visit.
@@ -44,7 +53,13 @@ pub trait Threads {
         }
     }
 
-    /// The same for any caller, while another thread may be inside.
+    /// The same, but the caller goes on without a lock until another thread enters. No other is inside just now.
+    fn enable_on_demand() {
+        let _the_first_stays_owner = Self::owner().compare_exchange(0, thread_name(), Relaxed, Relaxed);
+        Self::reasons().fetch_or(ON_DEMAND, AcqRel);
+    }
+
+    /// [`enable`](Self::enable) for any caller, while another thread may be inside.
     fn enable_abruptly() {
         if Self::reasons().fetch_or(ENABLING, AcqRel) & FOR_GOOD == 0 {
             heavy_fence();
@@ -65,6 +80,12 @@ macro_rules! threads {
             fn reasons() -> &'static std::sync::atomic::AtomicU32 {
                 static REASONS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
                 &REASONS
+            }
+
+            #[inline(always)]
+            fn owner() -> &'static std::sync::atomic::AtomicUsize {
+                static OWNER: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+                &OWNER
             }
         }
     };
@@ -135,14 +156,21 @@ impl<T, S: Threads> CriticalSection<T, S> {
     /// Gives the caller the value for as long as it keeps the result.
     #[inline(always)]
     pub fn enter(&self) -> CsGuard<'_, T, S> {
-        CsGuard { section: self, lock: if self.occupy() { None } else { self.lock() } }
+        CsGuard {
+            section: self,
+            lock: if self.occupy(0) || self.occupy_as_owner() { None } else { self.lock() },
+        }
     }
 
     /// The same, unless a thread is inside.
     #[inline(always)]
     pub fn try_enter(&self) -> Option<CsGuard<'_, T, S>> {
         let may_lock = |_: &MutexGuard<'_, ()>| self.is_locking() && !self.is_occupied();
-        let lock = if self.occupy() { None } else { Some(self.lock.try_lock().filter(may_lock)?) };
+        let lock = if self.occupy(0) || self.occupy_as_owner() || self.occupy_if_alone() {
+            None
+        } else {
+            Some(self.lock.try_lock().filter(may_lock)?)
+        };
         Some(CsGuard { section: self, lock })
     }
 
@@ -154,24 +182,48 @@ impl<T, S: Threads> CriticalSection<T, S> {
         if S::reasons().fetch_add(VISIT, AcqRel) & FOR_GOOD == 0 {
             heavy_fence();
         }
+        IS_VISITOR.with(|it| it.set(true));
         let result = action();
         // So nobody can enter without the lock while it is held.
         let _inside = self.enter();
+        IS_VISITOR.with(|it| it.set(false));
         S::reasons().fetch_sub(VISIT, Release);
         result
     }
 
-    /// Enters without the lock, if that is allowed.
+    #[cold]
+    #[inline(never)]
+    fn occupy_as_owner(&self) -> bool {
+        S::reasons().load(Acquire) == ON_DEMAND
+            && S::owner().load(Relaxed) == thread_name()
+            && self.occupy(ON_DEMAND)
+    }
+
+    /// [`occupy`](Self::occupy) for any caller, which may be the one that ends the ownership.
+    #[inline(never)]
+    fn occupy_if_alone(&self) -> bool {
+        let reasons = S::reasons().load(Acquire);
+        if reasons & (ON_DEMAND | FOR_GOOD) != ON_DEMAND {
+            return reasons == 0 && self.occupy(0);
+        } else if S::owner().load(Relaxed) == thread_name() {
+            return self.occupy(ON_DEMAND);
+        } else if !IS_VISITOR.with(|it| it.get()) {
+            S::enable_abruptly();
+        }
+        false
+    }
+
+    /// Enters without the lock, if the reasons are just these.
     #[inline(always)]
-    fn occupy(&self) -> bool {
+    fn occupy(&self, reasons: u32) -> bool {
         // A visitor must not touch the mark.
-        if S::reasons().load(Relaxed) | u32::from(self.state.load(Acquire)) != 0 {
+        if (S::reasons().load(Relaxed) ^ reasons) | u32::from(self.state.load(Acquire)) != 0 {
             return false;
         }
         self.state.store(OCCUPIED, Relaxed);
         // With the heavy fence, either the mark is seen there or the reason here.
         light_fence();
-        let is_alone = S::reasons().load(Acquire) == 0;
+        let is_alone = S::reasons().load(Acquire) == reasons;
         if !is_alone {
             self.state.store(VACANT, Release);
         }
@@ -189,7 +241,7 @@ impl<T, S: Threads> CriticalSection<T, S> {
     /// Takes the lock, or enters without it if a visit has ended meanwhile.
     #[inline(never)]
     fn lock(&self) -> Option<MutexGuard<'_, ()>> {
-        loop {
+        while !self.occupy_if_alone() {
             let lock = self.lock.try_lock().unwrap_or_else(|| {
                 self.queueing.fetch_add(1, Relaxed);
                 let lock = self.lock.lock();
@@ -203,11 +255,8 @@ impl<T, S: Threads> CriticalSection<T, S> {
                 return Some(lock);
             }
             assert!(!self.is_occupied(), "lull was called from inside one of its own critical sections");
-            drop(lock);
-            if self.occupy() {
-                return None;
-            }
         }
+        None
     }
 }
 
@@ -276,6 +325,20 @@ mod tests {
             drop(guard);
         });
         assert_eq!(section.into_inner(), 20);
+    }
+
+    #[test]
+    fn threads_on_demand_are_enabled_by_a_second_one_and_not_by_a_visitor() {
+        threads!(Own);
+        // SAFETY: the other threads start after threads are enabled.
+        let section = unsafe { CriticalSection::<_, Own>::new(0, false) };
+        Own::enable_on_demand();
+        let beside = |action: &(dyn Fn() + Sync)| std::thread::scope(|scope| _ = scope.spawn(action));
+        // SAFETY: these threads have no other section.
+        beside(&|| unsafe { section.visit(|| *section.enter() += 1) });
+        assert!(!Own::are_enabled() && section.enter().lock.is_none());
+        beside(&|| *section.enter() += 1);
+        assert!(Own::are_enabled_for_good() && section.enter().lock.is_some());
     }
 
     #[test]

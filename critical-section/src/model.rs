@@ -6,8 +6,16 @@ use std::sync::atomic::Ordering::SeqCst;
 
 pub use loom::sync::MutexGuard;
 use loom::sync::atomic::fence;
-pub use loom::sync::atomic::{AtomicU8, AtomicU32};
+pub use loom::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 pub use loom::thread::yield_now;
+
+loom::thread_local! {
+    pub static IS_VISITOR: std::cell::Cell<bool> = std::cell::Cell::new(false);
+}
+
+pub fn thread_name() -> usize {
+    IS_VISITOR.with(|place| std::ptr::from_ref(place).addr())
+}
 
 pub struct Mutex<T>(loom::sync::Mutex<T>);
 

@@ -1,9 +1,20 @@
 //! Atomics, the lock and the fences. The model checker has its own version of this file.
 
-pub use std::sync::atomic::{AtomicU8, AtomicU32};
+pub use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 pub use std::thread::yield_now;
 
 pub use parking_lot::{Mutex, MutexGuard};
+
+thread_local! {
+    pub static IS_VISITOR: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Tells the calling thread from all others that are alive. In a shared library, a thread-local's address costs more.
+#[inline(always)]
+pub fn thread_name() -> usize {
+    // SAFETY: it takes nothing, and cannot fail.
+    unsafe { libc::pthread_self() as usize }
+}
 
 /// Costs nothing, and orders as a full fence does against another thread's [`heavy_fence`].
 #[inline(always)]

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use loom::cell::Cell;
-use loom::sync::atomic::AtomicU32;
+use loom::sync::atomic::{AtomicU32, AtomicUsize};
 use lull_critical_section::{CriticalSection, Threads};
 
 enum Own {}
@@ -14,6 +14,11 @@ impl Threads for Own {
     fn reasons() -> &'static AtomicU32 {
         loom::lazy_static!(static ref REASONS: AtomicU32 = AtomicU32::new(0););
         &REASONS
+    }
+
+    fn owner() -> &'static AtomicUsize {
+        loom::lazy_static!(static ref OWNER: AtomicUsize = AtomicUsize::new(0););
+        &OWNER
     }
 }
 
@@ -30,11 +35,12 @@ fn visit(counter: &Counter) {
     unsafe { counter.visit(|| add(counter)) }
 }
 
-/// The owner adds twice while each of the `others` runs on a thread.
-fn check(preemptions: usize, others: &'static [fn(&Counter)], total: u32) {
+/// The owner does what comes `first`, and adds twice while each of the `others` runs on a thread.
+fn check(preemptions: usize, first: fn(), others: &'static [fn(&Counter)], total: u32) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);
     model.check(move || {
+        first();
         assert!(!Own::are_enabled());
         // SAFETY: the others visit, or enable threads first.
         let counter = Arc::new(unsafe { Counter::new(Cell::new(0), false) });
@@ -51,7 +57,7 @@ fn check(preemptions: usize, others: &'static [fn(&Counter)], total: u32) {
 
 #[test]
 fn a_visitor_never_meets_the_owner_inside() {
-    check(4, &[|counter| (0..2).for_each(|_| visit(counter))], 4);
+    check(4, || (), &[|counter| (0..2).for_each(|_| visit(counter))], 4);
 }
 
 #[test]
@@ -60,5 +66,11 @@ fn threads_are_enabled_during_a_visit() {
         Own::enable_abruptly();
         add(counter);
     };
-    check(2, vec![visit, newcomer].leak(), 4);
+    check(2, || (), vec![visit, newcomer].leak(), 4);
+}
+
+#[test]
+fn a_second_thread_enables_threads_on_demand_even_during_a_visit() {
+    check(4, Own::enable_on_demand, &[add], 3);
+    check(2, Own::enable_on_demand, &[visit, add], 4);
 }

@@ -42,6 +42,8 @@ pub struct RankControl {
     /// That of its progress thread.
     thread_bell: CachePadded<Bell>,
     pub(crate) presence: Presence,
+    /// One more than the core to which a thread of the rank has come back, or 0 once one has left its core; a hint.
+    running_on: CachePadded<AtomicU32>,
     /// A bit for each word of `pending` that may have one set, so that an idle poll reads one word.
     pending_words: CachePadded<AtomicU64>,
     /// A bit for each sender that filled a ring which was not watched.
@@ -249,6 +251,28 @@ impl Doorbell {
         self.ring_for(self.rank);
     }
 
+    /// Shows that the caller yields or sleeps, for as long as the result lives.
+    pub fn leave_core(&self) -> OffCore<'_> {
+        self.control().running_on.store(0, Relaxed);
+        OffCore(self.control())
+    }
+
+    /// Whether that rank has come back from doing so, to another core than the caller's.
+    pub fn runs_elsewhere(&self, rank: usize) -> bool {
+        let core = self.segment.control(rank).running_on.load(Relaxed).checked_sub(1);
+        core.is_some() && core != current_core()
+    }
+
+    /// Whether the host has no more threads that can run than ranks that are awake.
+    pub fn do_only_ranks_run(&self) -> bool {
+        rebalancing::runnable_threads().is_some_and(|threads| threads as usize <= self.awake_ranks().count())
+    }
+
+    fn awake_ranks(&self) -> impl Iterator<Item = &RankControl> {
+        let controls = (0..self.segment.ranks()).map(|rank| self.segment.control(rank));
+        controls.filter(|control| control.bell.mark.word.load(Relaxed) == 0)
+    }
+
     /// Whether another rank that was last seen on the caller's core is awake, and so probably waits for it.
     pub fn is_core_wanted(&self) -> bool {
         let core = if self.is_for_thread {
@@ -269,10 +293,23 @@ impl Doorbell {
         if self.segment.ranks() > NEARBY_RANKS {
             return false;
         }
-        let controls = (0..self.segment.ranks()).map(|rank| self.segment.control(rank));
-        let awake = controls.filter(|control| control.bell.mark.word.load(Relaxed) == 0);
-        let cores = awake.filter_map(|control| control.core.load(Relaxed).checked_sub(1)).collect();
+        let cores: Vec<_> =
+            self.awake_ranks().filter_map(|control| control.core.load(Relaxed).checked_sub(1)).collect();
+        // Withdrawn first, so that the rank which gets this core does not follow.
+        if rebalancing::take_idle_core(own, &cores, || self.control().core.store(0, Relaxed)).is_some() {
+            self.control().note_core();
+            return true;
+        }
         rebalancing::even_out(own, cores, |core| self.control().core.store(core + 1, Relaxed)).is_some()
+    }
+}
+
+/// See [`Doorbell::leave_core`].
+pub struct OffCore<'a>(&'a RankControl);
+
+impl Drop for OffCore<'_> {
+    fn drop(&mut self) {
+        self.0.running_on.store(current_core().map_or(0, |core| core + 1), Relaxed);
     }
 }
 

@@ -39,6 +39,8 @@ pub mod numa;
 mod outbound;
 mod prefetch;
 mod presence;
+#[cfg(not(loom))]
+mod process_memory;
 mod processor;
 mod rebalancing;
 mod ring;
@@ -66,7 +68,7 @@ use lull_transport::{
     Cursor, Header, Payload, Peer, PeerState, Sink, Solicitation, Transport, TransportError, WaitSource,
 };
 
-pub use doorbell::Doorbell;
+pub use doorbell::{Doorbell, OffCore};
 use inbound::Inbound;
 pub use layout::{COLL_BUFFER_SIZE, MAX_RANKS};
 #[cfg(not(loom))]
@@ -77,6 +79,8 @@ pub use mapping::{Mapping, page_size};
 pub use memory::SharedMemory;
 use outbound::Outbound;
 use presence::{Owed, Reason};
+#[cfg(not(loom))]
+pub use process_memory::{ProcessMemory, ProcessName};
 pub use segment::Segment;
 #[cfg(not(loom))]
 pub use shared_heap::{Location, SharedHeap, SharedRegion};
@@ -94,8 +98,9 @@ pub struct ShmTransport {
     /// The rank's presence as it left it on going away, or 0.
     away: u32,
     postponed: Owed,
+    /// The memory of the senders that it has tried to read.
     #[cfg(not(loom))]
-    is_read_refused: bool,
+    senders: std::collections::BTreeMap<usize, Option<ProcessMemory>>,
     coll_slots: CollSlots,
     /// The rounds of shared-memory collectives that some thread waits for.
     awaited: Vec<Round>,
@@ -118,7 +123,7 @@ impl ShmTransport {
             away: 0,
             postponed: Owed::default(),
             #[cfg(not(loom))]
-            is_read_refused: false,
+            senders: Default::default(),
             coll_slots: CollSlots::new(segment.clone(), rank),
             awaited: Vec::new(),
             outbound: Outbound::new(segment.clone(), rank),
@@ -247,7 +252,7 @@ impl Transport for ShmTransport {
 
     #[cfg(not(loom))]
     fn read(&mut self, peer: Peer, key: RemoteKey, into: &mut [MaybeUninit<u8>], is_blocked: bool) -> bool {
-        !self.is_read_refused && self.read_if_quicker(peer, key, into, is_blocked)
+        self.read_if_quicker(peer, key, into, is_blocked)
     }
 
     fn solicit(&mut self, peer: Peer, _: Solicitation) {

@@ -140,15 +140,19 @@ impl ShmTransport {
         !self.postponed.0.is_empty()
     }
 
-    /// Forgets those that are solicited already and not away, and says whether any are left.
+    /// Forgets those that are solicited already and not away, or away with nothing to take, and says whether any are left.
     pub fn keep_needed_solicitations(&mut self) -> bool {
         if self.owes_solicitations() {
             fence(SeqCst); // SLEEP
             let segment = &self.doorbell.segment;
-            self.inbound
-                .owed
-                .0
-                .retain(|&(rank, _)| segment.control(rank).presence.0.load(Relaxed) != SOLICITED);
+            self.inbound.owed.0.retain(|&(rank, reason)| {
+                match segment.control(rank).presence.0.load(Relaxed) {
+                    SOLICITED => false,
+                    presence => {
+                        presence & AWAY == 0 || reason == Reason::Space || self.outbound.has_unread(rank)
+                    }
+                }
+            });
         }
         self.owes_solicitations()
     }

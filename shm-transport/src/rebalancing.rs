@@ -1,13 +1,14 @@
-//! Spreading ranks evenly over the cores that they outnumber.
+//! Spreading ranks evenly over the cores.
 //!
 //! Ranks that yield to each other are always runnable and always warm, so the scheduler leaves five on one core and
 //! three on the next for a long time, and all go at the pace of the five. Binding would fix that, but would also keep
-//! two ranks that compute on one core while another idles. So a rank moves itself, and stays free to be moved.
+//! two ranks that compute on one core while another idles. So a rank moves itself, and stays free to be moved. Likewise, two
+//! ranks that have woken each other may share a core for tens of milliseconds while another idles.
 
 #![forbid(unsafe_code)]
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, SysconfVar, sysconf};
 
 /// Moves the calling thread from its core to the least used one, if that evens out the `cores` of the awake ranks.
 /// `announce` is told where it is about to go.
@@ -23,7 +24,27 @@ pub fn even_out(own: u32, cores: Vec<u32>, announce: impl FnOnce(u32)) -> Option
     sched_setaffinity(thread, &allowed).ok()
 }
 
-/// Cores that no rank uses are the scheduler's business, since other programs may be there.
+/// Moves the calling thread from a core that it shares to one that none of the awake ranks' `cores` is, if the host has
+/// a core for each thread that can run. Otherwise other programs may be there.
+pub fn take_idle_core(own: u32, cores: &[u32], announce: impl FnOnce()) -> Option<()> {
+    cores.iter().filter(|&&core| core == own).nth(1)?;
+    let thread = Pid::from_raw(0);
+    let allowed = sched_getaffinity(thread).ok()?;
+    let mut unused = allowed;
+    cores.iter().try_for_each(|&core| unused.unset(core as usize)).ok()?;
+    if unused == CpuSet::new() || runnable_threads()? > sysconf(SysconfVar::_NPROCESSORS_ONLN).ok()?? {
+        return None;
+    }
+    announce();
+    sched_setaffinity(thread, &unused).ok()?;
+    sched_setaffinity(thread, &allowed).ok()
+}
+
+/// How many threads the host has that are running or waiting for a core.
+pub fn runnable_threads() -> Option<libc::c_long> {
+    std::fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(3)?.parse().ok()
+}
+
 fn better_core(own: u32, mut cores: Vec<u32>) -> Option<u32> {
     cores.sort_unstable();
     let fellows = cores.iter().filter(|&&core| core == own).count();

@@ -5,8 +5,8 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
-use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use lull_transport::RemoteKey;
 
@@ -15,10 +15,7 @@ use parking_lot::Mutex;
 
 use crate::copy_choice::Way;
 use crate::layout::{CELL, CELLS};
-use crate::{Segment, ShmTransport};
-
-/// The most that one system call moves is just under 2 GiB.
-const MOST_AT_ONCE: usize = 1 << 30;
+use crate::{ProcessName, Segment, ShmTransport};
 
 /// A sender that has not started another large send for so many microseconds does more than pack them.
 const COMPUTING_AFTER: u64 = 150;
@@ -26,9 +23,6 @@ const COMPUTING_AFTER: u64 = 150;
 fn now() -> u64 {
     ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_micros() as u64)
 }
-
-/// Lies in each process's own memory. In another namespace, a sender's process id may be a stranger's.
-static TOKEN: OnceLock<u64> = OnceLock::new();
 
 /// The places at which this process has given out keys.
 static EXPOSED: Mutex<Vec<(Weak<Segment>, usize)>> = Mutex::new(Vec::new());
@@ -45,9 +39,8 @@ pub fn withdraw_keys() {
 /// How a rank's memory is reached.
 #[repr(C)]
 pub struct Exposure {
-    process: AtomicU64,
-    token: AtomicU64,
-    token_address: AtomicU64,
+    /// A [`ProcessName`].
+    name: [AtomicU64; 3],
     /// Keys of an earlier epoch are void.
     epoch: AtomicU64,
     /// When it last gave out a key, in microseconds.
@@ -61,15 +54,10 @@ impl ShmTransport {
 
     pub(crate) fn key_of(&self, bytes: *const u8) -> RemoteKey {
         let own = self.exposure(self.doorbell.rank);
-        if own.process.load(Relaxed) == 0 {
-            let token = TOKEN.get_or_init(|| {
-                std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), SystemTime::now())
-            });
+        if own.name[0].load(Relaxed) == 0 {
             EXPOSED.lock().push((Arc::downgrade(&self.doorbell.segment), self.doorbell.rank));
-            own.token.store(*token, Relaxed);
-            own.token_address.store(std::ptr::from_ref(token).expose_provenance() as u64, Relaxed);
             // The frame that carries the key releases these.
-            own.process.store(std::process::id().into(), Relaxed);
+            own.name.iter().zip(ProcessName::own().0).for_each(|(word, value)| word.store(value, Relaxed));
         }
         own.exposed_at.store(now(), Relaxed);
         RemoteKey([bytes.expose_provenance() as u64, own.epoch.load(Relaxed)])
@@ -100,9 +88,12 @@ impl ShmTransport {
         }
         let began = Instant::now();
         let is_whole = self.read_from(rank, key, into);
-        if is_whole {
-            self.inbound.copy_choice.record(Way::SingleCopy, into.len(), began.elapsed());
-        }
+        // One that fails must lose its trial.
+        self.inbound.copy_choice.record(
+            Way::SingleCopy,
+            into.len(),
+            if is_whole { began.elapsed() } else { Duration::MAX },
+        );
         is_whole
     }
 
@@ -112,46 +103,12 @@ impl ShmTransport {
         RemoteKey([address, epoch]): RemoteKey,
         into: &mut [MaybeUninit<u8>],
     ) -> bool {
-        let theirs = self.exposure(rank);
+        let theirs = &self.doorbell.segment.control(rank).exposure;
         let is_valid = || theirs.epoch.load(Acquire) == epoch;
-        if !is_valid() {
-            return false;
-        }
-        let pieces = into.chunks_mut(MOST_AT_ONCE).zip((address..).step_by(MOST_AT_ONCE));
-        let outcome = pieces.into_iter().try_for_each(|(piece, address)| read(theirs, address, piece));
+        let open = || ProcessName(theirs.name.each_ref().map(|word| word.load(Relaxed))).open();
+        let Some(memory) = *self.senders.entry(rank).or_insert_with(open) else { return false };
+        let is_read = is_valid() && memory.read(address as usize, into);
         fence(SeqCst);
-        let is_whole = outcome.is_ok() && is_valid();
-        self.is_read_refused = outcome == Err(Failure::Refused);
-        is_whole
-    }
-}
-
-#[derive(PartialEq)]
-enum Failure {
-    /// A sandbox, Yama or a namespace is in the way, and will stay so.
-    Refused,
-    /// The bytes are gone, or lie in pages that the kernel cannot pin.
-    Unreadable,
-}
-
-fn read(theirs: &Exposure, address: u64, into: &mut [MaybeUninit<u8>]) -> Result<(), Failure> {
-    const TOKEN_SIZE: usize = size_of::<u64>();
-    let mut token = 0_u64;
-    let span = |address: u64, iov_len| libc::iovec {
-        iov_base: std::ptr::without_provenance_mut(address as usize),
-        iov_len,
-    };
-    let remote = [span(theirs.token_address.load(Relaxed), TOKEN_SIZE), span(address, into.len())];
-    let local = [
-        libc::iovec { iov_base: (&raw mut token).cast(), iov_len: TOKEN_SIZE },
-        libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() },
-    ];
-    let process = theirs.process.load(Relaxed) as libc::pid_t;
-    // SAFETY: the kernel writes only to the token and to `into`, and checks the other process's addresses.
-    let count = unsafe { libc::process_vm_readv(process, local.as_ptr(), 2, remote.as_ptr(), 2, 0) };
-    match usize::try_from(count) {
-        _ if token != theirs.token.load(Relaxed) => Err(Failure::Refused),
-        Ok(count) if count == TOKEN_SIZE + into.len() => Ok(()),
-        _ => Err(Failure::Unreadable),
+        is_read && is_valid()
     }
 }

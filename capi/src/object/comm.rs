@@ -104,10 +104,10 @@ impl Owner {
         self.0
     }
 
-    /// Whether dropping it may end its communicator.
+    /// The communicator that it keeps, if any.
     #[inline(always)]
-    pub fn may_be_last(&self) -> bool {
-        matches!(self.0, ErrhandlerOwner::Comm(handle @ ..0) if COMMS.get(handle.into()).is_some_and(|it| it.usage.is_freed()))
+    pub fn kept_comm(&self) -> Option<MPI_Comm> {
+        if let ErrhandlerOwner::Comm(handle @ ..0) = self.0 { Some(handle) } else { None }
     }
 
     /// The session that the object derives from, if any.

@@ -21,7 +21,7 @@ static MESSAGES: Table<(Message, Owner)> = Table::new(Class::Message);
 /// Lets calls on requests overlap from now on, even with one that is in progress, if there `may_be_calls`.
 pub fn share_requests(may_be_calls: bool) {
     promise_serial_calls(false);
-    if may_be_calls { ProgramThreads::enable_abruptly() } else { ProgramThreads::enable() }
+    if may_be_calls { ProgramThreads::enable_abruptly() } else { ProgramThreads::enable_on_demand() }
 }
 
 /// Which of a collective's three functions was called.
@@ -144,15 +144,24 @@ fn guard(request: MpiRequest) -> CriticalSection<MpiRequest, ProgramThreads> {
 }
 
 impl RequestObject {
-    /// The status of one that has succeeded, and can go without any callback. It then holds nothing.
+    /// The status of one that has succeeded, and has no callbacks. It then holds nothing but its owner.
     #[inline(always)]
-    fn drain(&mut self, collector: &mut Collector<'_>) -> Option<Status> {
-        if self.user.is_some() || self.owner.may_be_last() {
-            return None;
-        }
-        let status = self.operation.get_mut().collect(collector)?;
-        self.owner = Owner::new(ErrhandlerOwner::None);
-        Some(status)
+    fn drain(&self, collector: &mut Collector<'_>) -> Option<Status> {
+        self.operation.try_enter().filter(|_| self.user.is_none())?.collect(collector)
+    }
+
+    /// Waits without holding the operation, which another thread may cancel.
+    #[inline(never)]
+    fn await_beside_threads(&self, runtime: &Runtime) {
+        let peer = {
+            let operation = self.operation.enter();
+            if operation.is_trivial() {
+                return;
+            }
+            operation.peer()
+        };
+        let is_over = |inspector: &RequestView<'_>| (self.is_done(inspector) != Some(false)).then_some(());
+        runtime.progress().wait_for(Awaited::request(peer), is_over);
     }
 
     #[inline(always)]
@@ -223,6 +232,18 @@ impl RequestObject {
         let Some(outcome) = outcome else { return report_nothing(status) };
         status.report(outcome).map_err(|error| self.blame(error))
     }
+}
+
+/// Frees the handle of a request that holds nothing but its owner.
+///
+/// # Safety
+/// As for [`Table::remove`].
+#[inline(always)]
+unsafe fn remove_drained(handle: i64) -> Option<Owner> {
+    // SAFETY: the caller's promise.
+    let RequestObject { operation, owner, user } = unsafe { REQUESTS.remove(handle) }?;
+    std::mem::forget((operation, user));
+    Some(owner)
 }
 
 #[inline(always)]
@@ -325,18 +346,18 @@ impl Out<Request> {
     #[inline(always)]
     pub fn complete(self, status: StatusOut) -> Result<(), Failure> {
         let handle = self.input().raw();
-        if let Some(object @ RequestObject { user: None, .. }) = REQUESTS.get(handle)
-            && is_serial()
-            && runtime().is_ok()
+        let (Some(object), Ok(runtime)) = (REQUESTS.get(handle), runtime()) else {
+            return self.complete_any(status);
+        };
+        if !is_serial() {
+            object.await_beside_threads(runtime);
+        }
+        if object.user.is_none()
             && let Some(outcome) = object.finish_for_good()
         {
             let reported = status.report(outcome).map_err(|error| object.blame(error));
             // SAFETY: this call completes it, so no other is using it, and `object` is not used again.
-            if let Some(RequestObject { operation, owner, user }) = unsafe { REQUESTS.remove(handle) } {
-                // These hold nothing any more.
-                std::mem::forget((operation, user));
-                drop(owner);
-            }
+            drop(unsafe { remove_drained(handle) });
             self.set_raw(MPI_REQUEST_NULL)?;
             return reported;
         }
@@ -349,12 +370,7 @@ impl Out<Request> {
         let Some(object) = self.get()? else {
             return report_nothing(status);
         };
-        let runtime = runtime()?;
-        if !is_serial() {
-            runtime.progress().wait_for(Awaited::request(object.peer()), |inspector| {
-                (object.is_done(inspector) != Some(false)).then_some(())
-            });
-        }
+        runtime()?;
         let (outcome, is_persistent) = {
             let mut operation = object.operation.enter();
             (operation.finish(), operation.is_persistent())
@@ -392,22 +408,29 @@ impl ArrayOut<Request> {
     /// or receives that have succeeded. Gives the index of the next.
     #[inline(never)]
     pub fn complete_run(self, indices: Range<usize>, statuses: StatusOut) -> usize {
-        let (true, Ok(progress)) = (is_serial(), progress()) else { return indices.start };
+        let Ok(progress) = progress() else { return indices.start };
         let null = i64::from(MPI_REQUEST_NULL);
+        // It outlasts the critical section, so that no other owner that is dropped there ends a communicator.
+        let mut kept: Option<Owner> = None;
         progress.collect(
             #[inline(always)]
             |collector| {
                 for index in indices.clone() {
                     let Ok(place) = self.at(index) else { return index };
-                    // SAFETY: the program makes one call at a time, and this one has no reference to the object.
-                    let status = unsafe {
-                        REQUESTS.remove_if(
-                            place.input().raw(),
-                            #[inline(always)]
-                            |object| object.drain(collector),
-                        )
-                    };
-                    let Some(status) = status else { return index };
+                    let handle = place.input().raw();
+                    let Some(object) = REQUESTS.get(handle) else { return index };
+                    let comm = object.owner.kept_comm();
+                    if comm.is_some() && kept.as_ref().is_some_and(|kept| kept.kept_comm() != comm) {
+                        return index;
+                    }
+                    let Some(status) = object.drain(collector) else { return index };
+                    // SAFETY: this call completes it, so no other is using it, and `object` is not used again.
+                    let owner = unsafe { remove_drained(handle) };
+                    if comm.is_some() {
+                        kept = owner;
+                    } else {
+                        std::mem::forget(owner);
+                    }
                     statuses.at(index).set(status.into());
                     statuses.at(index).set_error(MPI_SUCCESS);
                     let _it_fits = place.set_raw(null);

@@ -52,7 +52,7 @@ pub fn open_runtime(world_level: Option<c_int>) -> Result<&'static Runtime> {
     // Each session may have a thread of its own, which may open it while another thread is in a call.
     if world_level.is_none_or(|level| level == MPI_THREAD_MULTIPLE) {
         if *users == 0 {
-            runtime.progress().enable_threads()
+            runtime.progress().enable_threads_on_demand()
         } else {
             runtime.progress().enable_threads_abruptly()
         }

@@ -139,19 +139,6 @@ impl<T> Table<T> {
         )
     }
 
-    /// Frees the handle if `drain` gives something, and then forgets the object.
-    ///
-    /// # Safety
-    /// No reference to the object is in use, or is made before this returns.
-    #[inline(always)]
-    pub unsafe fn remove_if<R>(&self, handle: i64, drain: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        let entry = self.entry(handle)?;
-        // SAFETY: the entry is live, and the caller has it alone.
-        let drained = drain(unsafe { (*entry.value.get()).assume_init_mut() })?;
-        self.vacant.enter().empty(entry, handle as i32);
-        Some(drained)
-    }
-
     /// The error for a handle that is not in the table.
     #[cold]
     #[inline(never)]

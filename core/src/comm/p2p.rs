@@ -121,6 +121,12 @@ impl Comm {
         Ok(Request::new(self.progress(), id, None))
     }
 
+    /// Has a server take the messages so far even while its rank computes. The caller waits next.
+    pub(crate) fn solicit_server(&self, rank: usize) {
+        let peer = self.target_peer(rank).expect("the rank exists");
+        self.progress().with(|p2p| p2p.solicit(peer, Solicitation::Unexpected));
+    }
+
     /// Receives. It fails for bad arguments, and the completion tells of a truncated message.
     ///
     /// # Safety

@@ -172,6 +172,11 @@ impl Router {
         self.places[peer].is_some()
     }
 
+    /// Whether it does, and seems to be running on another core than the caller.
+    pub fn runs_elsewhere(&self, peer: Peer) -> bool {
+        self.places[peer].is_some_and(|place| self.shm.doorbell().runs_elsewhere(place as usize))
+    }
+
     /// Whether a wait might be for a process that has gone.
     #[inline(always)]
     pub fn may_lose_peers(&self) -> bool {

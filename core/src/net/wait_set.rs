@@ -103,19 +103,14 @@ impl WaitSet {
         self.doorbell.address()
     }
 
-    /// Whether another rank seems to wait for the caller's core.
-    pub fn is_core_wanted(&self) -> bool {
-        self.doorbell.is_core_wanted()
+    /// The rank's own, which also knows where the host's ranks run.
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.doorbell
     }
 
-    /// The same for the progress thread.
+    /// Whether a rank seems to wait for the progress thread's core.
     pub fn is_thread_in_the_way(&self) -> bool {
         self.thread_doorbell.is_core_wanted()
-    }
-
-    /// Moves the caller to a less crowded core, and says whether there was one.
-    pub fn even_out(&self) -> bool {
-        self.doorbell.even_out()
     }
 
     /// Ends the sleep of this rank's own sleeper, if it has one.

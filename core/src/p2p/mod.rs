@@ -43,7 +43,7 @@ pub use group::{Comparison, Group};
 pub use message::Message;
 pub(crate) use packet::Packet;
 pub(crate) use receiving::Incoming;
-pub use requests::{Completion, RequestId, Status};
+pub use requests::{Completion, RequestId, Status, Wakers};
 pub(crate) use requests::{RequestState, TransferState};
 pub use sending::{SendId, SendMode};
 pub(crate) use traffic::{shm_coll_share, weight};
@@ -211,7 +211,7 @@ impl<T: Transport> P2p<T> {
 
     /// The wakers of requests that have finished, if there are any.
     #[inline]
-    pub fn take_wakers(&mut self) -> Option<Vec<Waker>> {
+    pub fn take_wakers(&mut self) -> Option<Wakers> {
         let wakers = &mut self.protocol.requests.wakers;
         (!wakers.is_empty()).then(|| std::mem::take(wakers))
     }

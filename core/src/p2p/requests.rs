@@ -14,6 +14,9 @@ use crate::{Error, Result};
 /// A request's place in the table.
 pub type RequestId = u32;
 
+/// Usually there is one at most.
+pub type Wakers = smallvec::SmallVec<[Waker; 2]>;
+
 /// A table that has emptied gives back its memory if it has room for more requests than this.
 const KEPT: usize = 4096;
 
@@ -116,7 +119,7 @@ pub struct RequestTable {
     pub in_flight: usize,
     retention: Retention,
     /// To be woken once the critical section has been left.
-    pub wakers: Vec<Waker>,
+    pub wakers: Wakers,
 }
 
 impl RequestTable {

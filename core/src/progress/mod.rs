@@ -40,7 +40,7 @@ pub use wait::{Chosen, Counters, Pause, Wait, WaitAction, WaitEnd, WaitKind, Wai
 
 use crate::config::settings::Settings;
 use crate::net::{JobInfo, Router, WaitSet};
-use crate::p2p::P2p;
+use crate::p2p::{P2p, Wakers};
 use crate::sys::{AllThreads, CriticalSection, CsGuard, Threads};
 use hand_over::HandOver;
 use sleeping::Sleepers;
@@ -148,7 +148,13 @@ impl ProgressEngine {
         AllThreads::enable();
     }
 
-    /// The same for a caller that another thread's calls may overlap already.
+    /// The same for the only thread that has used it so far, which pays for that once a second one does.
+    pub fn enable_threads_on_demand(&self) {
+        lull_critical_section::enable_heavy_fences();
+        AllThreads::enable_on_demand();
+    }
+
+    /// [`enable_threads`](Self::enable_threads) for a caller that another thread's calls may overlap already.
     pub fn enable_threads_abruptly(&self) {
         AllThreads::enable_abruptly();
     }
@@ -233,6 +239,6 @@ impl ProgressEngine {
 }
 
 #[cold]
-fn wake_all(wakers: Vec<Waker>) {
+fn wake_all(wakers: Wakers) {
     wakers.into_iter().for_each(Waker::wake);
 }

@@ -91,6 +91,12 @@ impl MpiRequest {
         self.active.is_some()
     }
 
+    /// Whether there is plainly nothing to wait for.
+    #[inline]
+    pub fn is_trivial(&self) -> bool {
+        self.active.as_ref().is_none_or(Request::is_trivial) && self.send().is_none()
+    }
+
     #[inline]
     fn send(&self) -> Option<&Request> {
         if let Some(Kind::Exchange(send)) = self.kind.as_deref() { Some(send) } else { None }

@@ -9,13 +9,30 @@ use std::time::Instant;
 use lull_monitor::{latest_call, show_doorbell};
 
 use super::sleeping::Doze;
-use super::wait::{Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind, is_in_strategy};
+use super::wait::{Neighbours, Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind, is_in_strategy};
 use super::{ProgressEngine, State};
 use crate::config::WaitMode;
+use crate::net::WaitSet;
 use crate::p2p::Awaited;
 use crate::sys::{AllThreads, Threads};
 
+impl Neighbours for WaitSet {
+    fn is_core_wanted(&self) -> bool {
+        self.doorbell().is_core_wanted()
+    }
+
+    fn are_all_ranks(&self) -> bool {
+        self.is_core_wanted() && self.doorbell().do_only_ranks_run()
+    }
+}
+
 impl State {
+    /// Whether the rank should keep its shared core a moment longer, because the answer is about to come.
+    pub(super) fn expects_answer(&self, awaited: Awaited, opening: Opening, wait: &Wait) -> bool {
+        self.adaptive.would_poll_for_peer(opening, wait)
+            && awaited.peer().is_some_and(|peer| self.p2p.transport.runs_elsewhere(peer))
+    }
+
     /// What follows a fruitless poll, unless the program's strategy is yet to be asked.
     pub(super) fn choose(&mut self, timed: &mut TimedStretch) -> Option<WaitAction> {
         let TimedStretch { mode, wait, planned, .. } = timed;
@@ -76,6 +93,7 @@ impl ProgressEngine {
     /// Yields, naps, or sleeps unless an event has come.
     #[inline(never)]
     pub(super) fn pause(&self, action: WaitAction, doze: &dyn Fn() -> Doze, timed: &mut TimedStretch) {
+        let off_core = self.wait_set().doorbell().leave_core();
         let (mut guard, was_woken) = if let WaitAction::Block(limit) = action {
             show_doorbell(self.wait_set().address());
             let Some(awoken) = self.doze(doze(), limit) else { return };
@@ -88,8 +106,8 @@ impl ProgressEngine {
             (self.cs.enter(), false)
         };
         let State { adaptive, forecast, counters, publisher, .. } = &mut *guard;
-        let is_core_wanted = || self.wait_set().is_core_wanted();
-        let pause = timed.paused(action, Instant::now(), was_woken, &is_core_wanted);
+        drop(off_core);
+        let pause = timed.paused(action, Instant::now(), was_woken, self.wait_set());
         counters.count(&pause);
         if timed.mode == WaitMode::Custom {
             // Whatever the program's code does, the launcher must not take it for this sleep.
@@ -100,7 +118,7 @@ impl ProgressEngine {
         }
         timed.mode.with_strategy(adaptive, forecast, |strategy| strategy.paused(&timed.wait, &pause));
         if action == WaitAction::Yield && self.choice.opening() == Opening::Adaptive {
-            adaptive.mind_crowding(timed.wait.now, || self.wait_set().even_out());
+            adaptive.mind_crowding(timed.wait.now, || self.wait_set().doorbell().even_out());
         }
     }
 

@@ -123,6 +123,18 @@ impl ProgressEngine {
         Some(completion)
     }
 
+    /// Whether the request is done within about a round trip, for which it polls if the wait mode does.
+    pub(crate) fn is_done_soon(&self, request: &Request) -> bool {
+        let Some(id) = request.id else { return true };
+        let polls = 2 * self.cs.enter().adaptive.first_polls(self.choice.opening());
+        (0..polls).any(|_| {
+            let moved = self.advance();
+            let state = &mut *self.cs.enter();
+            state.counters.polls += u64::from(!moved);
+            state.p2p.completion(id).is_some()
+        })
+    }
+
     /// Starts receiving a message that was claimed.
     ///
     /// # Safety

@@ -120,7 +120,12 @@ impl ProgressEngine {
                 self.spin();
             } else {
                 let timed = self.time_stretch(state, awaited, stretch);
-                let action = state.choose(timed);
+                let mut action = state.choose(timed);
+                if action == Some(WaitAction::Yield)
+                    && state.expects_answer(awaited, self.choice.opening(), &timed.wait)
+                {
+                    action = Some(WaitAction::Poll);
+                }
                 let rests = action.is_some_and(WaitAction::rests);
                 state.p2p.transport.shm_mut().mark_present();
                 state.solicit_overdue(|| timed.wait.now, rests);
@@ -214,10 +219,12 @@ impl ProgressEngine {
         }
         if should_yield {
             let began = Instant::now();
+            let off_core = self.wait_set().doorbell().leave_core();
             std::thread::yield_now();
+            drop(off_core);
             let (ended, mut state) = (Instant::now(), self.cs.enter());
             state.counters.yields += 1;
-            state.adaptive.yielded_between_tests(began, ended);
+            state.adaptive.yielded_between_tests(began, ended, self.wait_set());
             state.publisher.yielded_between_tests(began, ended);
         }
         result

@@ -4,10 +4,10 @@
 //! before it asks for any other answer. So an answer tells an origin that all its earlier commands are complete at both
 //! ends.
 
-use std::collections::HashMap;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+
+use rustc_hash::FxHashMap;
 
 use super::lock_words::{LockKind, Ticket, Watch};
 use super::wire::{BATCH, Command, INLINE, Opcode, STRIDE, Stream, read_strides, view};
@@ -21,14 +21,15 @@ struct AmHandler {
     /// The origins that wait for this rank's lock.
     queue: Vec<(usize, Ticket, Watch)>,
     /// The first address that each origin named and that was not attached.
-    misses: HashMap<usize, usize>,
+    misses: FxHashMap<usize, usize>,
     /// The short results that the batch in hand has yet to collect.
     results: Vec<u8>,
 }
 
 /// Serves until it is told to stop.
 pub async fn serve(shared: Arc<WinShared>) -> Completion {
-    let mut handler = AmHandler { shared, queue: Vec::new(), misses: HashMap::new(), results: Vec::new() };
+    let mut handler =
+        AmHandler { shared, queue: Vec::new(), misses: FxHashMap::default(), results: Vec::new() };
     let mut batch = Box::<[u8]>::new_uninit_slice(BATCH);
     loop {
         let into = Buffer::bytes(batch.as_mut_ptr().cast(), BATCH);
@@ -51,7 +52,7 @@ pub async fn serve(shared: Arc<WinShared>) -> Completion {
 
 impl AmHandler {
     async fn handle(&mut self, origin: usize, command: Command, rest: &mut &[u8]) {
-        let WinShared { comm, control, completed, .. } = &*self.shared;
+        let WinShared { comm, control, .. } = &*self.shared;
         match command.opcode() {
             Opcode::Put | Opcode::Get | Opcode::Accumulate | Opcode::Fetch => {
                 self.access(origin, command, rest).await
@@ -71,10 +72,7 @@ impl AmHandler {
                 let miss = self.misses.remove(&origin).map(usize::to_ne_bytes);
                 drop(Stream::Answers.send_copy(comm, origin, miss.as_ref().map_or(&[], |bytes| bytes)));
             }
-            Opcode::Complete => {
-                completed.fetch_add(1, Release);
-                comm.progress().signal();
-            }
+            Opcode::Complete => drop(Stream::Completions.send_copy(comm, comm.rank(), &[])),
             Opcode::Stop => unreachable!("it ends the loop"),
         }
     }

@@ -62,9 +62,11 @@ impl AtomicOp {
         })
     }
 
+    /// # Safety
+    /// As for [`apply`](Self::apply).
     #[inline(always)]
-    unsafe fn change(&self, target: &Buffer, operand: &Buffer) {
-        // SAFETY: the promise made to `apply`.
+    pub unsafe fn change(&self, target: &Buffer, operand: &Buffer) {
+        // SAFETY: the caller's promise.
         unsafe {
             match (self, target.contiguous(), operand.contiguous()) {
                 (Self::Keep, ..) => {}

@@ -59,6 +59,7 @@ impl Window {
         // An empty piece inside another would hide the rest of that one.
         if size > 0 {
             pieces.insert(address, end);
+            self.shared.control.show_attached(address, end);
         }
         Ok(())
     }
@@ -66,7 +67,8 @@ impl Window {
     /// Takes away the memory that was attached at `address`, if there was any.
     pub fn detach(&self, address: usize) -> Result<()> {
         self.check_dynamic()?;
-        self.shared.attached.lock().0.remove(&address);
+        let pieces = &mut self.shared.attached.lock().0;
+        pieces.remove(&address).inspect(|_| self.shared.control.hide_attached(address));
         Ok(())
     }
 }

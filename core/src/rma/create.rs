@@ -7,11 +7,13 @@ use std::io;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use lull_shm_transport::Location;
+use lull_shm_transport::{Location, ProcessName};
+use lull_transport::valgrind;
 use parking_lot::Mutex;
 
 use super::alloc_mem::{Lease, View};
 use super::block::Block;
+use super::cross_memory::CrossMemory;
 use super::hints::{self, NO_LOCKS, NONCONTIGUOUS};
 use super::lock_words::{Control, LockWords};
 use super::{Flavour, Region, Target, WinShared, Window, am_handler};
@@ -43,6 +45,9 @@ struct WinInfo {
     /// The [`Location`] of created memory, or zeroes.
     key: u64,
     offset: usize,
+    /// Its [`ProcessName`], or zeroes, and where it has created memory.
+    process: [u64; 3],
+    address: usize,
 }
 
 impl WinInfo {
@@ -60,6 +65,9 @@ impl WinInfo {
             alignment,
             key: 0,
             offset: 0,
+            // Valgrind would not see what the kernel writes for another process.
+            process: if valgrind::is_running() { [0; 3] } else { ProcessName::own().0 },
+            address: region.address,
         })
     }
 
@@ -182,14 +190,15 @@ impl Window {
         };
         let starts = agree(&comm, map(), size)?;
 
-        let mut controls = vec![None; comm.size()];
+        let [mut controls, mut words] = [(); 2].map(|()| vec![None; comm.size()]);
         // SAFETY: the block starts with zeroed words for each local peer, and `WinShared` keeps it mapped.
         let control_at = |local_rank| unsafe {
             Control::at(std::ptr::with_exposed_provenance_mut::<LockWords>(base).add(local_rank))
         };
         for (local_rank, &other) in local_peers.iter().enumerate() {
             let is_direct = infos[other].is_mappable() || other == rank && flavour == Flavour::Created;
-            controls[other] = is_direct.then(|| control_at(local_rank));
+            words[other] = Some(control_at(local_rank));
+            controls[other] = words[other].filter(|_| is_direct);
             if info.is_in_block() {
                 addresses[other] = base + starts[other] as usize;
             }
@@ -200,6 +209,11 @@ impl Window {
         let target = |rank: usize| Target {
             region: Region { address: addresses[rank], size: infos[rank].size, unit: infos[rank].unit },
             control: controls[rank],
+            words: words[rank],
+            cross_memory: (words[rank].is_some() && controls[rank].is_none()).then(|| {
+                let WinInfo { process, address, .. } = infos[rank];
+                CrossMemory::new(ProcessName(process), (flavour == Flavour::Created).then_some(address))
+            }),
             access: Default::default(),
             op_queue: Mutex::default(),
         };
@@ -212,7 +226,6 @@ impl Window {
             local_peers: local_peers.iter().enumerate().map(|(at, &rank)| (rank, control_at(at))).collect(),
             local_rank,
             attached: Mutex::default(),
-            completed: 0.into(),
             progress_guard: Mutex::new(progress_guard),
             lease: Mutex::new(lease),
             block: Mutex::new(block),

@@ -9,7 +9,7 @@ use super::access::CompletesBy;
 use super::block::Block;
 use super::lock_words::{Control, LockKind, SPINS, Ticket};
 use super::wire::{Opcode, Stream};
-use super::{Flavour, Target, Window};
+use super::{Target, Window};
 use crate::p2p::Group;
 use crate::progress::{Request, RequestView};
 use crate::{Result, coll, fail};
@@ -193,7 +193,7 @@ impl Window {
         let ranks = self.check_no_access().and_then(|()| self.ranks_of(targets))?;
         for &rank in &ranks {
             if !is_nocheck {
-                Stream::Posts.expect(self.comm(), rank).wait();
+                Stream::Posts.take(self.comm(), Some(rank));
             }
             self.targets[rank].access.store(AccessState::Started as u8, Relaxed);
         }
@@ -209,40 +209,33 @@ impl Window {
         }
         self.enter(Epoch::Closed);
         let ranks = std::mem::take(&mut *self.started.lock());
-        let acked = self.await_acks(&ranks, |rank| match self.flavour() {
-            Flavour::Dynamic => self.request_ack(rank, None),
-            _ => self.ask_for_buffers(rank),
-        });
-        let notify = |&rank: &usize| {
+        let acked = self.await_acks(&ranks, |rank| self.ask_before_completion(rank));
+        for rank in ranks {
             self.targets[rank].access.store(AccessState::Nothing as u8, Relaxed);
-            self.command(rank, Opcode::Complete)
-        };
-        wait_all(ranks.iter().map(notify).collect());
+            self.announce_completion(rank);
+        }
         acked
     }
 
     /// Ends the epoch that [`post`](Self::post) opened if all its origins have completed, which it awaits if it
     /// `may_wait`. Says whether it did.
     pub fn end_exposure(&self, may_wait: bool) -> Result<bool> {
-        let Some(origins) = *self.exposure.lock() else {
+        let Some(mut origins) = *self.exposure.lock() else {
             fail!(RmaSync, "there is no epoch to wait for; call post first")
         };
-        let (process, completed) = (self.comm().process(), &self.shared.completed);
-        let check = |_: &RequestView<'_>| (completed.load(Acquire) >= origins).then_some(());
-        if may_wait {
-            process.progress().wait_until(check);
-        } else if process.progress().test(check).is_none() {
-            return Ok(false);
+        self.tick();
+        while origins > 0 && (may_wait || Stream::Completions.has_message(self.comm())) {
+            Stream::Completions.take(self.comm(), None);
+            origins -= 1;
         }
-        completed.fetch_sub(origins, Relaxed);
-        *self.exposure.lock() = None;
-        Ok(true)
+        *self.exposure.lock() = (origins > 0).then_some(origins);
+        Ok(origins == 0)
     }
 
     /// Waits for a rank's lock, whatever the epoch.
     #[inline]
     pub fn acquire(&self, rank: usize, kind: LockKind) -> Result<()> {
-        match self.target(rank)?.control {
+        match self.target(rank)?.words {
             Some(control) => {
                 let ticket = control.queue_for(kind);
                 if !control.is_granted(ticket) {
@@ -250,6 +243,7 @@ impl Window {
                 }
             }
             None => {
+                let _call = self.comm().progress().begin_call();
                 let grant = Stream::Grants.expect(self.comm(), rank);
                 drop(self.command(
                     rank,
@@ -277,16 +271,22 @@ impl Window {
     /// Completes the accesses to a rank, and gives back the lock that [`acquire`](Self::acquire) took.
     #[inline]
     pub fn release(&self, rank: usize, kind: LockKind) -> Result<()> {
-        let Some(control) = self.target(rank)?.control else {
+        let target = self.target(rank)?;
+        let Some(control) = target.words else {
             let opcode =
                 if kind == LockKind::Shared { Opcode::UnlockShared } else { Opcode::UnlockExclusive };
-            return self.await_ack(self.request_ack(rank, Some(opcode)));
+            return self.await_acks(&[rank], |rank| self.request_ack(rank, Some(opcode)));
+        };
+        let flushed = if target.control.is_some() {
+            Ok(())
+        } else {
+            self.await_acks(&[rank], |rank| self.request_ack(rank, None))
         };
         match control.release(kind) {
             0 => self.tick(),
             local_ranks => wait_all(self.shared.wake(local_ranks)),
         }
-        Ok(())
+        flushed
     }
 
     /// Opens an epoch of access to one rank. If `is_nocheck`, no lock conflicts, and none is taken.
@@ -341,11 +341,13 @@ impl Window {
         let unlock = self.is_in(Epoch::AllLocked).then_some(Opcode::UnlockShared);
         self.enter(Epoch::Closed);
         self.sync();
-        for rank in (0..self.ranks()).filter(|&rank| unlock.is_some() && self.targets[rank].control.is_some())
-        {
+        let is_local = |rank: usize| self.targets[rank].words.is_some();
+        let acked =
+            self.await_acks(&self.distant, |rank| self.request_ack(rank, unlock.filter(|_| !is_local(rank))));
+        for rank in (0..self.ranks()).filter(|&rank| unlock.is_some() && is_local(rank)) {
             self.release(rank, LockKind::Shared)?;
         }
-        self.await_acks(&self.distant, |rank| self.request_ack(rank, unlock))
+        acked
     }
 
     /// Completes the accesses to a locked rank, at both ends.
@@ -354,7 +356,11 @@ impl Window {
         let target = self.target(rank)?;
         self.check_locked(target, rank)?;
         self.sync();
-        if target.control.is_some() { Ok(()) } else { self.await_ack(self.request_ack(rank, None)) }
+        if target.control.is_some() {
+            Ok(())
+        } else {
+            self.await_acks(&[rank], |rank| self.request_ack(rank, None))
+        }
     }
 
     /// Completes the accesses to a locked rank, at the origin.
@@ -364,7 +370,11 @@ impl Window {
         self.check_locked(target, rank)?;
         fence(Acquire);
         self.tick();
-        if target.control.is_some() { Ok(()) } else { self.await_ack(self.ask_for_buffers(rank)) }
+        if target.control.is_some() {
+            Ok(())
+        } else {
+            self.await_acks(&[rank], |rank| self.ask_for_buffers(rank))
+        }
     }
 
     /// Completes the accesses to all locked ranks: at both ends, unless it `is_local`.

@@ -1,7 +1,7 @@
 //! The words through which all who reach one rank's memory exclude each other.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 /// How often a rank looks at a word that is about to change before it arranges to be woken.
 pub const SPINS: usize = 100;
@@ -41,6 +41,8 @@ pub struct LockWords {
     watchers: AtomicU32,
     /// One of `FREE`, `TAKEN` and `WANTED`.
     latch: AtomicU32,
+    /// The start and the end of the first few pieces that are attached to a dynamic window. A free entry ends at 0.
+    attached: [[AtomicUsize; 2]; 14],
 }
 
 const FREE: u32 = 0;
@@ -108,6 +110,28 @@ impl Control {
         let LockWords { released, waiters, .. } = self.words();
         released.fetch_add(kind.step(), SeqCst);
         if waiters.load(SeqCst) == 0 { 0 } else { waiters.swap(0, SeqCst) }
+    }
+
+    /// Lets local peers know of an attached piece, if there is room. Only the words' own rank calls it, one thread at a time.
+    pub fn show_attached(&self, start: usize, end: usize) {
+        if let Some(entry) = self.words().attached.iter().find(|entry| entry[1].load(Relaxed) == 0) {
+            entry[0].store(start, Relaxed);
+            entry[1].store(end, Release);
+        }
+    }
+
+    /// Undoes that.
+    pub fn hide_attached(&self, start: usize) {
+        let entries = self.words().attached.iter();
+        entries.filter(|entry| entry[0].load(Relaxed) == start).for_each(|entry| entry[1].store(0, Release));
+    }
+
+    /// Whether these bytes lie in one of those pieces.
+    pub fn shows_attached(&self, address: usize, size: usize) -> bool {
+        let holds = |[start, end]: &[AtomicUsize; 2]| {
+            address.saturating_add(size) <= end.load(Acquire) && start.load(Relaxed) <= address
+        };
+        self.words().attached.iter().any(holds)
     }
 
     /// Runs `update` while nobody else runs one on this rank's memory. It must neither wait nor panic.

@@ -2,7 +2,8 @@
 //!
 //! A rank reaches a target *directly*, by loads and stores, if it has the target's memory mapped. Otherwise it sends
 //! commands from its `op_queue` to the target's `am_handler`, a task that carries out each origin's commands in order.
-//! Both ways meet in the target's `lock_words`, so they exclude each other as locks and accumulates require.
+//! Within a host, a few accesses at a time go by `cross_memory` instead.
+//! All ways meet in the target's `lock_words`, so they exclude each other as locks and accumulates require.
 
 mod access;
 pub mod alloc_mem;
@@ -11,6 +12,7 @@ mod atomic_op;
 mod attached;
 mod block;
 mod create;
+mod cross_memory;
 mod epoch;
 mod hints;
 mod lock_words;
@@ -36,6 +38,7 @@ use crate::{Result, fail};
 use alloc_mem::{Lease, View};
 use attached::Attached;
 use block::Block;
+use cross_memory::CrossMemory;
 use lock_words::Control;
 use op_queue::OpQueue;
 
@@ -75,7 +78,7 @@ pub struct Window {
     locks: AtomicUsize,
     /// The targets of the access epoch that `start` opened.
     started: Mutex<Vec<usize>>,
-    /// How many origins the exposure epoch has, if one is open.
+    /// How many origins have yet to complete the exposure epoch, if one is open.
     exposure: Mutex<Option<usize>>,
     /// Counts the calls that a program might spin on.
     ticks: AtomicU32,
@@ -95,8 +98,6 @@ struct WinShared {
     local_peers: Vec<(usize, Control)>,
     local_rank: usize,
     attached: Mutex<Attached>,
-    /// How many origins have completed their access, and not been waited for yet.
-    completed: AtomicUsize,
     progress_guard: Mutex<Option<ProgressGuard>>,
     lease: Mutex<Option<Lease>>,
     /// These keep its addresses valid. The block is there until the window is freed.
@@ -108,6 +109,10 @@ struct Target {
     region: Region,
     /// Only a target that is reached directly has one.
     control: Option<Control>,
+    /// The words of any target of this host.
+    words: Option<Control>,
+    /// The way to one of those that is not mapped.
+    cross_memory: Option<CrossMemory>,
     /// An [`epoch::AccessState`].
     access: AtomicU8,
     op_queue: Mutex<OpQueue>,

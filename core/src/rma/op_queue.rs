@@ -3,9 +3,14 @@
 //! An origin stays only so far ahead of its target. Each time that its accesses have cost a share of [`AHEAD`], it sets
 //! a *checkpoint*, which is a question that the target answers in turn, and waits for the answer to the one before.
 
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
 use super::access::{CompletesBy, TargetBuf};
+use super::cross_memory::Rhythm;
 use super::wire::{BATCH, Command, INLINE, Opcode, STRIDE, Stream, write_stride};
-use super::{Flavour, Window};
+use super::{Flavour, Target, Window};
 use crate::comm::Comm;
 use crate::datatype::{Buffer, Stride};
 use crate::progress::Request;
@@ -35,9 +40,19 @@ pub struct OpQueue {
     /// What the accesses since the latest checkpoint or acknowledgement have cost, in bytes.
     cost: usize,
     checkpoint: Option<Request>,
+    /// How many accesses there had been when an epoch of `start` last ended.
+    completed: u64,
+    rhythm: Rhythm,
+    /// Whether an access since the last acknowledgement may have named memory that is not attached.
+    may_miss: bool,
 }
 
 impl OpQueue {
+    /// Whether no access by message can still be on its way.
+    fn is_settled(&self) -> bool {
+        self.acked.max(self.completed) == self.issued
+    }
+
     fn push(&mut self, command: Command) {
         self.batch.extend_from_slice(bytemuck::bytes_of(&command));
     }
@@ -71,6 +86,14 @@ impl OpQueue {
         request
     }
 
+    /// The same for a batch that can wait for the target's next call, unless the caller solicits that later.
+    fn dispatch_unsolicited(&mut self, comm: &Comm, rank: usize) {
+        if !self.batch.is_empty() {
+            Stream::Batches.send_copy_unsolicited(comm, rank, &self.batch);
+            self.batch.clear();
+        }
+    }
+
     /// Sets a checkpoint, and gives the one before.
     #[cold]
     fn set_checkpoint(&mut self, comm: &Comm, rank: usize) -> Option<Request> {
@@ -88,7 +111,7 @@ pub struct FlushAck {
     rank: usize,
     issued: u64,
     answer: crate::progress::DetachOnDrop,
-    /// Where a flush's answer goes. It is declared after the request, so that it outlives it.
+    /// Where a dynamic window's answer goes. It is declared after the request, so that it outlives it.
     miss: Option<Box<[u8; size_of::<usize>()]>>,
 }
 
@@ -114,7 +137,21 @@ impl Window {
         (command.strides, command.operand) = (strides.len() / STRIDE, operand.size());
         let (has_long_strides, has_long_operand) = (strides.len() > INLINE, operand.size() > INLINE);
 
-        let mut op_queue = self.targets[rank].op_queue.lock();
+        let Target { op_queue, words, cross_memory, .. } = &self.targets[rank];
+        let mut op_queue = op_queue.lock();
+        if let Some((cross_memory, control)) = cross_memory.as_ref().zip(*words)
+            && op_queue.rhythm.count()
+            && strides.is_empty()
+            && (op_queue.is_settled() || matches!(command.opcode(), Opcode::Put | Opcode::Get))
+            // SAFETY: the caller's promise.
+            && unsafe { cross_memory.access(control, &command, operand, result) }.is_some()
+        {
+            return None;
+        }
+        op_queue.may_miss |= self.flavour() == Flavour::Dynamic
+            && !words.is_some_and(|words| {
+                strides.is_empty() && words.shows_attached(command.offset as usize, command.size)
+            });
         let mut answer = None;
         match result {
             Some(into) if command.has_short_result() => op_queue.add_result(into, command.size),
@@ -178,37 +215,59 @@ impl Window {
         op_queue.dispatch(self.comm(), rank).expect("the batch holds a command")
     }
 
+    /// Asks for an acknowledgement only if the epoch of `start` cannot end without one.
+    pub(super) fn ask_before_completion(&self, rank: usize) -> Option<FlushAck> {
+        let mut op_queue = self.targets[rank].op_queue.lock();
+        op_queue.rhythm.flush();
+        let is_needed = op_queue.may_miss || op_queue.borrowing > op_queue.acked;
+        drop(op_queue);
+        is_needed.then(|| self.request_ack(rank, None))?
+    }
+
+    /// Tells a target that this epoch has ended. The next one will follow the target's wait for that.
+    pub(super) fn announce_completion(&self, rank: usize) {
+        let mut op_queue = self.targets[rank].op_queue.lock();
+        if op_queue.is_settled() {
+            drop(Stream::Completions.send_copy(self.comm(), rank, &[]));
+        } else {
+            op_queue.completed = op_queue.issued;
+            op_queue.push(Command::new(Opcode::Complete));
+            op_queue.dispatch_unsolicited(self.comm(), rank);
+        }
+    }
+
     /// Sends what waits for a target, and `last` after it, and asks to hear when all of that is complete.
     pub(super) fn request_ack(&self, rank: usize, last: Option<Opcode>) -> Option<FlushAck> {
         let mut op_queue = self.targets[rank].op_queue.lock();
+        op_queue.rhythm.flush();
         if op_queue.acked == op_queue.issued && last.is_none() {
             return None;
         }
         // Short results may be followed by accesses that have none, but are collected after those.
         let latest = op_queue.collect(self.comm(), rank).or(op_queue.last_answer.take());
         last.into_iter().for_each(|opcode| op_queue.push(Command::new(opcode)));
-        let mut miss = None;
+        let mut miss = std::mem::take(&mut op_queue.may_miss).then(Box::default);
         // Only the answer to a flush tells of a miss.
-        let answer =
-            latest.filter(|_| last.is_none() && self.flavour() != Flavour::Dynamic).unwrap_or_else(|| {
-                op_queue.push(Command::new(Opcode::Flush));
-                let bytes = miss.insert(Box::new([0; size_of::<usize>()]));
-                // SAFETY: the `FlushAck` keeps the bytes until it has waited for the request, or detached it.
-                unsafe {
-                    Stream::Answers.receive(
-                        self.comm(),
-                        Some(rank),
-                        Buffer::bytes(bytes.as_mut_ptr(), bytes.len()),
-                    )
-                }
-            });
-        op_queue.dispatch(self.comm(), rank);
+        let answer = latest.filter(|_| last.is_none() && miss.is_none()).unwrap_or_else(|| {
+            op_queue.push(Command::new(Opcode::Flush));
+            let bytes = miss.as_deref_mut().map_or(&mut [][..], |bytes: &mut [u8; _]| bytes);
+            // SAFETY: the `FlushAck` keeps the bytes until it has waited for the request, or detached it.
+            unsafe {
+                Stream::Answers.receive(
+                    self.comm(),
+                    Some(rank),
+                    Buffer::bytes(bytes.as_mut_ptr(), bytes.len()),
+                )
+            }
+        });
+        op_queue.dispatch_unsolicited(self.comm(), rank);
         Some(FlushAck { rank, issued: op_queue.issued, answer: answer.detach_on_drop(), miss })
     }
 
     /// Sends what waits for a target, and asks for an acknowledgement only if the origin's memory is still in use.
     pub(super) fn ask_for_buffers(&self, rank: usize) -> Option<FlushAck> {
         let mut op_queue = self.targets[rank].op_queue.lock();
+        op_queue.rhythm.flush();
         if op_queue.borrowing <= op_queue.acked {
             op_queue.dispatch(self.comm(), rank);
             return None;
@@ -217,11 +276,12 @@ impl Window {
         self.request_ack(rank, None)
     }
 
-    /// Waits for an answer.
-    pub(super) fn await_ack(&self, ack: Option<FlushAck>) -> Result<()> {
-        let Some(FlushAck { rank, issued, miss, answer }) = ack else { return Ok(()) };
+    /// `began` is when the answers were found to be late, if they were.
+    fn await_ack(&self, ack: FlushAck, began: Option<Instant>) -> Result<()> {
+        let FlushAck { rank, issued, miss, answer } = ack;
         let has_data = answer.wait().status.bytes > 0;
         let mut op_queue = self.targets[rank].op_queue.lock();
+        op_queue.rhythm.note_answer(began.map_or(Duration::ZERO, |began| began.elapsed()));
         op_queue.acked = op_queue.acked.max(issued);
         if op_queue.acked == op_queue.issued {
             (op_queue.cost, op_queue.checkpoint) = (0, None);
@@ -236,8 +296,18 @@ impl Window {
     }
 
     /// Asks all of `ranks` at once, and waits for every answer. The first failure is the one reported.
+    #[inline(never)]
     pub(super) fn await_acks(&self, ranks: &[usize], ask: impl Fn(usize) -> Option<FlushAck>) -> Result<()> {
-        let asked: Vec<_> = ranks.iter().filter_map(|&rank| ask(rank)).collect();
-        asked.into_iter().map(|ack| self.await_ack(Some(ack))).fold(Ok(()), Result::and)
+        if ranks.is_empty() {
+            return Ok(());
+        }
+        let (progress, mut began) = (self.comm().progress(), None);
+        let _call = progress.begin_call();
+        let asked: SmallVec<[_; 2]> = ranks.iter().filter_map(|&rank| ask(rank)).collect();
+        if let Some(late) = asked.iter().position(|ack| !progress.is_done_soon(&ack.answer.0)) {
+            began = Some(Instant::now());
+            asked[late..].iter().for_each(|ack| self.comm().solicit_server(ack.rank));
+        }
+        asked.into_iter().map(|ack| self.await_ack(ack, began)).fold(Ok(()), Result::and)
     }
 }

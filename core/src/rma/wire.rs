@@ -30,6 +30,8 @@ pub enum Stream {
     Answers,
     Grants,
     Posts,
+    /// One for each origin that has ended its part in an exposure epoch, from that origin or from the handler.
+    Completions,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,7 +49,7 @@ pub enum Opcode {
     UnlockExclusive,
     /// Is answered with nothing, or with the first address that the origin missed since it last asked.
     Flush,
-    /// Ends the origin's part in an exposure epoch.
+    /// Ends the origin's part in an exposure epoch, after its other commands.
     Complete,
     /// From the handler's own rank.
     Stop,
@@ -165,6 +167,14 @@ impl Stream {
         request
     }
 
+    /// The same, but a handler takes them only in a call of its rank's, or after [`Comm::solicit_server`].
+    pub fn send_copy_unsolicited(self, comm: &Comm, to: usize, bytes: &[u8]) {
+        // SAFETY: the send lets go of the bytes while they are still borrowed.
+        unsafe { comm.start_send(&view(bytes), to, self as i32, SendMode::Standard) }
+            .expect("the rank exists")
+            .detach();
+    }
+
     /// # Safety
     /// As for [`Comm::start_receive`].
     pub unsafe fn receive(self, comm: &Comm, source: Option<usize>, into: Buffer) -> Request {
@@ -173,7 +183,19 @@ impl Stream {
             .expect("the rank exists")
     }
 
-    /// Receives a message that holds nothing.
+    /// Waits for a message that holds nothing, and takes it.
+    pub fn take(self, comm: &Comm, source: Option<usize>) {
+        // SAFETY: there are no bytes.
+        unsafe { comm.receive(Buffer::EMPTY, Pattern { source, tag: Some(self as i32) }) }
+            .expect("the rank exists");
+    }
+
+    /// Whether any rank's message has come.
+    pub fn has_message(self, comm: &Comm) -> bool {
+        matches!(comm.try_probe(Pattern { source: None, tag: Some(self as i32) }), Ok(Some(_)))
+    }
+
+    /// Starts to receive a message that holds nothing.
     pub fn expect(self, comm: &Comm, source: usize) -> Request {
         // SAFETY: there are no bytes.
         unsafe { self.receive(comm, Some(source), Buffer::EMPTY) }

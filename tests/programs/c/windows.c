@@ -132,6 +132,30 @@ static void holder_floods_waiter(MPI_Win win, int size) {
     MPI_Barrier(WORLD);
 }
 
+/* Single accesses to a target that is slow to answer go round it, and must stay in order with those that cannot. */
+static void past_a_slow_owner(MPI_Win win, MPI_Aint start, volatile int *memory, int size) {
+    enum { ROUNDS = 400, FIRST = 1024, LONG = 100 };
+    const MPI_Aint counter = start + FIRST * sizeof(int), own = counter + world_rank() * 4 * LONG * sizeof(int);
+    int ones[LONG], last = -1, ticket, seen;
+    for (int i = 0; i < LONG; i++) ones[i] = 1;
+    MPI_Barrier(WORLD);
+    if (world_rank() == 0) memset((int *)memory + FIRST, 0, size * 4 * LONG * sizeof(int));
+    MPI_Barrier(WORLD);
+    CHECK(!MPI_Win_lock_all(0, win));
+    for (int round = 1; round <= ROUNDS && world_rank() > 0; round++) {
+        CHECK(!MPI_Accumulate(ones, round % 7 ? 1 : LONG, MPI_INT, 0, own, round % 7 ? 1 : LONG, MPI_INT, MPI_SUM, win));
+        CHECK(!MPI_Fetch_and_op(NULL, &seen, MPI_INT, 0, own, MPI_NO_OP, win) && !MPI_Win_flush(0, win) && seen == round);
+        CHECK(!MPI_Put(&round, 1, MPI_INT, 0, own + LONG * sizeof(int), 1, MPI_INT, win) && !MPI_Win_flush(0, win));
+        CHECK(!MPI_Get(&seen, 1, MPI_INT, 0, own + LONG * sizeof(int), 1, MPI_INT, win) && !MPI_Win_flush(0, win) && seen == round);
+        CHECK(!MPI_Fetch_and_op(ones, &ticket, MPI_INT, 0, counter, MPI_SUM, win) && !MPI_Win_flush(0, win) && ticket > last);
+        last = ticket;
+    }
+    CHECK(!MPI_Win_unlock_all(win));
+    while (world_rank() == 0 && memory[FIRST] < (size - 1) * ROUNDS) usleep(1000);
+    MPI_Barrier(WORLD);
+    CHECK(world_rank() > 0 || memory[FIRST] == (size - 1) * ROUNDS);
+}
+
 int main(void) {
     int size, *memory;
     MPI_Win win;
@@ -146,6 +170,8 @@ int main(void) {
         holder_floods_waiter(win, size);
         mistakes(flavour, win, start);
         words_and_arrays(win, start, size);
+        past_a_slow_owner(win, start, memory, size);
+        mistakes(flavour, win, start);
         CHECK(!MPI_Win_free(&win));
     }
     return MPI_Finalize();

@@ -27,6 +27,7 @@ impl Requests {
         Ok(Self { array, len, mode })
     }
 
+    #[inline(always)]
     fn objects(&self) -> impl Iterator<Item = (usize, &'static RequestObject)> {
         (0..self.len).filter_map(|index| Some((index, self.array.get(index).ok()??)))
     }
@@ -103,8 +104,17 @@ impl Requests {
     }
 
     fn any(&self, index: Out<Natural>, flag: Option<Out<Flag>>, status: StatusOut) -> Result<(), Failure> {
-        let has_active = self.has_active();
-        let found = if has_active { self.find(|inspector| self.done(inspector).next())? } else { None };
+        let outcome = self.find(|inspector| {
+            let mut has_active = false;
+            for (index, object) in self.objects() {
+                match object.is_done(inspector) {
+                    Some(true) => return Some(Some(index)),
+                    is_done => has_active |= is_done.is_some(),
+                }
+            }
+            (!has_active).then_some(None)
+        })?;
+        let (found, has_active) = (outcome.flatten(), outcome != Some(None));
         index.set_or_undefined(found)?;
         flag.map_or(Ok(()), |flag| flag.set(found.is_some() || !has_active))?;
         if !has_active {

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::yield_classifier::{YieldClassifier, context_switches};
-use super::{Opening, Pause, Wait, WaitAction, WaitStrategy};
+use super::{Neighbours, Opening, Pause, Wait, WaitAction, WaitStrategy};
 
 /// The most polls between two readings of the clock. A wait that ends within the first round never reads it.
 const ROUND: u32 = 32;
@@ -43,6 +43,14 @@ const HOG: Duration = Duration::from_micros(700);
 /// Yields are avoided for at most this many times as long as the last one cost.
 const MOST_SHUNNING: u32 = 64;
 
+/// The turn of another rank is no loss to the job, and soon over. It is shunned for less long, and not at all by a rank
+/// whose own work since the last such turn has taken this fraction of it.
+const MOST_SHUNNING_OF_RANKS: u32 = 2;
+const FAIR_TURN_DIVISOR: u32 = 4;
+
+/// On a shared core, a wait first polls for this long if its peer is running. That is what two context switches cost.
+const WHILE_PEER_RUNS: Duration = Duration::from_micros(3);
+
 /// A rank that shares its core looks for a less crowded one after this many yields, and later if it has just moved.
 const YIELDS_BETWEEN_REBALANCING: u32 = 32;
 const YIELDS_AFTER_A_MOVE: u32 = 256;
@@ -71,6 +79,8 @@ pub struct Adaptive {
     trial_gap: Duration,
     /// Until when yields are avoided, and the multiple of the lost time that this was.
     shunning: Option<(Instant, u32)>,
+    /// When the latest yield ended that had met a thread which computes.
+    met_hog: Option<Instant>,
     yields_until_rebalancing: u32,
     /// How many tests in a row have found nothing, when their latest round began, and whether that was tight.
     fruitless_tests: u32,
@@ -98,6 +108,7 @@ impl Adaptive {
             last_yield: None,
             trial_gap: FIRST_TRIAL,
             shunning: None,
+            met_hog: None,
             yields_until_rebalancing: YIELDS_BETWEEN_REBALANCING,
             fruitless_tests: 0,
             round_began: None,
@@ -145,16 +156,21 @@ impl Adaptive {
     }
 
     /// Learns from a yield that began and ended at these times.
-    fn yielded(&mut self, began: Instant, ended: Instant) {
+    fn yielded(&mut self, began: Instant, ended: Instant, neighbours: &dyn Neighbours) {
         let took = ended - began;
         self.trial_gap = if self.sharing > 0 { FIRST_TRIAL } else { RAREST_TRIALS.min(2 * self.trial_gap) };
         self.sharing =
             if self.classifier.judge(took, self.switches) { TRUST } else { self.sharing.saturating_sub(1) };
         self.last_yield = Some(ended);
         if took > HOG {
+            let (is_rank, last) = (neighbours.are_all_ranks(), self.met_hog.replace(ended));
+            if is_rank && last.is_none_or(|last| began - last > took / FAIR_TURN_DIVISOR) {
+                return;
+            }
+            let most = if is_rank { MOST_SHUNNING_OF_RANKS } else { MOST_SHUNNING };
             // Once may be chance, so it takes repeated meetings to stay away for long.
             let multiple = match self.shunning {
-                Some((until, multiple)) if began < until + 4 * took => (multiple * 4).min(MOST_SHUNNING),
+                Some((until, multiple)) if began < until + 4 * took => (multiple * 4).min(most),
                 _ => 1,
             };
             self.shunning = Some((ended + took.min(10 * HOG) * multiple, multiple));
@@ -165,6 +181,12 @@ impl Adaptive {
     #[inline]
     pub fn shares_core(&self, opening: impl Into<Opening>) -> bool {
         opening.into() == Opening::Adaptive && self.sharing > 0
+    }
+
+    /// Whether such a wait should rather poll on if its peer is running. The two then use their turns on their cores for
+    /// many messages, instead of one.
+    pub fn would_poll_for_peer(&self, opening: Opening, wait: &Wait) -> bool {
+        self.shares_core(opening) && wait.elapsed < WHILE_PEER_RUNS && wait.yields == 0
     }
 
     /// Now and then has a rank that takes turns with others try to `move_away`.
@@ -218,8 +240,8 @@ impl Adaptive {
     }
 
     /// Leaves the time of a yield between tests out of their round.
-    pub fn yielded_between_tests(&mut self, began: Instant, ended: Instant) {
-        self.yielded(began, ended);
+    pub fn yielded_between_tests(&mut self, began: Instant, ended: Instant, neighbours: &dyn Neighbours) {
+        self.yielded(began, ended, neighbours);
         self.round_began = Some(ended);
     }
 
@@ -256,7 +278,7 @@ impl WaitStrategy for Adaptive {
         if pause.action != WaitAction::Yield {
             return self.slept(wait.elapsed, wait.bytes_moved);
         }
-        self.yielded(wait.now - pause.took, wait.now);
+        self.yielded(wait.now - pause.took, wait.now, pause.neighbours);
         if self.sharing < TRUST && pause.is_core_wanted() {
             self.sharing = TRUST;
             self.ignored_yields = self.ignored_yields.saturating_add(1);

@@ -159,13 +159,22 @@ pub struct Pause<'a> {
     pub took: Duration,
     /// Whether a peer, a socket or a thread ended the sleep, and not its limit or a signal.
     pub was_woken: bool,
-    pub(in crate::progress) is_core_wanted: &'a dyn Fn() -> bool,
+    pub(in crate::progress) neighbours: &'a dyn Neighbours,
+}
+
+/// What can be found out about the other threads on the caller's core.
+pub(in crate::progress) trait Neighbours {
+    /// Whether another rank seems to wait for it.
+    fn is_core_wanted(&self) -> bool;
+
+    /// Whether that is so, and nothing but the job's ranks wants any core. It takes some microseconds.
+    fn are_all_ranks(&self) -> bool;
 }
 
 impl Pause<'_> {
     /// Whether another rank of the job seems to wait for this thread's core.
     pub fn is_core_wanted(&self) -> bool {
-        (self.is_core_wanted)()
+        self.neighbours.is_core_wanted()
     }
 
     /// How the wait has ended if the next poll finds something.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use lull_monitor::trace::{self, Waited};
 
-use super::{Adaptive, Opening, Pause, Wait, WaitAction, WaitEnd};
+use super::{Adaptive, Neighbours, Opening, Pause, Wait, WaitAction, WaitEnd};
 use crate::config::WaitMode;
 
 /// Most end within their first round of polls, and are never more than a count.
@@ -83,9 +83,9 @@ impl TimedStretch {
         action: WaitAction,
         now: Instant,
         was_woken: bool,
-        is_core_wanted: &'a dyn Fn() -> bool,
+        neighbours: &'a dyn Neighbours,
     ) -> Pause<'a> {
-        let pause = Pause { action, took: self.wait.observe(now), was_woken, is_core_wanted };
+        let pause = Pause { action, took: self.wait.observe(now), was_woken, neighbours };
         self.wait.count(action);
         self.wakeups += u64::from(was_woken);
         self.end = pause.as_end();

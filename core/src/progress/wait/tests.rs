@@ -32,7 +32,7 @@ struct Rank {
     now: Instant,
     volume: u64,
     yield_takes: Duration,
-    is_core_wanted: bool,
+    neighbours: Company,
     /// How late timers are, and how long waking takes.
     slack: Duration,
     waking: Duration,
@@ -73,7 +73,7 @@ impl Rank {
             now: Instant::now(),
             volume: 0,
             yield_takes: BARE_YIELD,
-            is_core_wanted: false,
+            neighbours: Company::Strangers,
             slack: Duration::ZERO,
             waking: Duration::ZERO,
             rested: Duration::ZERO,
@@ -117,8 +117,7 @@ impl Rank {
                 SWITCHES.set(SWITCHES.get() + u64::from(self.yield_takes > BARE_YIELD));
                 *now = end;
             }
-            let is_core_wanted = || self.is_core_wanted;
-            let pause = timed.paused(action, *now, was_woken, &is_core_wanted);
+            let pause = timed.paused(action, *now, was_woken, &self.neighbours);
             mode.with_strategy(adaptive, forecast, |it| it.paused(&timed.wait, &pause));
         }
         if let Some(timed) = &mut stretch.timed {
@@ -215,9 +214,41 @@ fn after_losing_a_time_slice_it_sleeps_almost_at_once_for_a_while() {
     assert_eq!([(); 5].map(|()| waits_without_a_yield()), [3, 12, 48, 192, 192]);
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Company {
+    Strangers,
+    Ranks,
+    Both,
+}
+
+impl super::Neighbours for Company {
+    fn is_core_wanted(&self) -> bool {
+        *self != Self::Strangers
+    }
+
+    fn are_all_ranks(&self) -> bool {
+        *self == Self::Ranks
+    }
+}
+
+#[test]
+fn ranks_that_all_compute_go_on_yielding_to_each_other() {
+    let sleeps = |neighbours, own_work| {
+        let mut rank = Rank { neighbours, yield_takes: SLICE, ..Rank::adaptive() };
+        let step = |_: &u32| {
+            rank.now += own_work;
+            rank.wait(200).kinds().contains(&SLEEP)
+        };
+        (0..100).filter(step).count()
+    };
+    assert_eq!(sleeps(Company::Ranks, SLICE / 3), 0);
+    assert!(sleeps(Company::Ranks, Duration::ZERO) > 80);
+    assert!(sleeps(Company::Both, SLICE / 3) > 80);
+}
+
 #[test]
 fn it_sleeps_once_the_scheduler_has_ignored_three_yields() {
-    let mut rank = Rank { is_core_wanted: true, ..Rank::adaptive() };
+    let mut rank = Rank { neighbours: Company::Both, ..Rank::adaptive() };
     let actions = rank.wait(5000).kinds();
     assert_eq!(
         actions.iter().skip_while(|&&it| it == Poll).collect::<Vec<_>>(),
@@ -236,7 +267,7 @@ fn a_fixed_spin_budget_replaces_what_is_learnt_and_earned() {
 fn the_other_modes_do_one_thing_whatever_they_see() {
     for (mode, action) in [(WaitMode::Poll, Poll), (WaitMode::Yield, Yield), (WaitMode::Block, SLEEP)] {
         for yield_takes in [BARE_YIELD, TURN, SLICE] {
-            let mut rank = Rank { yield_takes, is_core_wanted: true, ..Rank::new(mode, None) };
+            let mut rank = Rank { yield_takes, neighbours: Company::Both, ..Rank::new(mode, None) };
             assert!((0..2).flat_map(|_| rank.wait(200).kinds()).all(|it| it == action), "{mode}");
         }
     }
