@@ -75,7 +75,7 @@ fn in_doubt(part: &Part, mpi: Kind, most: usize, tests: &[String], sizes: &[u64]
         open.map(|(cell, _)| (cell.key.test(), cell.key.size)).unzip();
     // A test that sets its own size still needs a job, with a size that every suite can run.
     let has_own = open_sizes.iter().any(|size| size.is_none_or(|size| !sizes.contains(&size)));
-    let least = sizes.iter().find(|&&size| size >= 8).filter(|_| has_own);
+    let least = sizes.iter().find(|&&size| size >= 8).or(sizes.last()).filter(|_| has_own);
     (
         tests.iter().filter(|test| open_tests.contains(test.as_str())).cloned().collect(),
         sizes
