@@ -21,9 +21,11 @@ fn compile(source: &str, flags: &[&str], folder: &Path) -> PathBuf {
 
 #[test]
 fn arguments_are_converted_in_each_interface() {
-    for interface in INTERFACES {
+    // The modules take this for a compiler whose descriptors lull cannot read.
+    let unknown = ["-DF08", "-fc=gfortran -U__GFORTRAN__"];
+    for flags in INTERFACES.map(|interface| [interface, "-w"]).into_iter().chain([unknown]) {
         let folder = tempdir().unwrap();
-        let program = compile("tests/programs/fortran/arguments.F90", &[interface, "-w"], folder.path());
+        let program = compile("tests/programs/fortran/arguments.F90", &flags, folder.path());
         Job::new(2, program).current_dir(&folder).run().success();
     }
 }
@@ -117,6 +119,7 @@ fn a_compiler_that_is_missing_or_fails_is_named() {
     let folder = tempdir().unwrap();
     let mpifort = mpifort(Job::command(lull()));
     Job::command(&mpifort).arg("-fc=absent-fc").run().failure(127, &["absent-fc", "LULL_FC"]);
+    Job::command(&mpifort).env("LULL_FC", &mpifort).run().failure(1, &["wrapper", "LULL_FC"]);
 
     let old = script(
         folder.path(),

@@ -13,6 +13,15 @@ pub const ERRORS_THROW_EXCEPTIONS: MPI_Errhandler = 0x5400_0002;
 pub static MPIR_fortran_true: MPI_Fint = 1;
 #[unsafe(no_mangle)]
 pub static MPIR_fortran_false: MPI_Fint = 0;
+// The same, as Intel and MPICH 3.2 call them.
+#[unsafe(no_mangle)]
+static MPII_F_TRUE: MPI_Fint = MPIR_fortran_true;
+#[unsafe(no_mangle)]
+static MPII_F_FALSE: MPI_Fint = MPIR_fortran_false;
+#[unsafe(no_mangle)]
+static MPIR_F_TRUE: MPI_Fint = MPIR_fortran_true;
+#[unsafe(no_mangle)]
+static MPIR_F_FALSE: MPI_Fint = MPIR_fortran_false;
 
 // A proxy is a binding's C function that calls a callback in the binding's language.
 pub type MPII_Copy_proxy = unsafe extern "C-unwind" fn(

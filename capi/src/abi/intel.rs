@@ -2,11 +2,6 @@
 
 use super::*;
 
-#[unsafe(no_mangle)]
-static MPII_F_TRUE: MPI_Fint = MPIR_fortran_true;
-#[unsafe(no_mangle)]
-static MPII_F_FALSE: MPI_Fint = MPIR_fortran_false;
-
 /// Reductions are called alike in every language.
 #[unsafe(no_mangle)]
 extern "C" fn MPII_Op_set_f08(_op: MPI_Op) {}

@@ -68,6 +68,9 @@ pub(super) unsafe fn blank_argv_null() {
     unsafe { *MPI_F_ARGV_NULL = b' ' };
 }
 
-/// Other Fortran libraries call this to have the pointers set.
+#[unsafe(no_mangle)]
+static mut MPIR_F_NeedInit: c_int = 1;
+
+/// Other Fortran libraries call this to have the pointers set, and then clear that flag.
 #[unsafe(no_mangle)]
 extern "C" fn mpirinitf_() {}

@@ -138,6 +138,10 @@ pub const TABLE: &[Setting] = &[
     ),
     elsewhere("LULL_CC", "The C compiler that mpicc calls; by default cc"),
     elsewhere("LULL_CXX", "The C++ compiler that mpicxx calls; by default c++"),
+    elsewhere(
+        "LULL_FC",
+        "The Fortran compiler that mpifort calls; by default gfortran, or another that it finds",
+    ),
 ];
 
 /// A setting that no rank reads, and that may be any text.

@@ -1,5 +1,5 @@
 //! The helpers that Fortran and C++ libraries import: lull's, MPICH's and Intel's. They are exported, but are not in
-//! `mpi.h`.
+//! `mpi.h`. The aliases that begin with `MPIR` are those of MPICH 3.2.
 
 pub mod sections;
 
@@ -9,6 +9,7 @@ use super::attributes::{MPI_Comm_get_attr, give};
 use super::datatypes::operations;
 use crate::prelude::*;
 
+#[doc(alias = "MPIR_CommSetAttr")]
 pub fn MPII_Comm_set_attr(
     comm: In<Comm>,
     keyval: In<Keyval>,
@@ -22,6 +23,7 @@ pub fn MPII_Comm_set_attr(
     )
 }
 
+#[doc(alias = "MPIR_TypeSetAttr")]
 pub fn MPII_Type_set_attr(
     datatype: In<Datatype>,
     keyval: In<Keyval>,
@@ -35,6 +37,7 @@ pub fn MPII_Type_set_attr(
     )
 }
 
+#[doc(alias = "MPIR_WinSetAttr")]
 pub fn MPII_Win_set_attr(
     win: In<Win>,
     keyval: In<Keyval>,
@@ -64,7 +67,7 @@ fn integer_at(address: usize, kind: c_int) -> usize {
     if kind == ATTRIBUTE_ADDRESS { address } else { read() as usize }
 }
 
-#[doc(alias = "MPII_Comm_get_attr_fort")]
+#[doc(alias = "MPII_Comm_get_attr_fort", alias = "MPIR_CommGetAttr_fort")]
 pub fn MPII_Comm_get_attr(
     comm: In<Comm>,
     keyval: In<Keyval>,
@@ -82,6 +85,7 @@ pub fn MPII_Comm_get_attr(
     give(flag.get()?.then(|| integer_at(address, kind)), value, flag)
 }
 
+#[doc(alias = "MPIR_TypeGetAttr")]
 pub fn MPII_Type_get_attr(
     datatype: In<Datatype>,
     keyval: In<Keyval>,
@@ -92,6 +96,7 @@ pub fn MPII_Type_get_attr(
     give(stored(datatype.name_and_attrs()?, &keyval.of(Class::Datatype)?, kind), value, flag)
 }
 
+#[doc(alias = "MPIR_WinGetAttr")]
 pub fn MPII_Win_get_attr(
     win: In<Win>,
     keyval: In<Keyval>,
@@ -109,6 +114,7 @@ pub fn MPII_Win_get_attr(
     give(found, value, flag)
 }
 
+#[doc(alias = "MPIR_Keyval_set_proxy")]
 pub fn MPII_Keyval_set_proxy(
     keyval: In<Keyval>,
     copy: Option<MPII_Copy_proxy>,
@@ -120,6 +126,7 @@ pub fn MPII_Keyval_set_proxy(
     Ok(())
 }
 
+#[doc(alias = "MPIR_Grequest_set_lang_f77")]
 pub fn MPII_Grequest_set_lang_f77(request: In<Request>) -> Result<()> {
     request.mark_as_fortran()
 }
