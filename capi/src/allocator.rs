@@ -16,25 +16,36 @@ static ALLOCATOR: Allocator = Allocator;
 
 struct Allocator;
 
+/// Asking takes a good part of the time of a `malloc`, so the usual answer is kept.
+#[inline(always)]
+fn is_under_valgrind() -> bool {
+    static IS_NATIVE: AtomicBool = AtomicBool::new(false);
+    #[cold]
+    #[inline(never)]
+    fn ask() -> bool {
+        IS_NATIVE.store(!valgrind::is_running(), Relaxed);
+        valgrind::is_running()
+    }
+    !IS_NATIVE.load(Relaxed) && ask()
+}
+
 // SAFETY: a process is under valgrind for all its life or not at all, so a block returns to where it came from.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        unsafe { if valgrind::is_running() { Listed.alloc(layout) } else { System.alloc(layout) } }
+        unsafe { if is_under_valgrind() { Listed.alloc(layout) } else { System.alloc(layout) } }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        unsafe {
-            if valgrind::is_running() { Listed.alloc_zeroed(layout) } else { System.alloc_zeroed(layout) }
-        }
+        unsafe { if is_under_valgrind() { Listed.alloc_zeroed(layout) } else { System.alloc_zeroed(layout) } }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let source: &dyn GlobalAlloc = if valgrind::is_running() { &Listed } else { &System };
+        let source: &dyn GlobalAlloc = if is_under_valgrind() { &Listed } else { &System };
         // SAFETY: the caller's promise.
         unsafe { source.realloc(block, layout, size) }
     }
@@ -43,7 +54,7 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's promise.
         unsafe {
-            if valgrind::is_running() { Listed.dealloc(block, layout) } else { System.dealloc(block, layout) }
+            if is_under_valgrind() { Listed.dealloc(block, layout) } else { System.dealloc(block, layout) }
         }
     }
 }

@@ -29,12 +29,12 @@ pub fn MPI_Type_create_keyval(
 
 #[doc(alias = "MPI_Keyval_free")]
 pub fn MPI_Comm_free_keyval(comm_keyval: InOut<Keyval>) -> Result<()> {
-    comm_keyval.input().of(Class::Comm)?.take_back();
+    comm_keyval.input().of(Class::Comm)?.free();
     comm_keyval.set_raw(MPI_KEYVAL_INVALID)
 }
 
 pub fn MPI_Type_free_keyval(type_keyval: InOut<Keyval>) -> Result<()> {
-    type_keyval.input().of(Class::Datatype)?.take_back();
+    type_keyval.input().of(Class::Datatype)?.free();
     type_keyval.set_raw(MPI_KEYVAL_INVALID)
 }
 
@@ -62,13 +62,14 @@ pub fn MPI_Type_set_attr(
 
 #[doc(alias = "MPI_Attr_delete")]
 pub fn MPI_Comm_delete_attr(comm: In<Comm>, comm_keyval: In<Keyval>) -> Result<(), Failure> {
-    comm.object()?.name_and_attrs.attributes.delete(comm.raw(), &comm_keyval.of(Class::Comm)?)
+    comm.object()?.name_and_attrs.attributes.delete(comm.raw(), comm_keyval.of(Class::Comm)?)
 }
 
 pub fn MPI_Type_delete_attr(datatype: In<Datatype>, type_keyval: In<Keyval>) -> Result<(), Failure> {
-    datatype.name_and_attrs()?.attributes.delete(datatype.raw(), &type_keyval.of(Class::Datatype)?)
+    datatype.name_and_attrs()?.attributes.delete(datatype.raw(), type_keyval.of(Class::Datatype)?)
 }
 
+#[inline(always)]
 pub fn give(value: Option<usize>, attribute_val: AddressOut, flag: Out<Flag>) -> Result<()> {
     flag.set(value.is_some())?;
     value.map_or(Ok(()), |value| attribute_val.set(value))
@@ -82,11 +83,22 @@ pub fn MPI_Comm_get_attr(
     attribute_val: AddressOut,
     flag: Out<Flag>,
 ) -> Result<()> {
+    let attributes = &comm.object()?.name_and_attrs.attributes;
+    // Only the program's keys are negative.
+    let value = match comm_keyval.raw() {
+        ..0 => attributes.get(comm_keyval.of(Class::Comm)?, Attribute::for_c),
+        _ => predefined_attribute(comm_keyval)?,
+    };
+    give(value, attribute_val, flag)
+}
+
+#[inline(never)]
+fn predefined_attribute(comm_keyval: In<Keyval>) -> Result<Option<usize>> {
     static APP_NUMBER: OnceLock<Option<c_int>> = OnceLock::new();
     static UNIVERSE_SIZE: OnceLock<Option<c_int>> = OnceLock::new();
-    let (object, runtime) = (comm.object()?, runtime()?);
+    let runtime = runtime()?;
     let address = |integer: &'static c_int| std::ptr::from_ref(integer).expose_provenance();
-    let value = match comm_keyval.raw() as c_int {
+    Ok(match comm_keyval.raw() as c_int {
         key if key == MPI_TAG_UB => Some(address(&c_int::MAX)),
         key if key == MPI_HOST => Some(address(MPI_PROC_NULL.as_ref())),
         key if key == MPI_IO => Some(address(MPI_ANY_SOURCE.as_ref())),
@@ -98,9 +110,9 @@ pub fn MPI_Comm_get_attr(
             UNIVERSE_SIZE.get_or_init(|| runtime.job().universe_size()).as_ref().map(address)
         }
         key if key == MPI_LASTUSEDCODE => Some(LAST_USED_CODE.as_ptr().expose_provenance()),
-        _ => object.name_and_attrs.attributes.get(&comm_keyval.of(Class::Comm)?).map(|value| value.for_c()),
-    };
-    give(value, attribute_val, flag)
+        // It is none of the program's either, so this fails.
+        _ => comm_keyval.get().map(|_| None)?,
+    })
 }
 
 pub fn MPI_Type_get_attr(
@@ -109,8 +121,8 @@ pub fn MPI_Type_get_attr(
     attribute_val: AddressOut,
     flag: Out<Flag>,
 ) -> Result<()> {
-    let value = datatype.name_and_attrs()?.attributes.get(&type_keyval.of(Class::Datatype)?);
-    give(value.map(|value| value.for_c()), attribute_val, flag)
+    let value = datatype.name_and_attrs()?.attributes.get(type_keyval.of(Class::Datatype)?, Attribute::for_c);
+    give(value, attribute_val, flag)
 }
 
 pub fn set_name(name_and_attrs: &NameAndAttrs, name: Text) -> Result<()> {

@@ -152,7 +152,7 @@ pub fn MPI_Alloc_mem(size: In<Aint>, info: In<Info>, baseptr: AddressOut) -> Res
     let Ok(size) = usize::try_from(size.get()?) else {
         return Err(refuse(ErrorKind::Arg, size.name(), size.raw(), "0 or more"));
     };
-    let alignment = info.hints()?.alignment()?;
+    let alignment = if info.raw() == MPI_INFO_NULL.into() { 1 } else { info.hints()?.alignment()? };
     baseptr.set(0)?;
     let Some(address) = alloc_mem::alloc(size, alignment) else {
         fail!(NoMem, "size is {size}, which is more memory than is available")

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use lull_core::Comparison;
+use smallvec::SmallVec;
 
 use crate::prelude::*;
 
@@ -15,6 +16,7 @@ pub fn MPI_Group_rank(group: In<Group>, rank: Out<Rank>) -> Result<()> {
 }
 
 /// One element of an array of ranks in `group`.
+#[inline(always)]
 fn member(group: &Group, ranks: Array<Rank>, index: usize, also_allowed: &str) -> Result<usize> {
     let rank = ranks.get(index)?;
     let error = || no_such_rank(&ranks.element_name(index), rank.into(), group.size(), also_allowed);
@@ -63,8 +65,19 @@ pub fn MPI_Group_difference(group1: In<Group>, group2: In<Group>, newgroup: Out<
     newgroup.set_in(group1.session(), group1.get()?.difference(group2.get()?))
 }
 
-fn listed(group: &Group, n: In<Natural>, ranks: Array<Rank>) -> Result<Vec<usize>> {
-    (0..n.get()?).map(|index| member(group, ranks, index, "")).collect()
+/// What `select` makes of a group and some of its ranks.
+#[inline(always)]
+fn select_from(
+    group: &Group,
+    n: In<Natural>,
+    ranks: Array<Rank>,
+    select: fn(&Group, &[usize]) -> Result<Group>,
+) -> Result<Group> {
+    let mut listed = SmallVec::<[usize; 32]>::new();
+    for index in 0..n.get()? {
+        listed.push(member(group, ranks, index, "")?);
+    }
+    select(group, &listed)
 }
 
 pub fn MPI_Group_incl(
@@ -74,7 +87,7 @@ pub fn MPI_Group_incl(
     newgroup: Out<Group>,
 ) -> Result<()> {
     let (session, group) = (group.session(), group.get()?);
-    newgroup.set_in(session, group.include(&listed(group, n, ranks)?)?)
+    newgroup.set_in(session, select_from(group, n, ranks, Group::include)?)
 }
 
 pub fn MPI_Group_excl(
@@ -84,7 +97,7 @@ pub fn MPI_Group_excl(
     newgroup: Out<Group>,
 ) -> Result<()> {
     let (session, group) = (group.session(), group.get()?);
-    newgroup.set_in(session, group.exclude(&listed(group, n, ranks)?)?)
+    newgroup.set_in(session, select_from(group, n, ranks, Group::exclude)?)
 }
 
 pub fn MPI_Group_range_incl(

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::OnceLock;
 
 use lull_core::comm::buffered::BsendBuffer;
-use lull_core::{Affinity, Completion};
+use lull_core::{Affinity, Completion, CriticalSection, ProgramThreads};
 use parking_lot::Mutex;
 
 use crate::prelude::*;
@@ -30,7 +30,12 @@ pub struct CommObject {
 }
 
 /// The address and the state of a buffer for buffered sends, if one is attached.
-pub type AttachedBuffer = Mutex<Option<(usize, BsendBuffer)>>;
+pub type AttachedBuffer = CriticalSection<Option<(usize, BsendBuffer)>, ProgramThreads>;
+
+pub const fn no_buffer() -> AttachedBuffer {
+    // SAFETY: only the program's calls use it, one at a time until its threads are enabled.
+    unsafe { CriticalSection::new(None, false) }
+}
 
 impl CommObject {
     const fn new(errhandler: Option<Errhandler>, session: MPI_Session) -> Self {
@@ -40,7 +45,7 @@ impl CommObject {
             errhandler: Mutex::new(errhandler),
             name_and_attrs: NameAndAttrs::new(),
             hints: Mutex::new(Info::new()),
-            buffer: Mutex::new(None),
+            buffer: no_buffer(),
             session,
         }
     }
@@ -201,18 +206,23 @@ impl Kind for Comm {
 
     #[inline(always)]
     fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
-        let object = CommObject::find(raw as MPI_Comm).filter(|object| object.usage.is_valid());
-        match object.and_then(|object| object.comm.get()) {
-            Some(comm) if !comm.progress().is_finalized() => Ok(comm),
-            _ => Err(unusable(raw, &name)),
-        }
+        usable(raw, name).map(|(_, comm)| comm)
+    }
+}
+
+#[inline(always)]
+fn usable(raw: i64, name: impl Display) -> Result<(&'static CommObject, &'static Comm)> {
+    let object = CommObject::find(raw as MPI_Comm).filter(|object| object.usage.is_valid());
+    match object.and_then(|object| Some((object, object.comm.get()?))) {
+        Some((object, comm)) if !comm.progress().is_finalized() => Ok((object, comm)),
+        _ => Err(unusable(raw, &name)),
     }
 }
 
 impl In<Comm> {
+    #[inline(always)]
     pub fn object(self) -> Result<&'static CommObject> {
-        self.get()?;
-        Ok(CommObject::find(self.raw() as MPI_Comm).expect("it was just read"))
+        usable(self.raw(), self.name()).map(|(object, _)| object)
     }
 
     /// The error handler, which bindings set as soon as `MPI_Comm_idup` has given them the handle.
@@ -310,7 +320,7 @@ impl Out<Comm> {
         object.name_and_attrs.attributes.clear(comm.raw())?;
         PARENT.lock().take_if(|parent| i64::from(*parent) == comm.raw());
         if let Some(session) = Session::find(object.session)
-            && let Some((_, bsend)) = &mut *object.buffer.lock()
+            && let Some((_, bsend)) = &mut *object.buffer.enter()
         {
             session.adopt(bsend.flush(progress()?));
         }

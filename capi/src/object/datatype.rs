@@ -48,14 +48,17 @@ impl Drop for ShownDatatype {
 
 fn release(handle: i64) {
     if let Some(object) = DERIVED.get(handle).filter(|object| object.usage.release()) {
-        // The callbacks are one more user, since they may start and finish operations with it.
-        object.usage.retain();
-        let _no_call_to_fail = showing_handles(|| object.name_and_attrs.attributes.clear(handle));
+        if !object.name_and_attrs.attributes.is_empty() {
+            // The callbacks are one more user, since they may start and finish operations with it.
+            object.usage.retain();
+            let _no_call_to_fail = showing_handles(|| object.name_and_attrs.attributes.clear(handle));
+        }
         // SAFETY: its last user has let go.
         unsafe { DERIVED.remove(handle) };
     }
 }
 
+#[inline(always)]
 fn derived(raw: i64, name: impl Display) -> Result<&'static TypeObject> {
     DERIVED
         .get(raw)
@@ -84,10 +87,11 @@ impl Kind for Datatype {
 impl Emit for Datatype {
     type Given = Self;
 
+    #[inline]
     fn emit(datatype: Self) -> Result<i64> {
         Ok(i64::from(match datatype.as_predefined() {
             Some(which) => datatype_handle(which),
-            None => DERIVED.insert(TypeObject {
+            None => DERIVED.insert_with(|_| TypeObject {
                 datatype,
                 is_committed: false.into(),
                 name_and_attrs: NameAndAttrs::new(),
@@ -121,6 +125,7 @@ impl In<Datatype> {
         ShownDatatype(self.raw() as MPI_Datatype)
     }
 
+    #[inline]
     pub fn commit(self) -> Result<()> {
         if predefined(self.raw()).is_none() {
             derived(self.raw(), self.name())?.is_committed.store(true, Relaxed);
@@ -128,6 +133,7 @@ impl In<Datatype> {
         Ok(())
     }
 
+    #[inline]
     pub fn name_and_attrs(self) -> Result<&'static NameAndAttrs> {
         match predefined(self.raw()) {
             Some(code) => Ok(&PREDEFINED_NAMES_AND_ATTRS[code]),
@@ -157,13 +163,14 @@ impl Out<Datatype> {
     }
 
     /// Deletes the datatype's attributes and its handle, once no operation may show them.
+    #[inline]
     pub fn free(self) -> Result<(), Failure> {
         let datatype = self.input();
-        if let Some(which) = datatype.get()?.as_predefined() {
+        if let Some(which) = predefined_datatype(datatype.raw() as MPI_Datatype) {
             return Err(refuse(ErrorKind::Type, datatype.name(), which.name(), "a derived datatype").into());
         }
         let object = derived(datatype.raw(), datatype.name())?;
-        if !object.usage.has_operations() {
+        if !object.usage.has_operations() && !object.name_and_attrs.attributes.is_empty() {
             object.name_and_attrs.attributes.clear(datatype.raw())?;
         }
         if object.usage.mark_freed() {

@@ -15,6 +15,7 @@ impl Kind for Group {
     type Value = &'static Self;
     const IS_HANDLE: bool = true;
 
+    #[inline]
     fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
         if raw == MPI_GROUP_EMPTY.into() {
             return Ok(&EMPTY);
@@ -31,12 +32,14 @@ impl Emit for Group {
     }
 }
 
+#[inline]
 fn insert(group: Group, session: MPI_Session) -> Result<MPI_Group> {
     if group.size() == 0 { Ok(MPI_GROUP_EMPTY.get()) } else { GROUPS.insert((group, session)) }
 }
 
 impl In<Group> {
     /// The session that it derives from, or `MPI_SESSION_NULL`.
+    #[inline]
     pub fn session(self) -> MPI_Session {
         GROUPS.get(self.raw()).map_or(MPI_SESSION_NULL.get(), |entry| entry.1)
     }
@@ -44,11 +47,13 @@ impl In<Group> {
 
 impl Out<Group> {
     /// Gives out a group that derives from `session`.
+    #[inline]
     pub fn set_in(self, session: MPI_Session, group: Group) -> Result<()> {
         self.set_raw(insert(group, session)?)
     }
 
     /// `MPI_GROUP_EMPTY` may be freed, since any constructor may have given it.
+    #[inline]
     pub fn free(self) -> Result<()> {
         self.get()?;
         // SAFETY: the program frees it, so no other call is using it.

@@ -1,6 +1,7 @@
 //! Attribute keys, and what else a program can hang on a communicator or a datatype.
 
 use std::fmt::Display;
+use std::ops::Deref;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::{Arc, OnceLock};
 
@@ -9,9 +10,59 @@ use parking_lot::Mutex;
 
 use crate::prelude::*;
 
-static KEYVALS: SharedTable<Callbacks> = Table::new(Class::Keyval);
+static KEYVALS: Table<Keyval> = Table::new(Class::Keyval);
 
-pub type Keyval = Shared<Callbacks>;
+/// Its handle stays valid for as long as the program or an attribute has it.
+pub struct Keyval {
+    pub callbacks: Callbacks,
+    handle: c_int,
+    usage: Usage,
+}
+
+/// An attribute's use of its key.
+pub struct KeyvalRef(*const Keyval);
+
+// SAFETY: it stands for a `&Keyval`.
+unsafe impl Send for KeyvalRef {}
+
+impl Deref for KeyvalRef {
+    type Target = Keyval;
+
+    #[inline(always)]
+    fn deref(&self) -> &Keyval {
+        // SAFETY: a key keeps its place in the table until its last user has let go.
+        unsafe { &*self.0 }
+    }
+}
+
+impl Clone for KeyvalRef {
+    fn clone(&self) -> Self {
+        attribute::Keyval::retain(&**self)
+    }
+}
+
+impl Drop for KeyvalRef {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn destroy(handle: c_int) {
+            // SAFETY: its last user has let go.
+            unsafe { KEYVALS.remove(handle.into()) };
+        }
+        if self.usage.release() {
+            destroy(self.handle);
+        }
+    }
+}
+
+impl Keyval {
+    /// Ends the program's use of it.
+    pub fn free(&self) {
+        if self.usage.mark_freed() {
+            drop(KeyvalRef(self));
+        }
+    }
+}
 
 pub struct Callbacks {
     /// The objects that the key is for.
@@ -38,10 +89,11 @@ impl Callbacks {
 impl Kind for Keyval {
     type Small = c_int;
     type Large = c_int;
-    type Value = Arc<Self>;
+    type Value = &'static Self;
 
-    fn read(raw: i64, name: impl Display) -> Result<Arc<Self>> {
-        Self::find(&KEYVALS, raw).ok_or_else(|| KEYVALS.refuse(raw, name, MPI_KEYVAL_INVALID.into()))
+    #[inline(always)]
+    fn read(raw: i64, name: impl Display) -> Result<&'static Self> {
+        KEYVALS.get(raw).ok_or_else(|| KEYVALS.refuse(raw, name, MPI_KEYVAL_INVALID.into()))
     }
 }
 
@@ -49,23 +101,23 @@ impl Emit for Keyval {
     type Given = Callbacks;
 
     fn emit(callbacks: Callbacks) -> Result<i64> {
-        Self::create(&KEYVALS, callbacks).map(i64::from)
+        KEYVALS.insert_with(|handle| Self { callbacks, handle, usage: Usage::new() }).map(i64::from)
     }
 }
 
 impl In<Keyval> {
     /// The key, which must have been made for objects of `class`.
-    pub fn of(self, class: Class) -> Result<Arc<Keyval>> {
+    #[inline(always)]
+    pub fn of(self, class: Class) -> Result<&'static Keyval> {
         let key = self.get()?;
-        if key.class != class {
-            fail!(
-                Keyval,
-                "{} was made for an MPI_{:?}, but must be for an MPI_{class:?}",
-                self.name(),
-                key.class
-            );
-        }
-        Ok(key)
+        if key.callbacks.class == class { Ok(key) } else { Err(self.misused(key.callbacks.class, class)) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn misused(self, own: Class, wanted: Class) -> Error {
+        let cause = format!("{} was made for an MPI_{own:?}, but must be for an MPI_{wanted:?}", self.name());
+        Error::new(ErrorKind::Keyval, cause)
     }
 }
 
@@ -87,6 +139,7 @@ impl Attribute {
         }
     }
 
+    #[inline]
     pub fn for_c(&self) -> usize {
         match self {
             Self::Address(address) => *address,
@@ -115,13 +168,25 @@ impl attribute::Keyval for Keyval {
     type Owner = i64;
     type Value = Attribute;
     type Error = Failure;
+    type Ref = KeyvalRef;
+
+    #[inline(always)]
+    fn retain(&self) -> KeyvalRef {
+        self.usage.retain();
+        KeyvalRef(self)
+    }
+
+    #[inline(always)]
+    fn deletes(&self) -> bool {
+        self.callbacks.delete.is_some()
+    }
 
     fn copy(&self, owner: i64, value: &Attribute) -> Result<Option<Attribute>, Failure> {
-        let Some(copy) = self.copy else { return Ok(None) };
-        let (proxies, (stored, kind)) = (self.proxies.get(), value.as_stored());
+        let Some(copy) = self.callbacks.copy else { return Ok(None) };
+        let (proxies, (stored, kind)) = (self.callbacks.proxies.get(), value.as_stored());
         let [state, for_c, stored] =
-            [self.extra_state, value.for_c(), stored].map(with_exposed_provenance_mut);
-        let (owner, key, mut copied, mut flag) = (owner as _, self.handle(), std::ptr::null_mut(), 0);
+            [self.callbacks.extra_state, value.for_c(), stored].map(with_exposed_provenance_mut);
+        let (owner, key, mut copied, mut flag) = (owner as _, self.handle, std::ptr::null_mut(), 0);
         // SAFETY: the program gave this callback for this use.
         let code = unsafe {
             match proxies {
@@ -138,15 +203,15 @@ impl attribute::Keyval for Keyval {
     }
 
     fn delete(&self, owner: i64, value: &Attribute) -> Result<(), Failure> {
-        let Some(delete) = self.delete else { return Ok(()) };
+        let Some(delete) = self.callbacks.delete else { return Ok(()) };
         let (stored, kind) = value.as_stored();
         let [state, for_c, stored] =
-            [self.extra_state, value.for_c(), stored].map(with_exposed_provenance_mut);
+            [self.callbacks.extra_state, value.for_c(), stored].map(with_exposed_provenance_mut);
         // SAFETY: the program gave this callback for this use.
         let code = unsafe {
-            match self.proxies.get() {
-                Some((_, proxy)) => proxy(delete, owner as _, self.handle(), kind, stored, state),
-                None => delete(owner as _, self.handle(), for_c, state),
+            match self.callbacks.proxies.get() {
+                Some((_, proxy)) => proxy(delete, owner as _, self.handle, kind, stored, state),
+                None => delete(owner as _, self.handle, for_c, state),
             }
         };
         Failure::from_callback(code, "an attribute's delete callback")
@@ -161,7 +226,9 @@ pub struct NameAndAttrs {
 }
 
 impl NameAndAttrs {
+    #[inline]
     pub const fn new() -> Self {
-        Self { name: Mutex::new(None), attributes: attribute::Attributes::new() }
+        // SAFETY: only the program's calls use attributes, one at a time until its threads are enabled.
+        Self { name: Mutex::new(None), attributes: unsafe { attribute::Attributes::new() } }
     }
 }

@@ -54,16 +54,24 @@ impl Emit for Op {
 
 impl In<Op> {
     /// The operation as it applies to `datatype` in a reduction.
-    #[inline]
+    #[inline(always)]
     pub fn bind(self, datatype: In<Datatype>) -> Result<BoundOp> {
         let op = match self.get()? {
             OpObject::Builtin(which @ (Builtin::Replace | Builtin::NoOp)) => {
-                fail!(Op, "{} is {}, which is allowed only in one-sided calls", self.name(), which.name())
+                return Err(self.only_one_sided(which));
             }
             OpObject::Builtin(which) => Op::builtin(which),
             OpObject::User(user) => user.for_datatype(datatype.show()),
         };
-        op.bind(datatype.committed()?)
+        op.into_bound(datatype.committed()?)
+    }
+
+    #[cold]
+    fn only_one_sided(self, which: Builtin) -> Error {
+        Error::new(
+            ErrorKind::Op,
+            format!("{} is {}, which is allowed only in one-sided calls", self.name(), which.name()),
+        )
     }
 }
 

@@ -101,13 +101,7 @@ fn at_exit(status: c_int) {
 
 impl Session {
     pub fn new(errhandler: Errhandler, info: Info, level: c_int) -> Self {
-        Self {
-            errhandler: errhandler.into(),
-            info,
-            buffer: AttachedBuffer::default(),
-            level,
-            freed: Mutex::default(),
-        }
+        Self { errhandler: errhandler.into(), info, buffer: no_buffer(), level, freed: Mutex::default() }
     }
 
     /// Takes on an operation that the program will not wait for.

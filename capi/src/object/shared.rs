@@ -32,10 +32,6 @@ impl<T> Shared<T> {
         table.get(handle)?.upgrade()
     }
 
-    pub fn handle(&self) -> i32 {
-        self.handle
-    }
-
     /// The handle, which the program must free once more.
     pub fn give_out(self: &Arc<Self>) -> i32 {
         self.given_out.lock().push(self.clone());

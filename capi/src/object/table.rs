@@ -40,6 +40,13 @@ pub enum Class {
     Session,
 }
 
+impl Class {
+    /// Any thread may use some objects at any time. Others are too dear to make for a lock to matter.
+    const fn always_locks(self) -> bool {
+        matches!(self, Self::Errhandler | Self::Info | Self::Session | Self::Comm | Self::File | Self::Win)
+    }
+}
+
 /// Objects by handle. Entries never move, so a look-up takes no lock.
 pub struct Table<T> {
     class: Class,
@@ -81,9 +88,9 @@ impl<T> Table<T> {
         let vacant = Vacant { emptied: Vec::new(), resting: VecDeque::new(), first_unused: 0 };
         Self {
             class,
-            // SAFETY: only requests go without the lock, which a program uses one call at a time until its
-            // threads are enabled.
-            vacant: unsafe { CriticalSection::new(vacant, !matches!(class, Class::Request)) },
+            // SAFETY: the program makes one call at a time until its threads are enabled. That is not so for calls on
+            // what always locks, and lull's own threads make and free no handle.
+            vacant: unsafe { CriticalSection::new(vacant, class.always_locks()) },
             chunks: [const { AtomicPtr::new(std::ptr::null_mut()) }; CAPACITY / CHUNK],
         }
     }

@@ -19,6 +19,7 @@ pub struct Usage {
 }
 
 impl Usage {
+    #[inline]
     pub const fn new() -> Self {
         Self { users: AtomicU32::new(1), is_freed: AtomicBool::new(false) }
     }
@@ -47,14 +48,21 @@ impl Usage {
     }
 
     /// Whether an operation uses it beside the program.
+    #[inline]
     pub fn has_operations(&self) -> bool {
         self.users.load(Acquire) > 1
     }
 
     /// Notes that the program frees the handle, and says whether it had not before. [`Self::release`] must follow.
     #[must_use]
+    #[inline]
     pub fn mark_freed(&self) -> bool {
-        !self.is_freed.swap(true, Relaxed)
+        if !is_serial() {
+            return !self.is_freed.swap(true, Relaxed);
+        }
+        let was_freed = self.is_freed();
+        self.is_freed.store(true, Relaxed);
+        !was_freed
     }
 
     /// Whether the program has freed the handle.

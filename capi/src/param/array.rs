@@ -21,6 +21,17 @@ impl<K> Clone for ArrayOut<K> {
 
 impl<K> Copy for ArrayOut<K> {}
 
+/// What `element` gives for each index below `len`, which is the program's word and so may be absurd.
+#[inline(always)]
+pub fn tabulate<T>(len: usize, element: impl Fn(usize) -> Result<T>) -> Result<Vec<T>> {
+    const MOST_TRUSTED: usize = 1 << 20;
+    let mut elements = Vec::with_capacity(len.min(MOST_TRUSTED));
+    for index in 0..len {
+        elements.push(element(index)?);
+    }
+    Ok(elements)
+}
+
 /// The name of one element.
 #[derive(Clone, Copy)]
 pub struct Element(Name, usize);
@@ -54,10 +65,11 @@ impl<K: Kind> ArrayOut<K> {
 
     /// The first `len` elements.
     pub fn to_vec(self, len: usize) -> Result<Vec<K::Value>> {
-        (0..len).map(|index| self.get(index)).collect()
+        tabulate(len, |index| self.get(index))
     }
 
     /// Stores `values` from the start.
+    #[inline]
     pub fn fill(self, values: impl IntoIterator<Item = K::Given>) -> Result<()>
     where
         K: Emit,

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 
-use lull_core::{Result, fail};
+use lull_core::{Error, ErrorKind, Result};
 
 use super::{Emit, Kind, Name, Raw, Word};
 use crate::abi::{MPI_UNDEFINED, WideHandle, is_standard};
@@ -44,6 +44,13 @@ impl<K: Kind> In<K> {
     pub fn name(self) -> Name {
         self.name
     }
+}
+
+#[cold]
+#[inline(never)]
+fn too_large(name: Name, raw: i64) -> Error {
+    let cause = format!("{name} would be {raw}, which an int cannot hold; use the function's _c form");
+    Error::new(ErrorKind::ValueTooLarge, cause)
 }
 
 /// A place for a result. Null is refused before the body runs.
@@ -117,16 +124,13 @@ impl<K: Kind> Out<K> {
     pub fn set_raw(self, raw: impl Raw) -> Result<()> {
         let raw = raw.into_raw();
         if self.store(raw).is_none() {
-            fail!(
-                ValueTooLarge,
-                "{} would be {raw}, which an int cannot hold; use the function's _c form",
-                self.name
-            );
+            return Err(too_large(self.name, raw));
         }
         Ok(())
     }
 
     /// Stores the value, or `MPI_UNDEFINED` if there is none or it does not fit.
+    #[inline(always)]
     pub fn set_or_undefined(self, value: Option<K::Given>) -> Result<()>
     where
         K: Emit,

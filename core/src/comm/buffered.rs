@@ -31,10 +31,11 @@ impl BsendBuffer {
     ///
     /// # Safety
     /// `data` is readable until it returns.
+    #[inline]
     pub unsafe fn send(&mut self, comm: &Comm, data: &Buffer, to: usize, tag: i32) -> Result<()> {
         let size = data.size();
         // Sweeping only when the list is full keeps the cost of a send constant.
-        if size > self.capacity - self.used || self.pending.len() == self.pending.capacity() {
+        if size > self.capacity - self.used || self.pending.len() == self.pending.capacity().max(1) {
             self.sweep(comm.progress());
         }
         if size > self.capacity - self.used {
@@ -51,6 +52,7 @@ impl BsendBuffer {
             self.used += size;
             self.pending.push((request, size));
         }
+        comm.progress().tick();
         Ok(())
     }
 

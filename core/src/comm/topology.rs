@@ -28,6 +28,7 @@ impl Comm {
     }
 
     /// The grid, which the communicator must have.
+    #[inline]
     pub fn grid(&self) -> Result<&Grid> {
         match self.topology().map(|topology| topology.shape()) {
             Some(Shape::Grid(grid)) => Ok(grid),

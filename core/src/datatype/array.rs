@@ -48,27 +48,30 @@ pub struct GridAxis {
 
 /// Builds from the fastest axis outwards. `select(axis, row)` picks from an array of `row`s.
 fn by_axes(
-    sizes: &[usize],
+    sizes: impl ExactSizeIterator<Item = usize> + DoubleEndedIterator,
     order: Order,
     item: &Datatype,
-    select: impl Fn(usize, &TypeMap) -> Result<TypeMap>,
+    select: impl Fn(usize, TypeMap) -> Result<TypeMap>,
 ) -> Result<TypeMap> {
     if !(1..=super::MAX_DEPTH).contains(&sizes.len()) {
         fail!(Arg, "an array has 1 to {} dimensions, not {}", super::MAX_DEPTH, sizes.len());
     }
-    (0..sizes.len()).try_fold(TypeMap::of(item), |row, nth| {
-        let axis = if order == Order::C { sizes.len() - 1 - nth } else { nth };
-        select(axis, &row)?.resized(0, scale(sizes[axis], row.extent())? as i128)
-    })
+    let (mut row, mut sizes) = (TypeMap::of(item), sizes.enumerate());
+    while let Some((axis, size)) = if order == Order::C { sizes.next_back() } else { sizes.next() } {
+        let extent = row.extent();
+        row = select(axis, row)?.resized(0, scale(size, extent)? as i128)?;
+    }
+    Ok(row)
 }
 
-fn slice(row: &TypeMap, start: usize, len: usize) -> Result<TypeMap> {
-    row.array(len)?.shifted(scale(start, row.extent())?)
+#[inline(always)]
+fn slice(row: TypeMap, start: usize, len: usize) -> Result<TypeMap> {
+    let extent = row.extent();
+    row.array(len)?.shifted(scale(start, extent)?)
 }
 
 pub(super) fn subarray(axes: &[SubarrayAxis], order: Order, item: &Datatype) -> Result<TypeMap> {
-    let sizes: Vec<_> = axes.iter().map(|axis| axis.size).collect();
-    by_axes(&sizes, order, item, |axis, row| {
+    by_axes(axes.iter().map(|axis| axis.size), order, item, |axis, row| {
         let SubarrayAxis { size, len, start } = axes[axis];
         if len > size || start > size - len {
             fail!(
@@ -94,11 +97,10 @@ pub(super) fn darray(
     if grid.iter().try_fold(1usize, |product, ranks| product.checked_mul(*ranks)) != Some(ranks) {
         fail!(Arg, "the process grid {grid:?} does not have {ranks} ranks in it");
     }
-    let sizes: Vec<_> = axes.iter().map(|axis| axis.size).collect();
-    by_axes(&sizes, order, item, |axis, row| {
+    by_axes(axes.iter().map(|axis| axis.size), order, item, |axis, row| {
         // Ranks fill the grid in C order, whatever the array's.
         let coordinate = rank / grid[axis + 1..].iter().product::<usize>() % grid[axis];
-        axes[axis].share(axis, coordinate, row)
+        axes[axis].share(axis, coordinate, &row)
     })
 }
 
@@ -124,11 +126,11 @@ impl GridAxis {
         let first = coordinate.saturating_mul(block).min(self.size);
         let period = block.saturating_mul(self.ranks);
         let (cycles, rest) = ((self.size - first) / period, (self.size - first) % period);
-        let last = slice(row, self.size - rest, rest.min(block))?;
+        let last = slice(row.clone(), self.size - rest, rest.min(block))?;
         if cycles == 0 {
             return Ok(last);
         }
-        let (first, period) = (slice(row, first, block)?, scale(period, row.extent())?);
+        let (first, period) = (slice(row.clone(), first, block)?, scale(period, row.extent())?);
         if rest >= block {
             return first.repeated(cycles + 1, period);
         }

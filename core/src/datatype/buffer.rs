@@ -1,11 +1,11 @@
 //! A description of the memory that a message comes from or goes to.
 
 use std::ptr;
-use std::sync::Arc;
 
 use super::copy::{Packer, copy_bytes};
 use super::runs::Report;
 use super::{Dataloop, Datatype, Layout, ReduceOnRecv, Repr, Stride};
+use crate::sys::Counted;
 
 /// How much [`Buffer::copy_from`] moves at a time when both sides are scattered.
 const SCRATCH: usize = 8 << 10;
@@ -17,7 +17,7 @@ pub struct Buffer {
     base: *mut u8,
     size: usize,
     /// `None` when the bytes are all in one run at `base`.
-    layout: Option<Arc<Layout>>,
+    layout: Option<Counted<Layout>>,
 }
 
 // SAFETY: only unsafe methods follow the pointer.
@@ -54,7 +54,7 @@ impl Buffer {
         Self::laid_out(
             base,
             1,
-            &Arc::new(Layout { size: dataloop.size(), extent: 0, dataloop, grain: 1, reduction: None }),
+            &Counted::new(Layout { size: dataloop.size(), extent: 0, dataloop, grain: 1, reduction: None }),
         )
     }
 
@@ -67,10 +67,10 @@ impl Buffer {
             grain: reduction.width,
             reduction: Some(reduction),
         };
-        Self { base: out, size, layout: Some(Arc::new(layout)) }
+        Self { base: out, size, layout: Some(Counted::new(layout)) }
     }
 
-    fn laid_out(base: *mut u8, count: usize, layout: &Arc<Layout>) -> Self {
+    fn laid_out(base: *mut u8, count: usize, layout: &Counted<Layout>) -> Self {
         let size = count * layout.size;
         match layout.dataloop.solid_at() {
             _ if size == 0 => Self::bytes(base, 0),

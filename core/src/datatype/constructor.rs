@@ -104,6 +104,7 @@ macro_rules! by_ingredients {
 
 impl Constructor {
     /// The datatypes that this one is built from.
+    #[inline]
     pub fn ingredients(&self) -> impl Iterator<Item = &Datatype> {
         let (item, fields) =
             by_ingredients!(self, item => (Some(item), &[][..]), fields => (None, &fields[..]));
@@ -115,17 +116,16 @@ impl Constructor {
     }
 
     /// The signature as ingredients and how many of each, given that the result holds `size` bytes.
+    #[inline]
     pub(super) fn parts(&self, size: usize) -> impl Iterator<Item = (&Datatype, usize)> {
-        let count = move |index: usize, item: &Datatype| match self {
-            Self::Struct { fields } => fields[index].count,
-            _ => size / item.size(),
-        };
-        let with_data = self.ingredients().enumerate().filter(|(_, item)| item.size() > 0);
-        with_data.map(move |(index, item)| (item, count(index, item))).filter(|(_, count)| *count > 0)
+        let (item, fields) =
+            by_ingredients!(self, item => (Some(item), &[][..]), fields => (None, &fields[..]));
+        let whole = item.and_then(|item| Some((item, size.checked_div(item.size())?)));
+        let parts = whole.into_iter().chain(fields.iter().map(|field| (&field.item, field.count)));
+        parts.filter(|(item, count)| *count > 0 && item.size() > 0)
     }
 
     pub(super) fn type_map(&self) -> Result<TypeMap> {
-        let placed = |item| TypeMap::of(item).unless_void();
         match self {
             Self::Dup { item } | Self::FortranKind { item, .. } => Ok(TypeMap::of(item)),
             Self::Contiguous { count, item } => placed(item).array(*count),
@@ -153,7 +153,13 @@ impl Constructor {
     }
 }
 
+#[inline(always)]
+fn placed(item: &Datatype) -> TypeMap {
+    TypeMap::of(item).unless_void()
+}
+
 impl Unit {
+    #[inline]
     fn to_bytes(self, distance: isize, item: &Datatype) -> Result<isize> {
         match self {
             Self::Items => scale(distance, item.extent()),
@@ -167,10 +173,13 @@ impl Unit {
 fn structure(fields: &[Field]) -> Result<TypeMap> {
     let is_marker =
         |field: &Field| matches!(field.item.as_predefined(), Some(Predefined::Lb | Predefined::Ub));
-    let placed = fields
-        .iter()
-        .filter(|field| !is_marker(field))
-        .map(|field| TypeMap::of(&field.item).array(field.count)?.shifted(field.offset));
+    let placed = fields.iter().map(
+        #[inline(always)]
+        |field| match is_marker(field) {
+            true => Ok(TypeMap::empty()),
+            false => TypeMap::of(&field.item).array(field.count)?.shifted(field.offset),
+        },
+    );
     let map = TypeMap::sequence(placed)?;
     let present = || fields.iter().filter(|field| field.count > 0);
     let markers =

@@ -1,8 +1,9 @@
 //! The loops that move bytes between scattered memory and a packed stream.
 
+use std::mem::MaybeUninit;
 use std::ptr;
 
-use super::dataloop::Visitor;
+use super::dataloop::{Steps, Visitor, step};
 
 /// The C library copies more than this with `rep movsb`.
 const PIECE: usize = 2 << 10;
@@ -71,20 +72,59 @@ impl<const PACK: bool> Packer<PACK> {
         }
     }
 
+    /// Moves four runs of `N` bytes. All are read before any is written, so the stream is met in wide moves.
     #[inline(always)]
-    fn each(
-        &mut self,
-        offset: isize,
-        len: usize,
-        stride: isize,
-        count: usize,
-        copy: impl Fn(*mut u8, *mut u8),
-    ) {
-        let (mut memory, mut stream) = (self.memory(offset), self.stream);
-        for _ in 0..count {
-            copy(memory, stream);
-            memory = memory.wrapping_offset(stride);
-            stream = stream.wrapping_add(len);
+    unsafe fn copy_four<const N: usize>([a, b, c, d]: [*mut u8; 4], stream: *mut u8) {
+        type Bytes<const N: usize> = MaybeUninit<[u8; N]>;
+        let [a, b, c, d] = [a.cast::<Bytes<N>>(), b.cast(), c.cast(), d.cast()];
+        let stream = stream.cast::<[Bytes<N>; 4]>();
+        // SAFETY: the caller passes four runs and their place in the stream; see `new`. Bytes need no alignment.
+        unsafe {
+            if PACK {
+                *stream = [*a, *b, *c, *d];
+            } else {
+                [*a, *b, *c, *d] = *stream;
+            }
+        }
+    }
+
+    /// Moves `rows` times `count` runs of `len` bytes, which lie at `place(row, index)`.
+    ///
+    /// The length is looked at once, so that each loop moves a constant number of bytes without a call.
+    #[inline(always)]
+    fn copy_all(&mut self, len: usize, rows: usize, count: usize, place: impl Fn(usize, usize) -> *mut u8) {
+        let mut stream = self.stream;
+        macro_rules! each {
+            ($len:expr, $copy:expr $(, $four:expr)?) => {
+                for row in 0..rows {
+                    let at = |index| place(row, index);
+                    let mut index = 0;
+                    $(while count - index >= 4 {
+                        // SAFETY: moves exactly four runs; see `new`.
+                        unsafe { $four([at(index), at(index + 1), at(index + 2), at(index + 3)], stream) };
+                        (index, stream) = (index + 4, stream.wrapping_add(4 * $len));
+                    })?
+                    while index < count {
+                        // SAFETY: moves exactly one run; see `new`.
+                        unsafe { $copy(at(index), stream, $len) };
+                        (index, stream) = (index + 1, stream.wrapping_add($len));
+                    }
+                }
+            };
+        }
+        match len {
+            8 => each!(8, Self::copy, Self::copy_four::<8>),
+            4 => each!(4, Self::copy, Self::copy_four::<4>),
+            16 => each!(16, Self::copy, Self::copy_four::<16>),
+            1 => each!(1, Self::copy, Self::copy_four::<1>),
+            2 => each!(2, Self::copy, Self::copy_four::<2>),
+            3 => each!(3, Self::copy),
+            5..8 => each!(len, Self::copy_both_ends::<4>),
+            9..16 => each!(len, Self::copy_both_ends::<8>),
+            17..=32 => each!(len, Self::copy_both_ends::<16>),
+            33..=64 => each!(len, Self::copy_both_ends::<32>),
+            65..=128 => each!(len, Self::copy_both_ends::<64>),
+            _ => each!(len, Self::copy),
         }
         self.stream = stream;
     }
@@ -107,23 +147,26 @@ impl<const PACK: bool> Visitor for Packer<PACK> {
         self.stream = stream.wrapping_add(len);
     }
 
-    /// The length is looked at once, so that each loop moves a constant number of bytes without a call.
-    fn strided(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
-        macro_rules! by_length {
-            ($($exact:literal),*; $($range:pat => $half:literal),*) => {
-                match len {
-                    // SAFETY: moves exactly one run; see `new`.
-                    $($exact => self.each(offset, $exact, stride, count, |m, s| unsafe { Self::copy(m, s, $exact) }),)*
-                    $($range => self.each(offset, len, stride, count, |m, s| {
-                        // SAFETY: as above, and the range is within `half..=2 * half`.
-                        unsafe { Self::copy_both_ends::<$half>(m, s, len) }
-                    }),)*
-                    // SAFETY: as above.
-                    _ => self.each(offset, len, stride, count, |m, s| unsafe { Self::copy(m, s, len) }),
-                }
-            };
-        }
-        by_length!(1, 2, 3, 4, 8, 16; 5..8 => 4, 9..16 => 8, 17..=32 => 16, 33..=64 => 32, 65..=128 => 64);
+    #[inline(never)]
+    fn strided(&mut self, offset: isize, len: usize, Steps { count, stride }: Steps) {
+        let first = self.memory(offset);
+        self.copy_all(len, 1, count, |_, index| first.wrapping_offset(step(0, index, stride)));
+    }
+
+    #[inline(never)]
+    fn rows(&mut self, offset: isize, len: usize, steps: Steps, rows: Steps) {
+        let first = self.memory(offset);
+        let place = |row, index| first.wrapping_offset(step(step(0, row, rows.stride), index, steps.stride));
+        self.copy_all(len, rows.count, steps.count, place);
+    }
+
+    #[inline(never)]
+    fn indexed(&mut self, origin: isize, len: usize, offsets: &[i32]) {
+        let origin = self.memory(origin);
+        // SAFETY: `copy_all` asks only for indices below the count.
+        let place =
+            |_, index| origin.wrapping_offset(unsafe { *offsets.get_unchecked::<usize>(index) } as isize);
+        self.copy_all(len, 1, offsets.len(), place);
     }
 }
 

@@ -5,7 +5,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::Arc;
+use crate::sys::Counted;
 
 /// A list of solid runs is spliced into its parent's list up to this length.
 const SPLICE_LIMIT: usize = 16;
@@ -21,15 +21,36 @@ pub(super) struct Dataloop {
 #[derive(Clone, Debug)]
 enum Shape {
     Solid,
-    /// Copies of one item, a fixed distance apart.
-    Repeat {
-        stride: isize,
-        item: Arc<Dataloop>,
+    /// Solid runs of one length, a fixed distance apart.
+    Strided {
+        len: usize,
+        steps: Steps,
     },
-    /// Solid runs.
-    Runs(Arc<[Run]>),
+    /// The same for copies of anything else.
+    Repeat {
+        item: Counted<Dataloop>,
+        steps: Steps,
+    },
+    /// Many solid runs of one length, which may touch, by their offsets.
+    Indexed {
+        len: usize,
+        offsets: Counted<Vec<i32>>,
+    },
+    /// Any solid runs.
+    Runs(Counted<Vec<Run>>),
     /// Anything else. Each part comes with the packed position at which it ends.
-    Parts(Arc<[(Dataloop, usize)]>),
+    Parts(Counted<Vec<(Dataloop, usize)>>),
+}
+
+/// `count` places, `stride` apart.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Steps {
+    pub count: usize,
+    pub stride: isize,
+}
+
+impl Steps {
+    pub const ONE: Self = Self { count: 1, stride: 0 };
 }
 
 /// Solid bytes in a list.
@@ -45,12 +66,22 @@ pub(super) trait Visitor {
     /// `len` bytes at `offset`. Never empty.
     fn run(&mut self, offset: isize, len: usize);
 
-    /// `count` runs of `len` bytes, `stride` apart.
+    /// A run of `len` bytes at each of `steps`.
     #[inline]
-    fn strided(&mut self, mut offset: isize, len: usize, stride: isize, count: usize) {
-        for _ in 0..count {
-            self.run(offset, len);
-            offset = offset.wrapping_add(stride);
+    fn strided(&mut self, offset: isize, len: usize, steps: Steps) {
+        (0..steps.count).for_each(|index| self.run(step(offset, index, steps.stride), len));
+    }
+
+    /// Such runs at each of `rows`.
+    #[inline]
+    fn rows(&mut self, offset: isize, len: usize, steps: Steps, rows: Steps) {
+        (0..rows.count).for_each(|row| self.strided(step(offset, row, rows.stride), len, steps));
+    }
+
+    /// A run of `len` bytes at each of `offsets` from `origin`.
+    fn indexed(&mut self, origin: isize, len: usize, offsets: &[i32]) {
+        for touching in offsets.chunk_by(|&last, &next| i64::from(next) - i64::from(last) == len as i64) {
+            self.run(origin.wrapping_add(touching[0] as isize), touching.len() * len);
         }
     }
 }
@@ -62,6 +93,7 @@ pub(super) fn step(origin: isize, index: usize, stride: isize) -> isize {
 }
 
 impl Dataloop {
+    #[inline(always)]
     pub fn solid(size: usize) -> Self {
         Self { offset: 0, size, shape: Shape::Solid }
     }
@@ -76,65 +108,86 @@ impl Dataloop {
         matches!(self.shape, Shape::Solid).then_some(self.offset)
     }
 
+    #[inline(always)]
     pub fn shifted(mut self, by: isize) -> Self {
         self.offset = self.offset.wrapping_add(by);
         self
     }
 
     /// `count` copies, `stride` apart.
-    pub fn repeated(&self, count: usize, stride: isize) -> Self {
-        let size = self.size * count;
-        let shape = match &self.shape {
-            _ if size == 0 => return Self::solid(0),
-            _ if count == 1 => return self.clone(),
-            Shape::Solid if stride == self.size as isize => Shape::Solid,
-            Shape::Repeat { stride: inner, item } if step(0, self.size / item.size, *inner) == stride => {
-                self.shape.clone()
+    #[inline(always)]
+    pub fn repeated(mut self, count: usize, stride: isize) -> Self {
+        let (len, steps) = (self.size, Steps { count, stride });
+        match &mut self.shape {
+            _ if len == 0 || count == 0 => return Self::solid(0),
+            _ if count == 1 => {}
+            Shape::Solid if stride == len as isize => {}
+            Shape::Solid => self.shape = Shape::Strided { len, steps },
+            Shape::Strided { steps: inner, .. } | Shape::Repeat { steps: inner, .. }
+                if step(0, inner.count, inner.stride) == stride =>
+            {
+                inner.count *= count;
             }
-            _ => Shape::Repeat { stride, item: Arc::new(Self { offset: 0, ..self.clone() }) },
-        };
-        Self { offset: self.offset, size, shape }
+            _ => {
+                let item = Counted::new(Self { offset: 0, size: len, shape: self.shape });
+                self.shape = Shape::Repeat { item, steps };
+            }
+        }
+        self.size = len * count;
+        self
     }
 
-    /// Solid runs, each given by its offset and its length, one after another. None is empty.
-    pub fn of_runs(capacity: usize, runs: impl Iterator<Item = (isize, usize)>) -> Self {
-        let mut list = RunList { runs: Vec::with_capacity(capacity), ..RunList::default() };
-        runs.for_each(|(offset, len)| list.run(offset, len));
-        list.into_dataloop().unwrap_or(Self::solid(0))
+    /// At most `most` solid runs, each given by its offset and its length, one after another. None is empty.
+    pub fn of_runs(most: usize, runs: impl Iterator<Item = (isize, usize)> + Clone) -> Self {
+        Self::indexed(most, runs.clone()).unwrap_or_else(|| {
+            let mut list = RunList { runs: Vec::with_capacity(most), ..RunList::default() };
+            runs.for_each(|(offset, len)| list.run(offset, len));
+            list.into_dataloop().unwrap_or(Self::solid(0))
+        })
+    }
+
+    /// The same if they have one length, and neither merging them nor a stride would serve better.
+    fn indexed(most: usize, runs: impl Iterator<Item = (isize, usize)> + Clone) -> Option<Self> {
+        let (first, len) = runs.clone().next().filter(|_| most > SPLICE_LIMIT)?;
+        let fits = |(offset, own_len): (isize, usize)| {
+            own_len == len && i32::try_from(offset.wrapping_sub(first)).is_ok()
+        };
+        if !runs.clone().all(fits) {
+            return None;
+        }
+        let (mut offsets, mut count) = (vec![0; most], 0);
+        for (place, (offset, _)) in offsets.iter_mut().zip(runs) {
+            (*place, count) = (offset.wrapping_sub(first) as i32, count + 1);
+        }
+        offsets.truncate(count);
+        let gaps = offsets.iter().zip(&offsets[1..]).map(|(last, next)| next.wrapping_sub(*last));
+        let touching = gaps.clone().filter(|&gap| gap == len as i32).count();
+        (2 * touching + 1 < count && gaps.clone().any(|gap| gap != offsets[1])).then(|| Self {
+            offset: first,
+            size: count * len,
+            shape: Shape::Indexed { len, offsets: Counted::new(offsets) },
+        })
     }
 
     /// One dataloop after another.
     pub fn sequence(dataloops: impl Iterator<Item = Self>) -> Self {
-        let mut parts = Vec::new();
-        let mut runs = RunList::default();
-        for dataloop in dataloops.filter(|dataloop| dataloop.size > 0) {
-            match &dataloop.shape {
-                Shape::Solid => runs.run(dataloop.offset, dataloop.size),
-                Shape::Runs(few) if few.len() <= SPLICE_LIMIT => {
-                    dataloop.walk(0, 0, dataloop.size, &mut runs)
-                }
-                _ => {
-                    parts.extend(std::mem::take(&mut runs).into_dataloop());
-                    parts.push(dataloop);
-                }
-            }
-        }
-        parts.extend(runs.into_dataloop());
-        if parts.len() <= 1 {
-            return parts.pop().unwrap_or(Self::solid(0));
-        }
-        let mut size = 0;
-        let ended = parts.into_iter().map(|part| {
-            size += part.size;
-            (part, size)
-        });
-        let shape = Shape::Parts(ended.collect());
-        Self { offset: 0, size, shape }
+        let mut sequence = Sequence::default();
+        dataloops.for_each(|dataloop| sequence.push(dataloop));
+        sequence.finish()
     }
 
     /// Visits `len` packed bytes, starting at packed position `from`, of endless copies `stride` apart.
     #[inline]
-    pub fn walk_copies<V: Visitor>(
+    pub fn walk_copies<V: Visitor>(&self, origin: isize, stride: isize, from: usize, len: usize, to: &mut V) {
+        match (from, len) {
+            (_, 0) => {}
+            (0, _) if len == self.size => self.walk_whole(origin, to),
+            _ => self.walk_cut_copies(origin, stride, from, len, to),
+        }
+    }
+
+    #[inline(never)]
+    fn walk_cut_copies<V: Visitor>(
         &self,
         origin: isize,
         stride: isize,
@@ -142,9 +195,6 @@ impl Dataloop {
         mut len: usize,
         to: &mut V,
     ) {
-        if len == 0 {
-            return;
-        }
         let mut origin = step(origin, from / self.size, stride);
         let inside = from % self.size;
         if inside > 0 {
@@ -154,30 +204,41 @@ impl Dataloop {
             len -= head;
         }
         let (whole, tail) = (len / self.size, len % self.size);
-        self.walk_whole_copies(origin, stride, whole, to);
+        self.walk_whole_copies(origin, Steps { count: whole, stride }, to);
         if tail > 0 {
             self.walk(step(origin, whole, stride), 0, tail, to);
         }
     }
 
     #[inline]
-    fn walk_whole_copies<V: Visitor>(&self, origin: isize, stride: isize, count: usize, to: &mut V) {
+    fn walk_whole<V: Visitor>(&self, origin: isize, to: &mut V) {
         let first = origin.wrapping_add(self.offset);
         match &self.shape {
-            Shape::Solid => to.strided(first, self.size, stride, count),
-            // An array of structs, without a call or a search for each.
-            Shape::Runs(runs) => {
-                for index in 0..count {
-                    let (origin, mut start) = (step(first, index, stride), 0);
-                    for run in runs.iter() {
-                        to.run(origin.wrapping_add(run.offset), run.end - start);
-                        start = run.end;
-                    }
+            Shape::Strided { len, steps } => to.strided(first, *len, *steps),
+            Shape::Repeat { item, steps } => item.walk_whole_copies(first, *steps, to),
+            _ => self.walk_whole_copies(origin, Steps::ONE, to),
+        }
+    }
+
+    #[inline(never)]
+    fn walk_whole_copies<V: Visitor>(&self, origin: isize, copies: Steps, to: &mut V) {
+        let first = origin.wrapping_add(self.offset);
+        let origins = (0..copies.count).map(|index| step(first, index, copies.stride));
+        match &self.shape {
+            Shape::Solid => to.strided(first, self.size, copies),
+            Shape::Strided { len, steps } => to.rows(first, *len, *steps, copies),
+            Shape::Repeat { item, steps } => {
+                for origin in origins {
+                    item.walk_whole_copies(origin, *steps, to);
                 }
             }
-            _ => {
-                for index in 0..count {
-                    self.walk(step(origin, index, stride), 0, self.size, to);
+            Shape::Indexed { len, offsets } => origins.for_each(|origin| to.indexed(origin, *len, offsets)),
+            Shape::Runs(runs) => walk_runs(origins, runs, to),
+            Shape::Parts(parts) => {
+                for origin in origins {
+                    for (part, _) in parts.iter() {
+                        part.walk_whole_copies(origin, Steps::ONE, to);
+                    }
                 }
             }
         }
@@ -189,7 +250,24 @@ impl Dataloop {
         let (mut at, end) = (from, from + len);
         match &self.shape {
             Shape::Solid => to.run(origin.wrapping_add_unsigned(from), len),
-            Shape::Repeat { stride, item } => item.walk_copies(origin, *stride, from, len, to),
+            Shape::Strided { len: each, steps } => {
+                Self::solid(*each).walk_cut_copies(origin, steps.stride, from, len, to);
+            }
+            Shape::Repeat { item, steps } => item.walk_cut_copies(origin, steps.stride, from, len, to),
+            Shape::Indexed { len: each, offsets } => {
+                while at < end {
+                    let (index, inside, whole) = (at / each, at % each, (end - at) / each);
+                    if inside == 0 && whole > 0 {
+                        to.indexed(origin, *each, &offsets[index..][..whole]);
+                        at += whole * each;
+                    } else {
+                        let (offset, len) =
+                            (origin.wrapping_add(offsets[index] as isize), (each - inside).min(end - at));
+                        to.run(offset.wrapping_add_unsigned(inside), len);
+                        at += len;
+                    }
+                }
+            }
             Shape::Runs(runs) => {
                 let mut index = runs.partition_point(|run| run.end <= from);
                 let mut inside = from - index.checked_sub(1).map_or(0, |before| runs[before].end);
@@ -212,6 +290,64 @@ impl Dataloop {
     }
 }
 
+/// An array of structs, without a call or a search for each.
+#[inline(never)]
+fn walk_runs(origins: impl Iterator<Item = isize>, runs: &[Run], to: &mut impl Visitor) {
+    for origin in origins {
+        let mut start = 0;
+        for run in runs {
+            to.run(origin.wrapping_add(run.offset), run.end - start);
+            start = run.end;
+        }
+    }
+}
+
+/// Gathers dataloops that follow one another.
+#[derive(Default)]
+pub(super) struct Sequence {
+    parts: Vec<Dataloop>,
+    /// What has come since the last part.
+    runs: RunList,
+}
+
+impl Sequence {
+    #[inline(always)]
+    pub fn push(&mut self, dataloop: Dataloop) {
+        match dataloop.shape {
+            _ if dataloop.size == 0 => {}
+            Shape::Solid => self.runs.run(dataloop.offset, dataloop.size),
+            _ => self.push_scattered(dataloop),
+        }
+    }
+
+    #[inline(never)]
+    fn push_scattered(&mut self, dataloop: Dataloop) {
+        if matches!(&dataloop.shape, Shape::Runs(few) if few.len() <= SPLICE_LIMIT) {
+            return dataloop.walk_whole(0, &mut self.runs);
+        }
+        self.parts.extend(std::mem::take(&mut self.runs).into_dataloop());
+        self.parts.push(dataloop);
+    }
+
+    pub fn finish(self) -> Dataloop {
+        let Self { mut parts, runs } = self;
+        if parts.is_empty() {
+            return runs.into_dataloop().unwrap_or(Dataloop::solid(0));
+        }
+        parts.extend(runs.into_dataloop());
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let mut size = 0;
+        let ended = parts.into_iter().map(|part| {
+            size += part.size;
+            (part, size)
+        });
+        let shape = Shape::Parts(Counted::new(ended.collect()));
+        Dataloop { offset: 0, size, shape }
+    }
+}
+
 /// Gathers runs, merging those that touch.
 #[derive(Default)]
 struct RunList {
@@ -222,6 +358,7 @@ struct RunList {
 }
 
 impl Visitor for RunList {
+    #[inline]
     fn run(&mut self, offset: isize, len: usize) {
         self.size += len;
         match self.runs.last_mut() {
@@ -243,7 +380,7 @@ impl RunList {
         Some(if is_regular && self.runs.len() != 2 {
             Dataloop::solid(first.end).shifted(first.offset).repeated(self.runs.len(), stride)
         } else {
-            Dataloop { offset: 0, size: self.size, shape: Shape::Runs(self.runs.into()) }
+            Dataloop { offset: 0, size: self.size, shape: Shape::Runs(Counted::new(self.runs)) }
         })
     }
 }

@@ -25,7 +25,7 @@ mod typemap;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 pub use array::{Distribution, GridAxis, Order, SubarrayAxis};
 pub use buffer::Buffer;
@@ -42,7 +42,8 @@ pub use section::{Dimension, Section};
 use signature::Signature;
 use typemap::TypeMap;
 
-use crate::{Result, fail};
+use crate::sys::Counted;
+use crate::{Error, ErrorKind, Result, fail};
 
 /// How deeply datatypes may nest. Walking and dropping them recurses.
 pub const MAX_DEPTH: usize = 2048;
@@ -54,7 +55,7 @@ pub struct Datatype(Repr);
 #[derive(Clone)]
 enum Repr {
     Predefined(Predefined),
-    Derived(Arc<Derived>),
+    Derived(Counted<Derived>),
 }
 
 struct Derived {
@@ -65,7 +66,7 @@ struct Derived {
     lb: isize,
     data: Range<isize>,
     signature: Signature,
-    layout: Arc<Layout>,
+    layout: Counted<Layout>,
 }
 
 /// What it takes to move an array of some datatype.
@@ -107,8 +108,8 @@ impl Datatype {
         let map = constructor.type_map()?;
         let signature = Signature::of(&constructor, map.size());
         let (lb, data) = (map.lb(), map.data());
-        let layout = Arc::new(map.into_layout(signature.grain()));
-        Ok(Self(Repr::Derived(Arc::new(Derived {
+        let layout = Counted::new(map.into_layout(signature.grain()));
+        Ok(Self(Repr::Derived(Counted::new(Derived {
             constructor,
             is_large,
             depth,
@@ -131,6 +132,7 @@ impl Datatype {
         }
     }
 
+    #[inline]
     fn depth(&self) -> usize {
         self.either(|_| 0, |it| it.depth)
     }
@@ -142,6 +144,7 @@ impl Datatype {
     }
 
     /// How the datatype was built, if it is derived.
+    #[inline]
     pub fn constructor(&self) -> Option<&Constructor> {
         self.either(|_| None, |it| Some(&it.constructor))
     }
@@ -149,7 +152,7 @@ impl Datatype {
     /// Whether both are the same predefined datatype, or clones of one derived datatype.
     pub fn is_same(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
-            (Repr::Derived(a), Repr::Derived(b)) => Arc::ptr_eq(a, b),
+            (Repr::Derived(a), Repr::Derived(b)) => a.is_same(b),
             _ => self.as_predefined() == other.as_predefined(),
         }
     }
@@ -189,8 +192,17 @@ impl Datatype {
     pub fn size_of(&self, count: usize) -> Result<usize> {
         match count.checked_mul(self.size()) {
             Some(size) if isize::try_from(size).is_ok() => Ok(size),
-            _ => fail!(Count, "{count} items of {} bytes are more than can be addressed", self.size()),
+            _ => Err(self.too_many(count)),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn too_many(&self, count: usize) -> Error {
+        Error::new(
+            ErrorKind::Count,
+            format!("{count} items of {} bytes are more than can be addressed", self.size()),
+        )
     }
 
     /// The offsets that the data of `count` items spans: what a scratch copy with the same layout must cover.
@@ -211,10 +223,13 @@ impl Datatype {
         )
     }
 
-    fn layout(&self) -> &Arc<Layout> {
-        static NAMED: [OnceLock<Arc<Layout>>; 128] = [const { OnceLock::new() }; 128];
+    #[inline]
+    fn layout(&self) -> &Counted<Layout> {
+        static NAMED: [OnceLock<Counted<Layout>>; 128] = [const { OnceLock::new() }; 128];
         self.either(
-            |which| NAMED[which as usize].get_or_init(|| Arc::new(TypeMap::predefined(which).into_layout(1))),
+            |which| {
+                NAMED[which as usize].get_or_init(|| Counted::new(TypeMap::predefined(which).into_layout(1)))
+            },
             |it| &it.layout,
         )
     }

@@ -196,6 +196,7 @@ impl Predefined {
     }
 
     /// From the first byte of data to just past the last.
+    #[inline]
     pub(super) const fn true_extent(self) -> usize {
         match self.pair() {
             Some((_, index)) => self.extent() / 2 + index.size(),

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::Datatype;
-use super::dataloop::Visitor;
+use super::dataloop::{Steps, Visitor};
 
 /// `count` runs of `len` bytes. The first is at `offset`, and each starts `step` after the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl<F: FnMut(Stride)> Visitor for Report<F> {
         self.0(Stride { offset, len, step: 0, count: 1 });
     }
 
-    fn strided(&mut self, offset: isize, len: usize, step: isize, count: usize) {
+    fn strided(&mut self, offset: isize, len: usize, Steps { count, stride: step }: Steps) {
         match count {
             0 => {}
             _ if count == 1 || step == len as isize => self.run(offset, len * count),
@@ -38,6 +38,9 @@ impl Datatype {
     ///
     /// The time taken follows the number of reports, not the position in the array.
     pub fn for_each_stride(&self, packed: Range<usize>, report: impl FnMut(Stride)) {
+        if self.is_dense() && !packed.is_empty() {
+            return Report(report).run(self.true_lb().wrapping_add_unsigned(packed.start), packed.len());
+        }
         let layout = self.layout();
         layout.dataloop.walk_copies(0, layout.extent, packed.start, packed.len(), &mut Report(report));
     }

@@ -4,7 +4,8 @@
 
 use super::{Constructor, Datatype, Predefined};
 
-/// A summary of a derived datatype's signature.
+/// A summary of a datatype's signature.
+#[derive(Clone, Copy)]
 pub(super) struct Signature {
     /// The predefined type of all the data, if there is data and just one such type.
     element: Option<Predefined>,
@@ -13,26 +14,52 @@ pub(super) struct Signature {
     alignment: usize,
 }
 
+/// By the datatype's code.
+static PREDEFINED: [Signature; 128] = {
+    let (mut table, mut at) = ([Signature::EMPTY; 128], 0);
+    while at < Predefined::ALL.len() {
+        let which = Predefined::ALL[at];
+        table[which as usize] = Signature {
+            element: Some(which),
+            elements: (which.size() > 0) as usize + which.pair().is_some() as usize,
+            external_size: which.external_size(),
+            alignment: which.alignment(),
+        };
+        at += 1;
+    }
+    table
+};
+
 impl Signature {
+    const EMPTY: Self = Self { element: None, elements: 0, external_size: 0, alignment: 1 };
+
     /// No sum overflows: each is at most `size`, or twice that for addresses on a 32-bit machine.
+    #[inline]
     pub fn of(constructor: &Constructor, size: usize) -> Self {
-        let mut whole = Self { element: None, elements: 0, external_size: 0, alignment: 1 };
-        for (index, (item, count)) in constructor.parts(size).enumerate() {
-            whole.element = item.element().filter(|&element| index == 0 || whole.element == Some(element));
-            whole.elements += count * item.elements();
-            whole.external_size += count * item.external_size();
-            whole.alignment = whole.alignment.max(item.alignment());
-        }
+        let mut whole = Self::EMPTY;
+        constructor.parts(size).enumerate().for_each(|(index, (item, count))| {
+            let item = item.signature();
+            whole.element = item.element.filter(|&element| index == 0 || whole.element == Some(element));
+            whole.elements += count * item.elements;
+            whole.external_size += count * item.external_size;
+            whole.alignment = whole.alignment.max(item.alignment);
+        });
         whole
     }
 
     /// The size of each basic element, if they are all of one type, and otherwise 1.
+    #[inline]
     pub fn grain(&self) -> usize {
         self.element.filter(|basic| basic.pair().is_none()).map_or(1, |basic| basic.size().max(1))
     }
 }
 
 impl Datatype {
+    #[inline]
+    fn signature(&self) -> &Signature {
+        self.either(|which| &PREDEFINED[which as usize], |it| &it.signature)
+    }
+
     /// The one predefined datatype that all the data is made of, if there is one.
     #[inline]
     pub fn element(&self) -> Option<Predefined> {
@@ -41,17 +68,17 @@ impl Datatype {
 
     /// The number of basic elements in one item. A pair has two.
     pub fn elements(&self) -> usize {
-        self.either(|which| basics(which).count(), |it| it.signature.elements)
+        self.signature().elements
     }
 
     /// Bytes that one item takes in the `external32` representation.
     pub fn external_size(&self) -> usize {
-        self.either(Predefined::external_size, |it| it.signature.external_size)
+        self.signature().external_size
     }
 
     /// The strictest alignment among the elements.
     pub fn alignment(&self) -> usize {
-        self.either(Predefined::alignment, |it| it.signature.alignment)
+        self.signature().alignment
     }
 
     /// The number of basic elements in `bytes` packed bytes, unless they end inside one.
@@ -76,11 +103,16 @@ impl Datatype {
     fn measure(
         &self,
         mut amount: usize,
-        given: fn(&Self) -> usize,
-        wanted: fn(&Self) -> usize,
+        given: impl Fn(&Self) -> usize,
+        wanted: impl Fn(&Self) -> usize,
     ) -> (usize, usize) {
-        let mut total = 0usize;
-        let mut parts = vec![(self.clone(), usize::MAX)].into_iter();
+        let Some(items) = amount.checked_div(given(self)) else { return (0, amount) };
+        let mut total = items.saturating_mul(wanted(self));
+        amount %= given(self);
+        if amount == 0 {
+            return (total, 0);
+        }
+        let mut parts = self.parts().into_iter();
         while let Some((item, count)) = parts.next() {
             let Some(whole) = amount.checked_div(given(&item)).map(|whole| whole.min(count)) else { break };
             total = total.saturating_add(whole.saturating_mul(wanted(&item)));

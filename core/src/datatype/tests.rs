@@ -329,6 +329,24 @@ fn vector(count: usize, stride: isize, item: Datatype) -> Result<Datatype> {
 }
 
 #[test]
+fn an_index_list_is_reported_with_touching_blocks_joined_at_any_distance() {
+    for far in [900, 1 << 40] {
+        let displacements: Vec<_> = (0..40).map(|at| at * at).chain([far * 2]).collect();
+        let item = Predefined::Double.into();
+        let list = Constructor::IndexedBlock {
+            block: 1,
+            displacements: displacements.clone(),
+            unit: Unit::Items,
+            item,
+        };
+        let mut runs = Vec::new();
+        Datatype::derive(list).unwrap().for_each_stride(0..41 * 8, |it| runs.push((it.offset, it.len)));
+        let apart = displacements[2..].iter().map(|at| (8 * at, 8));
+        assert_eq!(runs, [(0, 16)].into_iter().chain(apart).collect::<Vec<_>>());
+    }
+}
+
+#[test]
 fn a_huge_datatype_is_built_and_entered_at_once() {
     let plane = vector(1 << 28, 3, vector(1 << 28, 2, Datatype::BYTE).unwrap()).unwrap();
     assert_eq!(plane.size(), 1 << 56);

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::dataloop::Dataloop;
+use super::dataloop::{Dataloop, Sequence};
 use super::{Datatype, Layout, Predefined};
 use crate::{Error, ErrorKind, Result};
 
@@ -19,40 +19,57 @@ pub(super) struct TypeMap {
     data: Option<(isize, isize)>,
 }
 
+#[cold]
+#[inline(never)]
+fn unaddressable(wide: i128) -> Error {
+    Error::new(
+        ErrorKind::Arg,
+        format!("the datatype's size or bounds would reach {wide}, past what can be addressed"),
+    )
+}
+
+/// `a + b`, checked.
+#[inline(always)]
+fn sum(a: isize, b: isize) -> Result<isize> {
+    a.checked_add(b).ok_or_else(|| unaddressable(a as i128 + b as i128))
+}
+
 /// Narrows a result of wide arithmetic.
-pub(super) fn fit(wide: i128) -> Result<isize> {
-    wide.try_into().map_err(|_| {
-        Error::new(
-            ErrorKind::Arg,
-            format!("the datatype's size or bounds would reach {wide}, past what can be addressed"),
-        )
-    })
+#[inline(always)]
+fn fit(wide: i128) -> Result<isize> {
+    wide.try_into().map_err(|_| unaddressable(wide))
 }
 
 /// `index * unit`, checked.
+#[inline(always)]
 pub(super) fn scale(index: impl TryInto<i128>, unit: isize) -> Result<isize> {
-    fit(index.try_into().unwrap_or(i128::MAX).saturating_mul(unit as i128))
+    // The product of two words fits.
+    fit(index.try_into().unwrap_or(usize::MAX as i128).wrapping_mul(unit as i128))
 }
 
 /// Moves the ends of an interval.
+#[inline(always)]
 fn moved(interval: Option<(isize, isize)>, low: isize, high: isize) -> Result<Option<(isize, isize)>> {
-    interval.map(|(a, b)| checked(a as i128 + low as i128, b as i128 + high as i128)).transpose()
+    let Some((a, b)) = interval else { return Ok(None) };
+    checked(sum(a, low)?, sum(b, high)?)
 }
 
-fn checked(low: i128, high: i128) -> Result<(isize, isize)> {
-    fit(high - low)?;
-    Ok((fit(low)?, fit(high)?))
+#[inline(always)]
+fn checked(low: isize, high: isize) -> Result<Option<(isize, isize)>> {
+    high.checked_sub(low).map(|_| Some((low, high))).ok_or_else(|| unaddressable(high as i128 - low as i128))
 }
 
+#[inline(always)]
 fn hull(a: Option<(isize, isize)>, b: Option<(isize, isize)>) -> Result<Option<(isize, isize)>> {
     match (a, b) {
-        (Some(a), Some(b)) => checked(a.0.min(b.0) as i128, a.1.max(b.1) as i128).map(Some),
+        (Some(a), Some(b)) => checked(a.0.min(b.0), a.1.max(b.1)),
         _ => Ok(a.or(b)),
     }
 }
 
 impl TypeMap {
-    fn empty() -> Self {
+    #[inline(always)]
+    pub fn empty() -> Self {
         Self { dataloop: Dataloop::solid(0), size: 0, bounds: None, data: None }
     }
 
@@ -67,10 +84,18 @@ impl TypeMap {
         Self::with_dataloop(&which.into(), dataloop)
     }
 
+    #[inline(always)]
     pub fn of(datatype: &Datatype) -> Self {
-        Self::with_dataloop(datatype, datatype.layout().dataloop.clone())
+        match datatype.as_predefined() {
+            Some(which) if !which.has_padding() => {
+                let (size, ends) = (which.size(), Some((0, which.size() as isize)));
+                Self { dataloop: Dataloop::solid(size), size, bounds: ends, data: ends.filter(|_| size > 0) }
+            }
+            _ => Self::with_dataloop(datatype, datatype.layout().dataloop.clone()),
+        }
     }
 
+    #[inline(always)]
     fn with_dataloop(datatype: &Datatype, dataloop: Dataloop) -> Self {
         let (size, lb, true_lb) = (datatype.size(), datatype.lb(), datatype.true_lb());
         let data = (size > 0).then(|| (true_lb, true_lb + datatype.true_extent()));
@@ -97,36 +122,44 @@ impl TypeMap {
         self.data.map_or(0..0, |(low, high)| low..high)
     }
 
+    #[inline(always)]
     pub fn into_layout(self, grain: usize) -> Layout {
         Layout { size: self.size, extent: self.extent(), dataloop: self.dataloop, grain, reduction: None }
     }
 
     /// `count` copies, each an extent after the last.
-    pub fn array(&self, count: usize) -> Result<Self> {
-        self.repeated(count, self.extent())
+    #[inline(always)]
+    pub fn array(self, count: usize) -> Result<Self> {
+        let extent = self.extent();
+        self.repeated(count, extent)
     }
 
     /// `count` copies, `stride` apart.
-    pub fn repeated(&self, count: usize, stride: isize) -> Result<Self> {
+    #[inline(always)]
+    pub fn repeated(self, count: usize, stride: isize) -> Result<Self> {
         if count == 0 {
             return Ok(Self::empty());
         }
         let size = scale(count, self.size as isize)? as usize;
         let last = scale(count - 1, stride)?;
-        let [bounds, data] = [self.bounds, self.data].map(|ends| moved(ends, last.min(0), last.max(0)));
-        Ok(Self { dataloop: self.dataloop.repeated(count, stride), size, bounds: bounds?, data: data? })
+        let (low, high) = (last.min(0), last.max(0));
+        let (bounds, data) = (moved(self.bounds, low, high)?, moved(self.data, low, high)?);
+        Ok(Self { dataloop: self.dataloop.repeated(count, stride), size, bounds, data })
     }
 
+    #[inline(always)]
     pub fn shifted(self, by: isize) -> Result<Self> {
         let (bounds, data) = (moved(self.bounds, by, by)?, moved(self.data, by, by)?);
         Ok(Self { dataloop: self.dataloop.shifted(by), size: self.size, bounds, data })
     }
 
+    #[inline(always)]
     pub fn resized(self, lb: isize, extent: i128) -> Result<Self> {
-        Ok(Self { bounds: Some(checked(lb as i128, lb as i128 + extent)?), ..self })
+        Ok(Self { bounds: checked(lb, fit(lb as i128 + extent)?)?, ..self })
     }
 
     /// Drops the bounds of a type with neither data nor extent, so that placing it marks nothing.
+    #[inline(always)]
     pub fn unless_void(self) -> Self {
         if self.size == 0 && self.extent() == 0 { Self::empty() } else { self }
     }
@@ -135,7 +168,9 @@ impl TypeMap {
     pub fn blocks(&self, blocks: impl Iterator<Item = (usize, isize)> + Clone, unit: isize) -> Result<Self> {
         match self.solid_blocks(blocks.clone(), unit) {
             Some(map) => Ok(map),
-            None => Self::sequence(blocks.map(|(count, at)| self.array(count)?.shifted(scale(at, unit)?))),
+            None => {
+                Self::sequence(blocks.map(|(count, at)| self.clone().array(count)?.shifted(scale(at, unit)?)))
+            }
         }
     }
 
@@ -171,18 +206,15 @@ impl TypeMap {
     }
 
     /// One map after another.
+    #[inline]
     pub fn sequence(maps: impl Iterator<Item = Result<Self>>) -> Result<Self> {
-        let mut whole = Self::empty();
-        let mut append = |map: Result<Self>| {
+        let (mut size, mut bounds, mut data, mut dataloops) = (0, None, None, Sequence::default());
+        for map in maps {
             let map = map?;
-            whole.size = fit(whole.size as i128 + map.size as i128)? as usize;
-            whole.bounds = hull(whole.bounds, map.bounds)?;
-            whole.data = hull(whole.data, map.data)?;
-            Ok(map.dataloop)
-        };
-        let mut result = Ok(());
-        let dataloop =
-            Dataloop::sequence(maps.map_while(|map| append(map).map_err(|error| result = Err(error)).ok()));
-        result.map(|()| Self { dataloop, ..whole })
+            size = sum(size, map.size as isize)?;
+            (bounds, data) = (hull(bounds, map.bounds)?, hull(data, map.data)?);
+            dataloops.push(map.dataloop);
+        }
+        Ok(Self { dataloop: dataloops.finish(), size: size as usize, bounds, data })
     }
 }

@@ -1,9 +1,8 @@
 //! An operation tied to a datatype.
 
-use std::sync::Arc;
-
 use super::User;
 use crate::datatype::{Buffer, Class, Datatype, Kernel, Predefined};
+use crate::sys::Counted;
 
 /// About how much scratch memory a reduction takes, where it needs any.
 const SCRATCH: usize = 64 << 10;
@@ -14,7 +13,7 @@ pub(super) enum Method {
     Direct(Kernel),
     /// A built-in operation on a derived datatype that is made of one predefined type.
     ByElement(Kernel, Predefined),
-    User(Arc<User>),
+    User(Counted<User>),
     KeepLeft,
     KeepRight,
 }
@@ -142,6 +141,9 @@ impl BoundOp {
     }
 
     unsafe fn by_user(&self, user: &User, left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+        if out.cast_const() == right && right != left && (1..=user.max_count).contains(&count) {
+            return (user.function)(left, out, count, &self.datatype);
+        }
         let extent = self.datatype.extent();
         let in_pieces = |piece: usize| {
             (0..count).step_by(piece).map(move |first| (first as isize * extent, piece.min(count - first)))

@@ -1,13 +1,12 @@
 //! The loops of the built-in reductions, and which of them applies to which datatype.
 
 use std::ops::{BitAnd, BitOr, BitXor};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Builtin;
 use super::number::{Arithmetic, Brain, Complex, Extended, Half, Quad, Scalar};
 use crate::datatype::{Class, Kernel, Predefined, Real};
-
-/// Elements that are loaded before any is stored, which lets the compiler vectorise although `out` aliases.
-const LANES: usize = 16;
 
 trait Binary<T> {
     fn of(left: T, right: T) -> T;
@@ -39,6 +38,28 @@ binary! {
     Bxor<T: BitXor<Output = T>>(a, b) = a ^ b;
 }
 
+/// Combines `LANES` elements at a time from `at` on, and says how far it came. They are loaded before any is stored,
+/// which lets the compiler vectorise although `out` aliases.
+#[inline(always)]
+unsafe fn in_lanes<T: Arithmetic, F: Binary<T>, const LANES: usize>(
+    [left, right, out]: [*mut T; 3],
+    mut at: usize,
+    count: usize,
+) -> usize {
+    while count - at >= LANES {
+        // SAFETY: the contract of `Kernel`; the lanes end within `count`, and every bit pattern is a valid `T`.
+        unsafe {
+            let mut lanes = left.add(at).cast::<[T; LANES]>().read_unaligned();
+            for (lane, value) in lanes.iter_mut().enumerate() {
+                *value = F::of(*value, right.add(at + lane).read_unaligned());
+            }
+            out.add(at).cast::<[T; LANES]>().write_unaligned(lanes);
+        }
+        at += LANES;
+    }
+    at
+}
+
 #[inline(always)]
 unsafe fn portable<T: Arithmetic, F: Binary<T>>(
     left: *const u8,
@@ -46,21 +67,16 @@ unsafe fn portable<T: Arithmetic, F: Binary<T>>(
     out: *mut u8,
     count: usize,
 ) {
-    let (left, right, out) = (left.cast::<T>(), right.cast::<T>(), out.cast::<T>());
-    let mut at = 0;
-    // SAFETY: the contract of `Kernel`; `at` stays below `count`, and every bit pattern is a valid `T`.
+    let (arrays, mut at) = ([left.cast_mut().cast(), right.cast_mut().cast(), out.cast()], 0);
+    // SAFETY: the same contract.
     unsafe {
-        while T::IS_NATIVE && count - at >= LANES {
-            let mut lanes = left.add(at).cast::<[T; LANES]>().read_unaligned();
-            for (lane, value) in lanes.iter_mut().enumerate() {
-                *value = F::of(*value, right.add(at + lane).read_unaligned());
-            }
-            out.add(at).cast::<[T; LANES]>().write_unaligned(lanes);
-            at += LANES;
+        if const { T::IS_NATIVE && size_of::<T>() <= 2 } {
+            at = in_lanes::<T, F, 64>(arrays, at, count);
         }
-        for at in at..count {
-            out.add(at).write_unaligned(F::of(left.add(at).read_unaligned(), right.add(at).read_unaligned()));
+        if T::IS_NATIVE {
+            at = in_lanes::<T, F, 16>(arrays, at, count);
         }
+        in_lanes::<T, F, 1>(arrays, at, count);
     }
 }
 
@@ -71,10 +87,27 @@ unsafe fn avx2<T: Arithmetic, F: Binary<T>>(left: *const u8, right: *const u8, o
     unsafe { portable::<T, F>(left, right, out, count) }
 }
 
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+unsafe fn avx512<T: Arithmetic, F: Binary<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+    // SAFETY: the same contract.
+    unsafe { portable::<T, F>(left, right, out, count) }
+}
+
+/// Processors from before VBMI2 lower their clock for AVX-512, which would slow the program's own code.
+#[cfg(target_arch = "x86_64")]
+fn has_cheap_avx512() -> bool {
+    is_x86_feature_detected!("avx512vbmi2")
+        && is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl")
+}
+
 fn best<T: Arithmetic, F: Binary<T>>() -> Option<Kernel> {
     #[cfg(target_arch = "x86_64")]
     if T::IS_NATIVE && is_x86_feature_detected!("avx2") {
-        return Some(avx2::<T, F>);
+        return Some(if has_cheap_avx512() { avx512::<T, F> } else { avx2::<T, F> });
     }
     Some(portable::<T, F>)
 }
@@ -186,9 +219,21 @@ macro_rules! with_real {
     };
 }
 
-/// The loop for `op` on `element`, if it applies. Beyond the standard, and as in MPICH, characters count as
-/// integers, and the logical operations take any integer or real.
+/// The loop for `op` on `element`, if it applies.
+#[inline(always)]
 pub(super) fn find(op: Builtin, element: Predefined) -> Option<Kernel> {
+    static CHOSEN: [[AtomicPtr<()>; 16]; 128] =
+        [const { [const { AtomicPtr::new(std::ptr::null_mut()) }; 16] }; 128];
+    let chosen = &CHOSEN[element as usize][op as usize];
+    // SAFETY: only kernels are stored there, and null is `None`.
+    let known = unsafe { std::mem::transmute::<*mut (), Option<Kernel>>(chosen.load(Relaxed)) };
+    known.or_else(|| choose(op, element).inspect(|&kernel| chosen.store(kernel as *mut (), Relaxed)))
+}
+
+/// Beyond the standard, and as in MPICH, characters count as integers, and the logical operations take any integer or
+/// real.
+#[cold]
+fn choose(op: Builtin, element: Predefined) -> Option<Kernel> {
     let size = element.size();
     match element.class() {
         // With wrapping arithmetic, only order depends on the sign.

@@ -7,13 +7,13 @@ mod number;
 mod tests;
 
 use std::fmt;
-use std::sync::Arc;
 
 pub use bound::BoundOp;
 use bound::Method;
 
 use crate::datatype::Datatype;
-use crate::{Result, fail};
+use crate::sys::{Counted, WithCount};
+use crate::{Error, ErrorKind, Result};
 
 /// An operation that MPI names. The discriminant is the low byte of MPICH's handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ pub struct Op(Kind);
 #[derive(Clone)]
 enum Kind {
     Builtin(Builtin),
-    User(Arc<User>),
+    User(Counted<User>),
 }
 
 impl Op {
@@ -90,7 +90,9 @@ impl Op {
         max_count: usize,
         function: impl Fn(*const u8, *mut u8, usize, &Datatype) + Send + Sync + 'static,
     ) -> Self {
-        Self(Kind::User(Arc::new(User { is_commutative, max_count: max_count.max(1), function })))
+        let user: Box<WithCount<User>> =
+            WithCount::boxed(User { is_commutative, max_count: max_count.max(1), function });
+        Self(Kind::User(user.into()))
     }
 
     /// Which built-in operation this is, if it is not a user's.
@@ -114,21 +116,27 @@ impl Op {
     /// predefined type.
     #[inline]
     pub fn bind(&self, datatype: &Datatype) -> Result<BoundOp> {
-        let method = match &self.0 {
-            Kind::User(user) => Method::User(user.clone()),
+        self.clone().into_bound(datatype)
+    }
+
+    /// The same for an operation that is not needed again.
+    #[inline(always)]
+    pub fn into_bound(self, datatype: &Datatype) -> Result<BoundOp> {
+        let method = match self.0 {
+            Kind::User(user) => Method::User(user),
             Kind::Builtin(Builtin::Replace) => Method::KeepLeft,
             Kind::Builtin(Builtin::NoOp) => Method::KeepRight,
-            Kind::Builtin(op) => match datatype.element().and_then(|e| Some((kernel::find(*op, e)?, e))) {
+            Kind::Builtin(op) => match datatype.element().and_then(|e| Some((kernel::find(op, e)?, e))) {
                 Some((kernel, _)) if datatype.as_predefined().is_some() => Method::Direct(kernel),
                 Some((kernel, element)) => Method::ByElement(kernel, element),
-                None => return self.refuse(datatype),
+                None => return Err(Self::builtin(op).refuse(datatype)),
             },
         };
         Ok(BoundOp::new(method, datatype.clone()))
     }
 
     #[cold]
-    fn refuse(&self, datatype: &Datatype) -> Result<BoundOp> {
+    fn refuse(&self, datatype: &Datatype) -> Error {
         let allowed = match self.as_builtin() {
             Some(Builtin::Max | Builtin::Min) => "integers and reals",
             Some(Builtin::Sum | Builtin::Prod) => "integers, reals and complex numbers",
@@ -136,7 +144,7 @@ impl Op {
             Some(Builtin::Band | Builtin::Bor | Builtin::Bxor) => "integers and MPI_BYTE",
             _ => "pairs such as MPI_DOUBLE_INT",
         };
-        fail!(Op, "{self:?} does not apply to {datatype:?}, only to {allowed}")
+        Error::new(ErrorKind::Op, format!("{self:?} does not apply to {datatype:?}, only to {allowed}"))
     }
 }
 

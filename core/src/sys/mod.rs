@@ -1,5 +1,6 @@
 //! Errors, and what the other layers need of the operating system.
 
+mod counted;
 mod error;
 mod exit;
 pub(crate) mod memory_limit;
@@ -9,6 +10,7 @@ mod signals;
 mod threads;
 pub mod user_errors;
 
+pub(crate) use counted::{Counted, WithCount};
 pub use error::{Error, ErrorKind, Result, host_name, with_cure};
 pub(crate) use error::{RankAndHost, set_world_rank};
 pub use exit::on_exit;

@@ -52,7 +52,7 @@ impl FlatView {
         let end = position + len as u128;
         let fits = |position: u128| {
             let origin =
-                self.displacement as i128 + (position / size as u128) as i128 * self.tile.extent() as i128;
+                self.displacement as i128 + (position as usize / size) as i128 * self.tile.extent() as i128;
             let low = origin + self.tile.true_lb() as i128;
             low >= 0 && low + self.tile.true_extent() as i128 <= isize::MAX as i128
         };

@@ -5,6 +5,7 @@ use std::slice;
 
 use lull_core::Buffer;
 use lull_core::Result;
+use smallvec::SmallVec;
 
 use super::driver::{Driver, Piece, ReadBuf, as_uninit};
 use super::flat_view::Access;
@@ -15,13 +16,15 @@ const MAX_PACKED: usize = 4 << 20;
 /// How many pieces are listed at a time.
 const MAX_PIECES: usize = 64 << 10;
 
+type Pieces = SmallVec<[Piece; 2]>;
+
 /// Cuts an access into batches, each with its pieces, of which none touch.
-fn batches(access: &Access, data: &Buffer) -> impl Iterator<Item = (Range<usize>, Vec<Piece>)> {
+fn batches(access: &Access, data: &Buffer) -> impl Iterator<Item = (Range<usize>, Pieces)> {
     let most = if data.contiguous().is_some() { usize::MAX } else { MAX_PACKED };
     let step = access.shortest_run().saturating_mul(MAX_PIECES).min(most);
     (0..access.len()).step_by(step).map(move |start| {
         let bytes = start..start + step.min(access.len() - start);
-        let (mut pieces, mut at) = (Vec::<Piece>::new(), 0);
+        let (mut pieces, mut at) = (Pieces::new(), 0);
         access.for_each_run(bytes.clone(), |offset, len| {
             match pieces.last_mut() {
                 Some(last) if last.end() == offset => last.len += len,
@@ -34,7 +37,7 @@ fn batches(access: &Access, data: &Buffer) -> impl Iterator<Item = (Range<usize>
 }
 
 fn bounce_buffer(access: &Access, data: &Buffer) -> Result<Vec<u8>> {
-    scratch(if data.contiguous().is_some() { 0 } else { access.len().min(MAX_PACKED) })
+    if data.contiguous().is_some() { Ok(Vec::new()) } else { scratch(access.len().min(MAX_PACKED)) }
 }
 
 /// # Safety

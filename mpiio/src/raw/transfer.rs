@@ -90,6 +90,7 @@ impl Core {
     }
 
     /// Converts what was read, and says how many bytes of memory the `moved` ones of the file stand for.
+    #[inline]
     unsafe fn finish(&self, transfer: Transfer, moved: usize, affinity: Affinity) -> Result<usize> {
         let Transfer { direction, memory, representation, converted, .. } = transfer;
         let Some(mut copy) = converted.filter(|_| moved > 0) else { return Ok(moved) };
@@ -106,6 +107,7 @@ impl Core {
         Ok(self.comm.progress().spawn_on(affinity, decoded).wait().into_result()?.bytes)
     }
 
+    #[inline]
     unsafe fn alone(&self, transfer: &Transfer, data: &Buffer) -> Result<usize> {
         let Transfer { direction, access, hints, takes_lock, .. } = transfer;
         // SAFETY: the promise made to `perform`.

@@ -64,6 +64,9 @@ impl WriteCache {
         data: &Buffer,
         limit: usize,
     ) -> Result<bool> {
+        if limit == 0 {
+            return self.clear_way(driver, access).map(|()| false);
+        }
         let runs = access.len() / access.shortest_run() + 2;
         let cost = access.len().saturating_add(runs.saturating_mul(RUN_OVERHEAD));
         if cost <= limit && self.log.len() + self.runs.len() * RUN_OVERHEAD > limit - cost {

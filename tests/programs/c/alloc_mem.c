@@ -147,6 +147,27 @@ static void many_and_large(void) {
     CHECK(resident_mebibytes() < resident + 16);
 }
 
+/* Each block is full of its length. The size in use keeps changing, so that memory comes back as another size. */
+static void *pass_blocks_on(void *seed) {
+    static _Atomic(int *) shelf[512];
+    unsigned state = (size_t)seed;
+    for (int turn = 0; turn < 12000; turn++) {
+        int length = 1 + rand_r(&state) % (8 << turn / 500 % 11), *block = take(length * sizeof(int));
+        for (int at = 0; at < length; at += 16) block[at] = length;
+        if (!(block = atomic_exchange(&shelf[rand_r(&state) % 512], block))) continue;
+        for (int at = 0; at < block[0]; at += 16) CHECK(block[at] == block[0]);
+        MPI_Free_mem(block);
+    }
+    return NULL;
+}
+
+static void blocks_that_pass_between_threads_never_overlap(void) {
+    pthread_t threads[3];
+    for (size_t at = 0; at < 3; at++) CHECK(!pthread_create(&threads[at], NULL, pass_blocks_on, (void *)at));
+    for (int at = 0; at < 3; at++) pthread_join(threads[at], NULL);
+    pass_blocks_on(NULL);
+}
+
 static long page_faults(void) {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
@@ -324,5 +345,6 @@ int main(int argc, char **argv) {
     MPI_Win_free(&by_messages);
     CHECK(!strcmp(plain, "arrived"));
     no_store_of_another_thread_is_lost();
+    blocks_that_pass_between_threads_never_overlap();
     return MPI_Finalize();
 }

@@ -53,11 +53,10 @@ fn predefined_key(keyval: In<Keyval>) -> Option<c_int> {
     Some(PerAbi((key - 1) | 1, key).get())
 }
 
-fn stored(name_and_attrs: &NameAndAttrs, key: &Arc<Keyval>, kind: c_int) -> Option<usize> {
+fn stored(name_and_attrs: &NameAndAttrs, key: &Keyval, kind: c_int) -> Option<usize> {
     name_and_attrs
         .attributes
-        .get(key)
-        .map(|value| if kind == ATTRIBUTE_ADDRESS { value.for_c() } else { value.as_stored().0 })
+        .get(key, |value| if kind == ATTRIBUTE_ADDRESS { value.for_c() } else { value.as_stored().0 })
 }
 
 /// A predefined attribute, which C gets as the address of an `int`.
@@ -76,7 +75,7 @@ pub fn MPII_Comm_get_attr(
     kind: c_int,
 ) -> Result<()> {
     let Some(key) = predefined_key(keyval) else {
-        return give(stored(&comm.object()?.name_and_attrs, &keyval.of(Class::Comm)?, kind), value, flag);
+        return give(stored(&comm.object()?.name_and_attrs, keyval.of(Class::Comm)?, kind), value, flag);
     };
     let mut address = 0_usize;
     // SAFETY: the place outlives the call.
@@ -93,7 +92,7 @@ pub fn MPII_Type_get_attr(
     flag: Out<Flag>,
     kind: c_int,
 ) -> Result<()> {
-    give(stored(datatype.name_and_attrs()?, &keyval.of(Class::Datatype)?, kind), value, flag)
+    give(stored(datatype.name_and_attrs()?, keyval.of(Class::Datatype)?, kind), value, flag)
 }
 
 #[doc(alias = "MPIR_WinGetAttr")]
@@ -109,7 +108,7 @@ pub fn MPII_Win_get_attr(
         Some((key, base)) if key == MPI_WIN_BASE => Some(base),
         Some((key, _)) if key == MPI_WIN_SIZE && kind != ATTRIBUTE_ADDRESS => Some(object.window.own().size),
         Some((_, address)) => Some(integer_at(address, kind)),
-        None => stored(&object.name_and_attrs, &keyval.of(Class::Win)?, kind),
+        None => stored(&object.name_and_attrs, keyval.of(Class::Win)?, kind),
     };
     give(found, value, flag)
 }
@@ -121,7 +120,7 @@ pub fn MPII_Keyval_set_proxy(
     delete: Option<MPII_Delete_proxy>,
 ) -> Result<()> {
     if let Some(proxies) = copy.zip(delete) {
-        keyval.get()?.proxies.get_or_init(|| proxies);
+        keyval.get()?.callbacks.proxies.get_or_init(|| proxies);
     }
     Ok(())
 }

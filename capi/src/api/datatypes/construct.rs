@@ -15,6 +15,7 @@ pub(super) const DISTRIBUTIONS: Choices<Distribution> = &[
     (MPI_DISTRIBUTE_NONE, "MPI_DISTRIBUTE_NONE", Distribution::None),
 ];
 
+#[inline(always)]
 fn build(newtype: Out<Datatype>, constructor: Constructor) -> Result<()> {
     newtype.set(Datatype::derive_with_counts(constructor, newtype.is_large())?)
 }
@@ -38,6 +39,7 @@ pub fn MPI_Type_contiguous(count: In<Count>, oldtype: In<Datatype>, newtype: Out
     build(newtype, Constructor::Contiguous { count: count.get()?, item: oldtype.get()?.clone() })
 }
 
+#[inline(always)]
 fn vector(
     count: In<Count>,
     block: In<Size>,
@@ -159,7 +161,7 @@ pub fn MPI_Type_create_struct(
         let (count, offset) = (array_of_blocklengths.get(index)?, array_of_displacements.get(index)?);
         Ok(Field { count, offset, item: array_of_types.get(index)?.clone() })
     };
-    build(newtype, Constructor::Struct { fields: (0..count.get()?).map(field).collect::<Result<_>>()? })
+    build(newtype, Constructor::Struct { fields: tabulate(count.get()?, field)? })
 }
 
 pub fn MPI_Type_create_resized(
@@ -187,7 +189,7 @@ pub fn MPI_Type_create_subarray(
         let (size, len) = (array_of_sizes.get(index)?, array_of_subsizes.get(index)?);
         Ok(SubarrayAxis { size, len, start: array_of_starts.get(index)? })
     };
-    let axes = (0..ndims.get()?).map(axis).collect::<Result<_>>()?;
+    let axes = tabulate(ndims.get()?, axis)?;
     build(newtype, Constructor::Subarray { axes, order: order.among(ORDERS)?, item: oldtype.get()?.clone() })
 }
 
@@ -218,7 +220,7 @@ pub fn MPI_Type_create_darray(
             ranks: array_of_psizes.get(index)?,
         })
     };
-    let axes = (0..ndims.get()?).map(axis).collect::<Result<_>>()?;
+    let axes = tabulate(ndims.get()?, axis)?;
     let (ranks, rank, order) = (size.get()?, rank.get()?, order.among(ORDERS)?);
     build(newtype, Constructor::Darray { ranks, rank, axes, order, item: oldtype.get()?.clone() })
 }

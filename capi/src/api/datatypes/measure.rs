@@ -71,7 +71,11 @@ pub fn MPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint {
 
 pub fn MPI_Get_count(status: StatusIn, datatype: In<Datatype>, count: Out<Count>) -> Result<()> {
     let (bytes, size) = (status.get()?.bytes, datatype.get()?.size());
-    count.set_or_undefined(bytes.is_multiple_of(size).then(|| bytes / size.max(1)))
+    // Most sizes need no division.
+    count.set_or_undefined(match size.is_power_of_two() {
+        true => (bytes & (size - 1) == 0).then(|| bytes >> size.trailing_zeros()),
+        false => bytes.is_multiple_of(size).then(|| bytes / size.max(1)),
+    })
 }
 
 pub fn MPI_Get_elements(status: StatusIn, datatype: In<Datatype>, count: Out<Count>) -> Result<()> {

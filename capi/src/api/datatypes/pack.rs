@@ -3,20 +3,24 @@
 use crate::prelude::*;
 
 /// Takes the next `len` bytes of a packed buffer that holds `size`, and moves `position` past them.
+#[inline(always)]
 fn claim<K: Kind>(packed: Buf, size: In<K>, position: InOut<K>, len: usize) -> Result<*mut u8> {
     let capacity = Count::read(size.raw(), size.name())?;
     let start = Natural::read(position.input().raw(), "position")?;
     if start > capacity || len > capacity - start {
-        fail!(
-            Truncate,
-            "{len} bytes from position {start} pass the end of {}, whose {} is {capacity}",
-            packed.name(),
-            size.name()
-        );
+        return Err(overrun(packed.name(), size.name(), [len, start, capacity]));
     }
     let address = packed.checked(len, &Datatype::BYTE)?;
     position.set_raw((start + len) as i64)?;
     Ok(address.wrapping_add(start))
+}
+
+#[cold]
+#[inline(never)]
+fn overrun(buffer: Name, size: Name, [len, start, capacity]: [usize; 3]) -> Error {
+    let cause =
+        format!("{len} bytes from position {start} pass the end of {buffer}, whose {size} is {capacity}");
+    Error::new(ErrorKind::Truncate, cause)
 }
 
 pub fn MPI_Pack(

@@ -16,7 +16,7 @@ pub fn MPI_Win_create_keyval(
 }
 
 pub fn MPI_Win_free_keyval(win_keyval: InOut<Keyval>) -> Result<()> {
-    win_keyval.input().of(Class::Win)?.take_back();
+    win_keyval.input().of(Class::Win)?.free();
     win_keyval.set_raw(MPI_KEYVAL_INVALID)
 }
 
@@ -29,7 +29,7 @@ pub fn MPI_Win_set_attr(
 }
 
 pub fn MPI_Win_delete_attr(win: In<Win>, win_keyval: In<Keyval>) -> Result<(), Failure> {
-    win.get()?.name_and_attrs.attributes.delete(win.raw(), &win_keyval.of(Class::Win)?)
+    win.get()?.name_and_attrs.attributes.delete(win.raw(), win_keyval.of(Class::Win)?)
 }
 
 pub fn MPI_Win_get_attr(
@@ -39,9 +39,7 @@ pub fn MPI_Win_get_attr(
     flag: Out<Flag>,
 ) -> Result<()> {
     let value = match win.get()?.predefined(win_keyval.raw() as c_int) {
-        None => {
-            win.get()?.name_and_attrs.attributes.get(&win_keyval.of(Class::Win)?).map(|value| value.for_c())
-        }
+        None => win.get()?.name_and_attrs.attributes.get(win_keyval.of(Class::Win)?, Attribute::for_c),
         predefined => predefined,
     };
     give(value, attribute_val, flag)

@@ -2,22 +2,22 @@
 
 use lull_core::Completion;
 use lull_core::comm::buffered::BsendBuffer;
-use parking_lot::Mutex;
 
 use super::{Outgoing, done};
 use crate::prelude::*;
 
 /// Serves the communicators that have no buffer of their own or of their session's.
-static PROCESS_BUFFER: AttachedBuffer = Mutex::new(None);
+static PROCESS_BUFFER: AttachedBuffer = no_buffer();
 
 /// `handle` is that of the send's communicator, which a persistent request may outlive.
 fn send_buffered(send: &Outgoing<impl std::borrow::Borrow<Comm>>, handle: MPI_Comm) -> Result<()> {
     let Some(to) = send.to else { return Ok(()) };
     let object = CommObject::find(handle);
-    let session = object.and_then(|object| Session::find(object.session));
-    let candidates = [object.map(|object| &object.buffer), session.map(|session| &session.buffer)];
-    let own = candidates.into_iter().flatten().map(Mutex::lock).find(|attached| attached.is_some());
-    let Some((_, bsend)) = &mut *own.unwrap_or_else(|| PROCESS_BUFFER.lock()) else {
+    let if_attached =
+        |buffer: &'static AttachedBuffer| Some(buffer.enter()).filter(|attached| attached.is_some());
+    let own = object
+        .and_then(|it| if_attached(&it.buffer).or_else(|| if_attached(&Session::find(it.session)?.buffer)));
+    let Some((_, bsend)) = &mut *own.unwrap_or_else(|| PROCESS_BUFFER.enter()) else {
         fail!(Buffer, "no buffer is attached for buffered sends; call MPI_Buffer_attach first")
     };
     // SAFETY: the program leaves the data alone during the call.
@@ -68,7 +68,7 @@ pub fn attach(attached: &AttachedBuffer, buffer: BufMut, size: In<Count>) -> Res
         buffer.checked(size.get()?, &Datatype::BYTE)?;
         size.get()?
     };
-    let mut attached = attached.lock();
+    let mut attached = attached.enter();
     if attached.is_some() {
         fail!(Buffer, "a buffer is attached already; detach it first");
     }
@@ -79,7 +79,7 @@ pub fn attach(attached: &AttachedBuffer, buffer: BufMut, size: In<Count>) -> Res
 pub fn flush(attached: &AttachedBuffer) -> Result<Request> {
     let progress = progress()?;
     Ok(attached
-        .lock()
+        .enter()
         .as_mut()
         .map_or_else(|| progress.completed(Completion::EMPTY), |(_, bsend)| bsend.flush(progress)))
 }
@@ -87,7 +87,7 @@ pub fn flush(attached: &AttachedBuffer) -> Result<Request> {
 /// With nothing attached it gives a null buffer of no size, which libraries that swap in their own rely on.
 pub fn detach(attached: &AttachedBuffer, buffer_addr: AddressOut, size: Out<Count>) -> Result<()> {
     flush(attached)?.wait();
-    let mut attached = attached.lock();
+    let mut attached = attached.enter();
     let (address, capacity) =
         attached.as_ref().map_or((0, 0), |(address, bsend)| (*address, bsend.capacity()));
     buffer_addr.set(address)?;

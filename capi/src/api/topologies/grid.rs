@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use lull_core::coll::topology::{Axis, Grid, Shape, fill_dims};
+use smallvec::SmallVec;
 
 use super::{check_capacity, create, map};
 use crate::prelude::*;
@@ -55,7 +56,7 @@ pub fn MPI_Cart_get(
     check_capacity(maxdims, grid.axes().len())?;
     dims.fill(grid.axes().iter().map(|axis| axis.length))?;
     periods.fill(grid.axes().iter().map(|axis| axis.is_periodic))?;
-    coords.fill(grid.coordinates(rank))
+    give_coordinates(grid, rank, coords)
 }
 
 pub fn MPI_Cart_coords(
@@ -66,12 +67,20 @@ pub fn MPI_Cart_coords(
 ) -> Result<()> {
     let grid = comm.get()?.grid()?;
     check_capacity(maxdims, grid.axes().len())?;
-    coords.fill(grid.coordinates(rank.below(grid.size())?))
+    give_coordinates(grid, rank.below(grid.size())?, coords)
+}
+
+#[inline]
+fn give_coordinates(grid: &Grid, rank: usize, coords: ArrayOut<Natural>) -> Result<()> {
+    grid.coordinates_from_last(rank).try_for_each(|(axis, place)| coords.at(axis)?.set(place))
 }
 
 pub fn MPI_Cart_rank(comm: In<Comm>, coords: Array<Int>, rank: Out<Rank>) -> Result<()> {
     let grid = comm.get()?.grid()?;
-    let coordinates: Vec<_> = coords.to_vec(grid.axes().len())?.into_iter().map(i64::from).collect();
+    let mut coordinates = SmallVec::<[i64; 8]>::new();
+    for axis in 0..grid.axes().len() {
+        coordinates.push(coords.get(axis)?.into());
+    }
     rank.set(grid.rank(&coordinates)?)
 }
 

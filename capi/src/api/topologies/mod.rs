@@ -28,6 +28,7 @@ fn map(comm: In<Comm>, size: usize, newrank: Out<Rank>) -> Result<()> {
 }
 
 /// Refuses an array that is too short for the answer.
+#[inline]
 fn check_capacity(capacity: In<Natural>, needed: usize) -> Result<()> {
     if capacity.get()? < needed {
         return Err(refuse(

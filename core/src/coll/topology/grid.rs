@@ -13,9 +13,17 @@ pub struct Axis {
 
 impl Axis {
     /// The place on the axis that a coordinate names, if any.
+    #[inline]
     fn place(self, coordinate: i64) -> Option<usize> {
-        let place = coordinate.rem_euclid(self.length as i64);
-        (self.is_periodic || place == coordinate).then_some(place as usize)
+        let length = self.length as i64;
+        match coordinate {
+            0.. if coordinate < length => Some(coordinate as usize),
+            _ if !self.is_periodic => None,
+            // A neighbour across the edge needs no division.
+            -1 => Some(self.length - 1),
+            _ if coordinate == length => Some(0),
+            _ => Some(coordinate.rem_euclid(length) as usize),
+        }
     }
 }
 
@@ -39,31 +47,42 @@ impl Grid {
     }
 
     /// The dimensions.
+    #[inline]
     pub fn axes(&self) -> &[Axis] {
         &self.axes
     }
 
     /// The number of ranks.
+    #[inline]
     pub fn size(&self) -> usize {
         self.stride(0)
     }
 
     /// The number of ranks that the axes from `first` on span.
+    #[inline]
     fn stride(&self, first: usize) -> usize {
         self.axes[first..].iter().map(|axis| axis.length).product()
     }
 
     /// Where a rank of the grid is.
     pub fn coordinates(&self, rank: usize) -> Vec<usize> {
-        let mut stride = self.size();
-        let along = |axis: &Axis| {
-            stride /= axis.length;
-            rank / stride % axis.length
-        };
-        self.axes.iter().map(along).collect()
+        let mut coordinates = vec![0; self.axes.len()];
+        self.coordinates_from_last(rank).for_each(|(axis, place)| coordinates[axis] = place);
+        coordinates
+    }
+
+    /// The same for each axis, from the last to the first.
+    #[inline]
+    pub fn coordinates_from_last(&self, mut rank: usize) -> impl Iterator<Item = (usize, usize)> {
+        self.axes.iter().enumerate().rev().map(move |(index, axis)| {
+            let place = rank % axis.length;
+            rank /= axis.length;
+            (index, place)
+        })
     }
 
     /// The rank at some coordinates, one for each axis. They wrap round periodic axes.
+    #[inline]
     pub fn rank(&self, coordinates: &[i64]) -> Result<usize> {
         if coordinates.len() != self.axes.len() {
             fail!(Dims, "there are {} coordinates for {} dimensions", coordinates.len(), self.axes.len());
@@ -81,6 +100,7 @@ impl Grid {
     }
 
     /// The ranks `distance` behind and ahead of `rank` along an axis, where there are any.
+    #[inline]
     pub fn shift(&self, rank: usize, axis: usize, distance: i32) -> Result<[Option<usize>; 2]> {
         if self.axes.is_empty() {
             fail!(Topology, "the grid has no dimension to shift along");
@@ -91,6 +111,7 @@ impl Grid {
         Ok(self.around(rank, axis, distance.into()))
     }
 
+    #[inline]
     fn around(&self, rank: usize, index: usize, distance: i64) -> [Option<usize>; 2] {
         let (axis, stride) = (self.axes[index], self.stride(index + 1));
         let here = rank / stride % axis.length;

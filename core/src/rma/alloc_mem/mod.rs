@@ -8,6 +8,7 @@ mod fork;
 mod pages;
 mod quiescence;
 mod shared;
+mod spare;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -99,6 +100,7 @@ impl Heap {
         if slab.free.is_empty() {
             self.with_room[class].remove(&start);
         }
+        spare::note(start + usize::from(offset), class);
         Some(start + usize::from(offset))
     }
 
@@ -114,31 +116,53 @@ impl Heap {
                     return None;
                 }
                 self.with_room[class].remove(&start);
+                spare::forget(start..start + SLAB);
                 start
             }
             // If it is not a block's start, `malloc` or a checker will say so.
             _ => address,
         };
-        let lead = self.blocks.remove(&!start).map_or(0, |block| block.lead);
-        shared::table().forget(start).then_some(start - lead)
+        let (lead, windows) = self.blocks.remove(&!start).map_or((0, 0), |block| (block.lead, block.windows));
+        (windows == 0 || shared::table().forget(start)).then_some(start - lead)
     }
 }
 
 /// The address of `size` bytes, unless they cannot be had. `alignment` is a power of two.
+#[inline]
 pub fn alloc(size: usize, alignment: usize) -> Option<usize> {
+    let room = size.max(alignment).max(SMALLEST);
+    let class = (room <= LARGEST_CUT).then(|| (room - 1).ilog2() as usize + 1);
+    class
+        .filter(|_| alignment <= SMALLEST)
+        .and_then(spare::take)
+        .or_else(|| alloc_from_heap(size, alignment, class))
+}
+
+#[inline(never)]
+fn alloc_from_heap(size: usize, alignment: usize, class: Option<usize>) -> Option<usize> {
     fork::install_handlers();
     // A checker could not tell one cut from the next.
-    if size > LARGEST_CUT || alignment > page_size().min(LARGEST_CUT) || checkers::are_present() {
-        return heap().add_block(size, alignment, None);
+    match class.filter(|_| alignment <= page_size() && !checkers::are_present()) {
+        Some(class) => heap().cut(class),
+        None => heap().add_block(size, alignment, None),
     }
-    heap().cut(size.max(alignment).max(SMALLEST).next_power_of_two().ilog2() as usize)
 }
 
 /// Frees what [`alloc`] gave.
 ///
 /// # Safety
 /// The address is from there or null, and nothing uses the memory any more.
+#[inline]
 pub unsafe fn dealloc(address: usize) {
+    if !spare::keep(address) {
+        // SAFETY: the caller's promise.
+        unsafe { release(address) }
+    }
+}
+
+/// [`dealloc`], straight to the heap.
+#[inline(never)]
+unsafe fn release(address: usize) {
     let unused = heap().take_back(address);
     if let Some(start) = unused {
         // SAFETY: the caller's promise.

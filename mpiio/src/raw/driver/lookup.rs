@@ -116,6 +116,7 @@ impl Target {
             is_nfs,
             is_remote: is_nfs || is_cached && mode.write,
             is_dirty: false.into(),
+            allowed: 0.into(),
         };
         Ok((driver, Identity::new(&status, system), status.stx_size))
     }

@@ -18,8 +18,8 @@ mod uninit;
 use std::fs;
 use std::io::{self, ErrorKind as Cause};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use cache::Cache;
 pub(super) use identity::Identity;
@@ -48,6 +48,8 @@ pub(super) struct Driver {
     mapped: Option<MappedWriter>,
     /// Whether this rank has changed the file since its last sync.
     is_dirty: AtomicBool,
+    /// How far `ulimit -f` has been found to let this rank write.
+    allowed: AtomicU64,
 }
 
 /// Fails as a write up to `end` would under `ulimit -f`, but without the signal that kills the process.
@@ -116,7 +118,12 @@ impl Driver {
     /// Comes before each change that reaches up to `end`.
     fn prepare_change(&self, end: u64) -> io::Result<()> {
         self.is_dirty.store(true, Relaxed);
-        if self.system == System::Device { Ok(()) } else { check_size_limit(end) }
+        // Asking costs a third of a small write.
+        if self.system != System::Device && end > self.allowed.load(Relaxed) {
+            check_size_limit(end)?;
+            self.allowed.store(end, Relaxed);
+        }
+        Ok(())
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {

@@ -85,6 +85,10 @@ impl Driver {
         if self.cache.as_ref().is_some_and(|cache| cache.is_bypassed) {
             self.refresh()?;
         }
+        if let [piece] = pieces {
+            let _before = memory.split_off(piece.at);
+            return self.read_group(pieces, memory.split_off(piece.len));
+        }
         let (mut groups, most) = (
             Vec::new(),
             if self.system == System::Local && !self.is_nfs { MAX_LOCAL_SIEVE } else { MAX_SIEVE },

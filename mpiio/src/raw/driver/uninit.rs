@@ -34,6 +34,7 @@ impl<'a> ReadBuf<'a> {
     }
 
     /// Fills it from `offset` on unless the file ends first, and says how much it read.
+    #[inline]
     pub fn fill_from(&mut self, file: &fs::File, offset: u64) -> io::Result<usize> {
         let mut done = 0;
         while done < self.len() {
@@ -57,6 +58,7 @@ pub fn as_uninit(bytes: &[u8]) -> &[MaybeUninit<u8>] {
     unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) }
 }
 
+#[inline]
 pub fn write_all_at(file: &fs::File, mut bytes: &[MaybeUninit<u8>], mut offset: u64) -> io::Result<()> {
     while !bytes.is_empty() {
         // SAFETY: the kernel reads only within `bytes`.
