@@ -1,6 +1,10 @@
 //! Where a rank listens.
 
+use std::net::TcpStream;
+use std::time::Duration;
+
 use lull_tcp_transport::{Listener, Options, PortRange};
+use socket2::SockRef;
 
 use crate::support::*;
 
@@ -35,4 +39,20 @@ fn port_ranges_are_parsed() {
     for text in ["", "0-9", "9-8", "1-65536", "a-b", "-5"] {
         assert!(parse(text).unwrap_err().contains("not a range of ports"), "{text}");
     }
+}
+
+#[test]
+fn thousands_of_callers_all_wait_for_a_rank_that_does_not_answer() {
+    // More than the default of `net.core.somaxconn`.
+    const CALLERS: usize = 6000;
+    let listener = Listener::bind(&Options { callers: CALLERS, ..loopback() }).unwrap();
+    let address = listener.card().split_once('/').unwrap().1.parse().unwrap();
+    for _ in 0..CALLERS {
+        let call = TcpStream::connect_timeout(&address, Duration::from_secs(30)).unwrap();
+        // A reset frees the caller's port, but not its place in the queue.
+        SockRef::from(&call).set_linger(Some(Duration::ZERO)).unwrap();
+    }
+    let rival =
+        Options { ports: Some(address.port().to_string().parse().unwrap()), callers: CALLERS, ..loopback() };
+    assert!(Listener::bind(&rival).is_err());
 }
