@@ -28,7 +28,7 @@ macro_rules! check_integers {
     ($($which:ident: $t:ty),*) => {$(
         let random = |seed: u128| -> Vec<$t> {
             let mixed = |n: u128| (n + seed).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835).rotate_left(64);
-            (0..53).map(|n| if (n + seed) % (seed + 2) == 0 { 0 } else { mixed(n) as $t }).collect()
+            (0..149).map(|n| if (n + seed) % (seed + 2) == 0 { 0 } else { mixed(n) as $t }).collect()
         };
         let (left, right) = (random(1), random(3));
         let cases: [(Builtin, fn($t, $t) -> $t); 12] = [
@@ -47,7 +47,7 @@ macro_rules! check_integers {
         ];
         for (op, serial) in cases {
             let expected: Vec<_> = left.iter().zip(&right).map(|(a, b)| serial(*a, *b)).collect();
-            assert_eq!(reduce(op.into(), Predefined::$which.into(), 53, &left, &right), expected, "{op:?}");
+            assert_eq!(reduce(op.into(), Predefined::$which.into(), 149, &left, &right), expected, "{op:?}");
         }
     )*};
 }
