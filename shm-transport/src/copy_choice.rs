@@ -8,6 +8,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::layout::SHORT_CELL;
+
 /// The best of so many timings stands for a way. The first after a change meets cold caches.
 const SAMPLES: usize = 3;
 
@@ -18,6 +20,10 @@ const LONGEST_PAUSE: u32 = 1024;
 /// A single copy must take less than this share of the pipeline's time. It leaves the sender's buffer in the receiver's
 /// cache, which costs the sender later.
 const MARGIN: f32 = 0.85;
+
+/// The pipeline is charged at most this many times what its receiver's copying takes. Any further time has gone to other
+/// ranks on the same cores.
+const MOST_PIPELINE_COPIES: f32 = 2.5;
 
 /// Sizes within a factor of two are alike, and so are all from 2 to the power of this.
 const CLASSES: usize = 25;
@@ -59,6 +65,8 @@ struct Burst {
     messages: usize,
     bytes: usize,
     arrived: usize,
+    /// What copying a byte of its first long fragment took, in seconds.
+    copying: Option<f32>,
 }
 
 #[derive(Default)]
@@ -95,15 +103,28 @@ impl CopyChoice {
             messages: 0,
             bytes: 0,
             arrived: 0,
+            copying: None,
         });
         (burst.messages, burst.bytes) = (burst.messages + 1, burst.bytes + size);
     }
 
-    /// Notes that so many bytes have come through it.
-    pub fn note_fragment(&mut self, length: usize) {
-        self.burst.iter_mut().for_each(|burst| burst.arrived += length);
-        if let Some(Burst { began, messages, bytes, .. }) = self.burst.take_if(|it| it.arrived >= it.bytes) {
-            self.record(Way::Pipeline, bytes / messages, began.elapsed().div_f32(messages as f32));
+    /// Has so many bytes, which have come through it, copied.
+    #[inline(always)]
+    pub fn take_fragment(&mut self, length: usize, copy: impl FnOnce()) {
+        let is_timed =
+            self.burst.as_ref().is_some_and(|burst| burst.copying.is_none() && length >= SHORT_CELL);
+        let began = is_timed.then(Instant::now);
+        copy();
+        let Some(burst) = &mut self.burst else { return };
+        burst.copying = burst.copying.or_else(|| Some(began?.elapsed().as_secs_f32() / length as f32));
+        burst.arrived += length;
+        if burst.arrived >= burst.bytes {
+            let (size, took) =
+                (burst.bytes / burst.messages, burst.began.elapsed().div_f32(burst.messages as f32));
+            let most =
+                burst.copying.map(|cost| Duration::from_secs_f32(MOST_PIPELINE_COPIES * cost * size as f32));
+            self.burst = None;
+            self.record(Way::Pipeline, size, took.min(most.unwrap_or(took)));
         }
     }
 
@@ -181,9 +202,9 @@ mod tests {
     fn messages_in_the_pipeline_together_make_one_timing() {
         let mut choice = CopyChoice::default();
         [1 << 20; 4].into_iter().for_each(|size| choice.expect(size));
-        (0..255).for_each(|_| choice.note_fragment(16 << 10));
+        (0..255).for_each(|_| choice.take_fragment(16 << 10, || ()));
         assert_eq!(choice.timings, 0);
-        (0..9).for_each(|_| choice.note_fragment(16 << 10));
+        (0..9).for_each(|_| choice.take_fragment(16 << 10, || ()));
         assert_eq!((choice.timings, choice.costs[20].count), (1, 1));
     }
 }

@@ -279,6 +279,7 @@ unsafe fn deliver_fragment(
         _ => sink.more(peer, bytes),
     };
     // SAFETY: the caller's promise.
-    unsafe { segment.read_fragment(fragment.offset, fragment.length, deliver) };
-    copy_choice.note_fragment(fragment.length);
+    copy_choice.take_fragment(fragment.length, || unsafe {
+        segment.read_fragment(fragment.offset, fragment.length, deliver)
+    });
 }

@@ -186,7 +186,9 @@ impl Adaptive {
     /// Whether such a wait should rather poll on if its peer is running. The two then use their turns on their cores for
     /// many messages, instead of one.
     pub fn would_poll_for_peer(&self, opening: Opening, wait: &Wait) -> bool {
-        self.shares_core(opening) && wait.elapsed < WHILE_PEER_RUNS && wait.yields == 0
+        // Only yields can show that the core is no longer shared.
+        let is_sure = self.sharing == TRUST && self.last_yield.is_some_and(|last| wait.now - last < HOG / 2);
+        opening == Opening::Adaptive && is_sure && wait.elapsed < WHILE_PEER_RUNS && wait.yields == 0
     }
 
     /// Now and then has a rank that takes turns with others try to `move_away`.

@@ -232,6 +232,17 @@ impl super::Neighbours for Company {
 }
 
 #[test]
+fn polling_for_a_running_peer_does_not_keep_a_rank_from_yielding_for_ever() {
+    let mut rank = Rank { yield_takes: TURN, ..Rank::adaptive() };
+    rank.wait(30);
+    let polls_after = |pause| {
+        let wait = super::Wait::new(super::WaitKind::Other, None, rank.now + pause);
+        rank.adaptive.would_poll_for_peer(super::Opening::Adaptive, &wait)
+    };
+    assert!(polls_after(TURN) && !polls_after(SLICE));
+}
+
+#[test]
 fn ranks_that_all_compute_go_on_yielding_to_each_other() {
     let sleeps = |neighbours, own_work| {
         let mut rank = Rank { neighbours, yield_takes: SLICE, ..Rank::adaptive() };
