@@ -81,6 +81,8 @@ pub struct Adaptive {
     shunning: Option<(Instant, u32)>,
     /// When the latest yield ended that had met a thread which computes.
     met_hog: Option<Instant>,
+    /// For how long a wait polls while yields are avoided.
+    budget_while_shunning: Duration,
     yields_until_rebalancing: u32,
     /// How many tests in a row have found nothing, when their latest round began, and whether that was tight.
     fruitless_tests: u32,
@@ -109,6 +111,7 @@ impl Adaptive {
             trial_gap: FIRST_TRIAL,
             shunning: None,
             met_hog: None,
+            budget_while_shunning: Duration::ZERO,
             yields_until_rebalancing: YIELDS_BETWEEN_REBALANCING,
             fruitless_tests: 0,
             round_began: None,
@@ -167,6 +170,8 @@ impl Adaptive {
             if is_rank && last.is_none_or(|last| began - last > took / FAIR_TURN_DIVISOR) {
                 return;
             }
+            // A peer on this core cannot answer meanwhile. One elsewhere may need the time to wake up.
+            self.budget_while_shunning = LEAST_SPIN_BUDGET / if neighbours.is_core_wanted() { 4 } else { 1 };
             let most = if is_rank { MOST_SHUNNING_OF_RANKS } else { MOST_SHUNNING };
             // Once may be chance, so it takes repeated meetings to stay away for long.
             let multiple = match self.shunning {
@@ -265,7 +270,7 @@ impl WaitStrategy for Adaptive {
             self.ignored_yields = 0;
         }
         let is_owed_yields = self.sharing > 0 && wait.yields < LEAST_YIELDS && wait.sleeps == 0;
-        if self.shuns_yields(wait.now) && wait.elapsed < LEAST_SPIN_BUDGET / 4 {
+        if self.shuns_yields(wait.now) && wait.elapsed < self.budget_while_shunning {
             WaitAction::Poll
         } else if self.ignored_yields < MOST_IGNORED
             && (wait.elapsed < self.spin_budget(wait.bytes_moved) || is_owed_yields)

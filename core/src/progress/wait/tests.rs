@@ -204,7 +204,11 @@ fn only_a_rank_that_takes_turns_tries_to_move_and_less_often_after_a_move() {
 
 #[test]
 fn after_losing_a_time_slice_it_sleeps_almost_at_once_for_a_while() {
-    let mut rank = Rank { yield_takes: SLICE, ..Rank::adaptive() };
+    let mut alone = Rank { yield_takes: SLICE, ..Rank::adaptive() };
+    alone.wait(5);
+    alone.wait(1000).sleeps_after(10.0);
+
+    let mut rank = Rank { yield_takes: SLICE, neighbours: Company::Both, ..Rank::adaptive() };
     rank.wait(5);
     let mut waits_without_a_yield = || {
         let waits = std::iter::repeat_with(|| rank.wait(1000)).take(1000);
