@@ -207,7 +207,7 @@ impl<T, S: Threads> CriticalSection<T, S> {
             return reasons == 0 && self.occupy(0);
         } else if S::owner().load(Relaxed) == thread_name() {
             return self.occupy(ON_DEMAND);
-        } else if !IS_VISITOR.with(|it| it.get()) {
+        } else if reasons < VISIT || !IS_VISITOR.with(|it| it.get()) {
             S::enable_abruptly();
         }
         false
@@ -339,6 +339,22 @@ mod tests {
         assert!(!Own::are_enabled() && section.enter().lock.is_none());
         beside(&|| *section.enter() += 1);
         assert!(Own::are_enabled_for_good() && section.enter().lock.is_some());
+    }
+
+    #[test]
+    fn a_visitor_is_a_second_thread_to_any_other_kind_of_threads() {
+        threads!(Visited);
+        threads!(Other);
+        // SAFETY: the second thread only visits the one, and starts after the other's threads are enabled.
+        let (visited, other) = unsafe {
+            (CriticalSection::<_, Visited>::new((), false), CriticalSection::<_, Other>::new((), false))
+        };
+        Other::enable_on_demand();
+        // SAFETY: those threads have no other section.
+        let visit = || unsafe { visited.visit(|| other.try_enter().is_some()) };
+        assert!(
+            std::thread::scope(|scope| scope.spawn(visit).join().unwrap()) && Other::are_enabled_for_good()
+        );
     }
 
     #[test]

@@ -191,7 +191,7 @@ mod tests {
     #[test]
     fn a_pipeline_that_is_sometimes_held_up_or_hardly_slower_stays() {
         let cost = |way, in_a_row: usize| match way {
-            Way::Pipeline if in_a_row % 3 > 0 => 5000,
+            Way::Pipeline if !in_a_row.is_multiple_of(3) => 5000,
             Way::Pipeline => 100,
             Way::SingleCopy => 90,
         };
