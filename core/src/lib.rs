@@ -34,7 +34,7 @@ pub mod progress;
 pub mod rma;
 pub mod sys;
 
-pub use comm::{CollContext, Comm, Pattern, Transfer};
+pub use comm::{BackgroundCall, CollContext, Comm, Pattern, Transfer};
 pub use config::{Info, MAX_RANKS, ProgressMode, Stages, WaitMode};
 pub use datatype::{BYTE, Buffer, Datatype, Predefined};
 pub use dpm::{Program, Spawn};

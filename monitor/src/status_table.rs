@@ -223,8 +223,6 @@ impl WaitItem {
     pub const SEND: u32 = 2;
     /// A blocking send that waits for the peer to receive earlier messages.
     pub const CREDIT: u32 = 3;
-    /// A collective call in shared memory. The peer is one that had not come when the wait began.
-    pub const SHM_COLL: u32 = 4;
 
     /// Marks a peer as a rank of another job.
     pub const FOREIGN: u32 = 1 << 31;
@@ -260,7 +258,6 @@ impl WaitItem {
             Self::RECEIVE => Some(format!("a message from {peer} ({stream})")),
             Self::SEND => Some(format!("{peer} to receive its message ({stream})")),
             Self::CREDIT => Some(format!("{peer} to receive its backlog of earlier messages")),
-            Self::SHM_COLL => Some(format!("the other ranks ({stream})")),
             _ => None,
         }
     }

@@ -42,11 +42,26 @@ pub const SHEETS: usize = if cfg!(loom) { 1 } else { 32 };
 /// Bytes in a sheet.
 pub const SHEET: usize = if cfg!(loom) { 64 } else { 16 << 10 };
 
-/// How many shared-memory collectives a rank can be in at once.
-pub const COLL_SLOTS: usize = if cfg!(loom) { 1 } else { 32 };
+/// How many boards a rank can be a member of at once.
+pub const DESKS: usize = if cfg!(loom) { 1 } else { 32 };
 
-/// Bytes that a member can bring to one round of a shared-memory collective.
-pub const COLL_BUFFER_SIZE: usize = if cfg!(loom) { 8 } else { 224 };
+/// Posts on a desk, and so the rounds by which a writer can be ahead of its audience.
+pub const POSTS: usize = if cfg!(loom) { 2 } else { 32 };
+
+/// Bytes of data that fit in a post.
+pub const POSTED_INLINE: usize = if cfg!(loom) { 4 } else { 224 };
+
+/// A desk's blocks carry the chunks of longer posts.
+pub const BLOCKS: usize = if cfg!(loom) { 2 } else { 32 };
+
+/// Bytes in a block.
+pub const BLOCK: usize = if cfg!(loom) { 8 } else { 16 << 10 };
+
+/// How many names of types a desk holds.
+pub const NAMES: usize = if cfg!(loom) { 1 } else { 15 };
+
+/// Bytes in such a name.
+pub const NAME: usize = if cfg!(loom) { 8 } else { 248 };
 
 /// Where the fragments lie in the data part of a segment.
 #[derive(Clone, Copy)]

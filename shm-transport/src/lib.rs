@@ -19,6 +19,7 @@
 //! sleeping rank, `WATCH` for the flag of a ring that is polled directly, and `FAVOUR` where a busy receiver has taken
 //! the cost of both fences upon itself.
 
+mod board;
 #[cfg_attr(loom, expect(dead_code))]
 mod copy_choice;
 mod doorbell;
@@ -48,7 +49,6 @@ mod ring;
 mod segment;
 #[cfg(not(loom))]
 mod shared_heap;
-mod shm_coll;
 #[cfg(not(loom))]
 mod single_copy;
 #[cfg_attr(loom, path = "model/sys.rs")]
@@ -60,7 +60,6 @@ use std::io;
 #[cfg(not(loom))]
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 #[cfg(not(loom))]
 use lull_transport::RemoteKey;
@@ -68,9 +67,10 @@ use lull_transport::{
     Cursor, Header, Payload, Peer, PeerState, Sink, Solicitation, Transport, TransportError, WaitSource,
 };
 
+pub use board::{Audience, Board, DeskId, Desks, Heading, Need};
 pub use doorbell::{Doorbell, OffCore};
 use inbound::Inbound;
-pub use layout::{COLL_BUFFER_SIZE, MAX_RANKS};
+pub use layout::MAX_RANKS;
 #[cfg(not(loom))]
 pub use liveness::Liveness;
 #[cfg(not(loom))]
@@ -84,8 +84,6 @@ pub use process_memory::{ProcessMemory, ProcessName};
 pub use segment::Segment;
 #[cfg(not(loom))]
 pub use shared_heap::{Location, SharedHeap, SharedRegion};
-use shm_coll::Round;
-pub use shm_coll::{CollData, CollSlotId, CollSlots, ShmColl};
 #[cfg(not(loom))]
 pub use single_copy::withdraw_keys;
 
@@ -101,9 +99,7 @@ pub struct ShmTransport {
     /// The memory of the senders that it has tried to read.
     #[cfg(not(loom))]
     senders: std::collections::BTreeMap<usize, Option<ProcessMemory>>,
-    coll_slots: CollSlots,
-    /// The rounds of shared-memory collectives that some thread waits for.
-    awaited: Vec<Round>,
+    desks: Desks,
     armed: bool,
 }
 
@@ -124,8 +120,7 @@ impl ShmTransport {
             postponed: Owed::default(),
             #[cfg(not(loom))]
             senders: Default::default(),
-            coll_slots: CollSlots::new(segment.clone(), rank),
-            awaited: Vec::new(),
+            desks: Desks::new(segment.clone(), rank),
             outbound: Outbound::new(segment.clone(), rank),
             inbound: Inbound::new(segment, rank, peers),
             armed: false,
@@ -154,27 +149,13 @@ impl ShmTransport {
         }
         is_closed
     }
-
-    #[inline(never)]
-    fn take_full_rounds(&mut self) -> bool {
-        self.awaited.extract_if(.., |round| round.is_full(&self.doorbell.segment)).count() > 0
-    }
 }
 
 /// An optional capability of a transport: memory that this rank shares with some of its peers. Without it,
 /// collectives and windows work by messages.
 pub trait SharesMemory: Transport {
-    /// Where this rank can begin a shared-memory collective with these peers, if it shares memory with them all.
-    fn coll_slots(&self, peers: impl Iterator<Item = Peer>) -> Option<CollSlots>;
-
-    /// Until [`unwatch`](Self::unwatch), the collective's present round counts as an arrival once it is full.
-    fn watch(&mut self, shm_coll: &ShmColl);
-
-    /// Undoes [`watch`](Self::watch).
-    fn unwatch(&mut self, shm_coll: &ShmColl);
-
-    /// Whether such a round has yet to fill.
-    fn is_watching(&self, id: CollSlotId) -> bool;
+    /// Where this rank can open a board with those peers.
+    fn desks(&self) -> Desks;
 
     /// Tells those peers that this process is exiting. A poll of each reports it as lost after its last frame, and
     /// frames for it are dropped from then on.
@@ -186,21 +167,8 @@ pub trait SharesMemory: Transport {
 }
 
 impl SharesMemory for ShmTransport {
-    fn coll_slots(&self, mut peers: impl Iterator<Item = Peer>) -> Option<CollSlots> {
-        peers.all(|peer| peer < self.doorbell.segment.ranks()).then(|| self.coll_slots.clone())
-    }
-
-    fn watch(&mut self, shm_coll: &ShmColl) {
-        self.awaited.push(shm_coll.round());
-        sys::fence(SeqCst); // SLEEP
-    }
-
-    fn unwatch(&mut self, shm_coll: &ShmColl) {
-        self.awaited.retain(|round| round.own != shm_coll.id());
-    }
-
-    fn is_watching(&self, id: CollSlotId) -> bool {
-        self.awaited.iter().any(|round| round.own == id)
+    fn desks(&self) -> Desks {
+        self.desks.clone()
     }
 
     fn announce_exit(&self) {
@@ -229,8 +197,7 @@ impl Transport for ShmTransport {
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, TransportError> {
         let published = self.outbound.take_moved();
-        let has_filled = !self.awaited.is_empty() && self.take_full_rounds();
-        let moved = self.inbound.poll(sink) | published | has_filled;
+        let moved = self.inbound.poll(sink) | published;
         if !moved {
             if self.inbound.has_exits() {
                 return Err(self.inbound.take_exit());
@@ -262,9 +229,7 @@ impl Transport for ShmTransport {
     fn arm(&mut self) -> bool {
         self.inbound.prepare_to_sleep();
         self.doorbell.mark_asleep(self.outbound.is_stalled());
-        self.armed = !self.inbound.has_arrivals()
-            && !self.outbound.has_new_space()
-            && !self.awaited.iter().any(|round| round.is_full(&self.doorbell.segment));
+        self.armed = !self.inbound.has_arrivals() && !self.outbound.has_new_space();
         if !self.armed {
             self.disarm();
         }

@@ -3,16 +3,16 @@
 use std::io;
 use std::sync::OnceLock;
 
+use crate::board::{Blocks, Departures, Desk};
 use crate::doorbell::RankControl;
-use crate::layout::{ARENA, COLL_SLOTS, DataLayout, LINE, MAX_RANKS};
+use crate::layout::{ARENA, DESKS, DataLayout, LINE, MAX_RANKS};
 use crate::ring::Ring;
-use crate::shm_coll::CollSlot;
 use crate::sys::{DoorbellSocket, prefetch_for_writing};
 use crate::{Mapping, SharedMemory, numa};
 
 const PAGE: usize = 4096;
 
-/// Sparse, unnamed memory for all the rings of a host: control blocks, collective slots, rings, and then data.
+/// Sparse, unnamed memory for all the rings of a host: control blocks, boards, rings, and then data.
 ///
 /// It has no name in any file system, and the kernel frees it when the last rank has gone.
 pub struct Segment {
@@ -59,10 +59,17 @@ impl Segment {
         if !(1..=MAX_RANKS).contains(&ranks) {
             return Err(io::Error::other(format!("a host can hold 1 to {MAX_RANKS} ranks, not {ranks}")));
         }
-        let rings_at =
-            (ranks * (size_of::<RankControl>() + COLL_SLOTS * size_of::<CollSlot>())).next_multiple_of(PAGE);
+        let rings_at = Self::blocks_at(ranks) + ranks * DESKS * size_of::<Blocks>();
         let data_at = (rings_at + ranks * ranks * size_of::<Ring>()).next_multiple_of(PAGE);
         Ok((rings_at, data_at, data_at + DataLayout { ranks }.size()))
+    }
+
+    fn desks_at(ranks: usize) -> usize {
+        (ranks * (size_of::<RankControl>() + size_of::<Departures>())).next_multiple_of(PAGE)
+    }
+
+    fn blocks_at(ranks: usize) -> usize {
+        (Self::desks_at(ranks) + ranks * DESKS * size_of::<Desk>()).next_multiple_of(PAGE)
     }
 
     pub(crate) fn memory(&self) -> &SharedMemory {
@@ -86,20 +93,23 @@ impl Segment {
         unsafe { &*self.map.as_ptr().cast::<RankControl>().add(rank) }
     }
 
-    #[inline(always)]
-    pub(crate) fn coll_slot(&self, rank: usize, index: usize) -> &CollSlot {
-        const { assert!(align_of::<RankControl>() >= align_of::<CollSlot>()) };
-        assert!(rank < self.ranks && index < COLL_SLOTS);
-        // SAFETY: the collective slots follow the control blocks, and consist of atomics and cells of bytes for which
-        // zero is valid. The ranks' first collective slots lie together, so that a few pages serve most programs.
+    pub(crate) fn departures(&self, rank: usize) -> &Departures {
+        const { assert!(align_of::<RankControl>() >= align_of::<Departures>()) };
+        assert!(rank < self.ranks);
+        // SAFETY: they follow the control blocks, and consist of atomics for which zero is valid.
+        unsafe { &*self.map.as_ptr().cast::<RankControl>().add(self.ranks).cast::<Departures>().add(rank) }
+    }
+
+    /// The ranks' first desks lie together, so that a few page tables serve most programs.
+    pub(crate) fn desk(&self, rank: usize, index: usize) -> (&Desk, &Blocks) {
+        assert!(rank < self.ranks && index < DESKS);
+        let (start, place) = (self.map.as_ptr(), index * self.ranks + rank);
+        // SAFETY: both arrays are page-aligned, and consist of atomics and cells of bytes for which zero is valid.
         unsafe {
-            &*self
-                .map
-                .as_ptr()
-                .cast::<RankControl>()
-                .add(self.ranks)
-                .cast::<CollSlot>()
-                .add(index * self.ranks + rank)
+            (
+                &*start.add(Self::desks_at(self.ranks)).cast::<Desk>().add(place),
+                &*start.add(Self::blocks_at(self.ranks)).cast::<Blocks>().add(place),
+            )
         }
     }
 

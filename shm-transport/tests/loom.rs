@@ -4,12 +4,14 @@
 //! `RUSTFLAGS='--cfg loom' cargo test -p lull-shm-transport --test loom`.
 #![cfg(loom)]
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use loom::sync::atomic::AtomicBool;
+use loom::sync::{Condvar, Mutex};
 use loom::thread;
-use lull_shm_transport::{Segment, SharesMemory, ShmColl, ShmTransport};
+use lull_shm_transport::{Audience, Board, Heading, Need, Segment, SharesMemory, ShmTransport};
 use lull_transport::{Cursor, Header, Peer, Sink, Solicitation, Transport, WaitSource};
 
 struct Rank {
@@ -37,20 +39,6 @@ fn payload(size: usize) -> Vec<u8> {
 }
 
 impl Rank {
-    /// One round, as the runtime does it. Gives each member's first byte.
-    fn meet(&mut self, shm_coll: &mut ShmColl, members: usize, byte: u8) -> Vec<u8> {
-        shm_coll.begin(0, |data| data.0[0] = byte);
-        self.transport.watch(shm_coll);
-        if shm_coll.is_full() {
-            shm_coll.wake_members();
-        }
-        while !shm_coll.is_full() {
-            self.poll_or_sleep();
-        }
-        self.transport.unwatch(shm_coll);
-        (0..members).map(|member| shm_coll.data(member).0[0]).collect()
-    }
-
     fn poll_or_sleep(&mut self) {
         if !self.transport.poll(&mut self.inbox).unwrap() && self.transport.arm() {
             self.transport.doorbell().wait(None);
@@ -146,18 +134,77 @@ fn a_frame_is_seen_while_its_ring_stops_being_watched() {
     });
 }
 
-fn shm_coll<const N: usize>(ranks: [Rank; N], rounds: u8) {
-    let shm_colls = ranks.each_ref().map(|rank| rank.transport.coll_slots(0..N).unwrap().open().unwrap());
-    let ids = shm_colls.each_ref().map(ShmColl::id);
-    let members = (0..).zip(ranks.into_iter().zip(shm_colls)).map(|(own, (mut rank, mut shm_coll))| {
-        // SAFETY: all are given the same ids, once.
-        unsafe { shm_coll.gather(&ids) };
-        move || {
-            for round in 0..rounds {
-                let expected: Vec<_> = (0..N as u8).map(|member| 10 * round + member).collect();
-                assert_eq!(rank.meet(&mut shm_coll, N, 10 * round + own), expected);
+/// A member of a board, whose nudges are notifications.
+struct Member {
+    board: Board,
+    rank: usize,
+    nudges: Arc<[(Mutex<bool>, Condvar)]>,
+}
+
+impl Member {
+    fn nudge(&self) {
+        self.board.fence();
+        for (member, (is_nudged, condition)) in self.nudges.iter().enumerate() {
+            if member != self.rank && self.board.take_note(member).is_some() {
+                assert!(!std::mem::replace(&mut *is_nudged.lock().unwrap(), true), "a nudge is left over");
+                condition.notify_one();
             }
         }
+    }
+
+    fn until(&self, need: Need) {
+        while !self.board.is_met(need) {
+            if self.board.enlist(need, 0) {
+                let (is_nudged, condition) = &self.nudges[self.rank];
+                let mut is_nudged = is_nudged.lock().unwrap();
+                while !std::mem::take(&mut *is_nudged) {
+                    is_nudged = condition.wait(is_nudged).unwrap();
+                }
+            }
+        }
+    }
+
+    /// One round, in which each of the `writers` posts so many chunks of this stride for all others.
+    fn round(&mut self, key: u8, writers: Range<usize>, stride: usize, chunks: usize) {
+        let byte = |member: usize, chunk: usize| key * 16 + (member * 4 + chunk) as u8;
+        let (rank, others) = (self.rank, Audience { first: self.rank + 1, count: self.nudges.len() - 1 });
+        let heading = Heading { call: key.into(), type_signature: 0, length: chunks, stride };
+        self.board.begin();
+        for chunk in 0..chunks {
+            if writers.contains(&rank) {
+                // SAFETY: the chunks come in order, and each has room for a byte.
+                while let Some(need) =
+                    unsafe { self.board.write(heading, others, chunk, |place| *place = byte(rank, chunk)) }
+                {
+                    self.until(need);
+                }
+                self.nudge();
+            }
+            for member in writers.clone().filter(|&member| member != rank) {
+                let need = self.board.need(member, chunk);
+                self.until(need);
+                assert!(self.board.is_posted(need) && self.board.heading(member) == heading);
+                // SAFETY: the chunk is there, and this member has not finished it.
+                assert_eq!(unsafe { *self.board.chunk(member, stride, chunk) }, byte(member, chunk));
+            }
+            if chunk + 1 < chunks {
+                self.board.finish_chunks(chunk + 1)
+            } else {
+                self.board.leave()
+            }
+            self.nudge();
+        }
+    }
+}
+
+fn on_board<const N: usize>(ranks: [Rank; N], rounds: fn(&mut Member)) {
+    let boards = ranks.each_ref().map(|rank| rank.transport.desks().open(0).unwrap());
+    let (ids, nudges) = (boards.each_ref().map(Board::id), (0..N).map(|_| Default::default()).collect());
+    let members = boards.into_iter().enumerate().map(|(rank, mut board)| {
+        // SAFETY: all are given the same ids, once.
+        unsafe { board.gather(&ids) };
+        let mut member = Member { board, rank, nudges: Arc::clone(&nudges) };
+        move || rounds(&mut member)
     });
     let mut members: Vec<_> = members.collect();
     let mut last = members.pop().unwrap();
@@ -167,13 +214,39 @@ fn shm_coll<const N: usize>(ranks: [Rank; N], rounds: u8) {
 }
 
 #[test]
-fn a_coll_buffer_is_reused_only_after_it_was_read() {
-    check(2, |ranks: [Rank; 2]| shm_coll(ranks, 3));
+fn a_post_is_reused_only_after_it_was_read() {
+    check(2, |ranks: [Rank; 2]| {
+        on_board(ranks, |member| (0..3).for_each(|key| member.round(key, 0..1, 1, 1)))
+    });
+    check(1, |ranks: [Rank; 2]| {
+        on_board(ranks, |member| (0..3).for_each(|key| member.round(key, 0..2, 1, 1)))
+    });
 }
 
 #[test]
-fn the_last_member_of_a_collective_wakes_the_others() {
-    check(2, |ranks: [Rank; 3]| shm_coll(ranks, 1));
+fn a_block_is_reused_only_after_it_was_read() {
+    check(2, |ranks: [Rank; 2]| on_board(ranks, |member| member.round(0, 0..1, Board::LONGEST_CHUNK, 3)));
+}
+
+#[test]
+fn every_member_that_waits_is_nudged() {
+    check(1, |ranks: [Rank; 3]| on_board(ranks, |member| member.round(0, 0..3, 1, 1)));
+}
+
+#[test]
+fn a_member_that_leaves_without_posting_ends_the_wait_for_it() {
+    check(3, |ranks: [Rank; 2]| {
+        on_board(ranks, |member| {
+            member.board.begin();
+            if member.rank == 0 {
+                let need = member.board.need(1, 0);
+                member.until(need);
+                assert!(!member.board.is_posted(need));
+            }
+            member.board.leave();
+            member.nudge();
+        });
+    });
 }
 
 #[test]

@@ -21,7 +21,11 @@ pub(super) async fn run<P: CollTransport>(team: &mut Team<'_, P>, blocks: Blocks
     }
 }
 
-async fn level<P: CollTransport>(team: &mut Team<'_, P>, blocks: Blocks<'_>, total: usize) -> Result<()> {
+pub(super) async fn level<P: CollTransport>(
+    team: &mut Team<'_, P>,
+    blocks: Blocks<'_>,
+    total: usize,
+) -> Result<()> {
     match team.choose(total, true) {
         // One round of p - 1 messages a rank.
         Allgather::Flat => {

@@ -2,10 +2,10 @@
 
 #![forbid(unsafe_code)]
 
-use super::CollTransport;
 use super::blocks::nothing;
 use super::selection::Barrier;
 use super::team::Team;
+use super::{CollTransport, shared};
 
 pub(super) async fn run<P: CollTransport>(team: &mut Team<'_, P>) {
     let Some(hosts) = team.hierarchy::<Barrier>(0, true) else {
@@ -43,7 +43,9 @@ async fn level<P: CollTransport>(team: &mut Team<'_, P>) {
 
 /// Rank 0 returns once all have arrived.
 pub(super) async fn arrive<P: CollTransport>(team: &mut Team<'_, P>) {
-    if team.rank == 0 {
+    if team.seat().is_some() {
+        Box::pin(shared::run(team, |round| shared::climb(round, None, 0))).await;
+    } else if team.rank == 0 {
         team.exchange(|_| None, |_| Some(nothing())).await;
     } else {
         team.send(0, nothing()).await;
@@ -52,7 +54,9 @@ pub(super) async fn arrive<P: CollTransport>(team: &mut Team<'_, P>) {
 
 /// No rank returns before rank 0 has called.
 pub(super) async fn release<P: CollTransport>(team: &mut Team<'_, P>) {
-    if team.rank == 0 {
+    if team.seat().is_some() {
+        Box::pin(shared::run(team, shared::release)).await;
+    } else if team.rank == 0 {
         team.exchange(|_| Some(nothing()), |_| None).await;
     } else {
         team.receive(0, nothing()).await;

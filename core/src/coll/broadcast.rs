@@ -9,7 +9,7 @@ use super::scratch::Scratch;
 use super::selection::{Broadcast, MIB};
 use super::team::Team;
 use super::tree::Tree;
-use super::{CollTransport, allgather, scatter};
+use super::{CollTransport, allgather, scatter, shared};
 use crate::datatype::{Buffer, Datatype};
 use crate::{Error, ErrorKind, Result};
 
@@ -41,7 +41,9 @@ pub(super) async fn level<P: CollTransport>(
 
 /// One round, in which the root sends (p - 1)·m bytes.
 pub(super) async fn linear<P: CollTransport>(team: &mut Team<'_, P>, data: &Buffer, root: usize) {
-    if team.rank == root {
+    if team.seat().is_some() {
+        Box::pin(shared::run(team, |round| shared::broadcast(round, data, root))).await;
+    } else if team.rank == root {
         team.exchange(|_| Some(data.clone()), |_| None).await;
     } else {
         receive_whole(team, root, data).await;
@@ -107,7 +109,11 @@ pub(super) async fn receive_whole<P: CollTransport>(team: &mut Team<'_, P>, from
     if let Some(length) = team.receive(from, data.clone()).await
         && length < data.size()
     {
-        let cause = format!("this rank expects {} bytes, but the root sent {length}", data.size());
-        team.fail(Error::new(ErrorKind::Other, cause));
+        team.fail(too_short(length, data.size()));
     }
+}
+
+#[cold]
+pub(super) fn too_short(sent: usize, expected: usize) -> Error {
+    Error::new(ErrorKind::Other, format!("this rank expects {expected} bytes, but the root sent {sent}"))
 }

@@ -4,13 +4,13 @@
 
 use std::iter;
 
-use super::CollTransport;
 use super::blocks::{Blocks, filled};
 use super::node_map::Hosts;
 use super::scratch::Scratch;
 use super::selection::Gather;
 use super::team::Team;
 use super::tree::Tree;
+use super::{CollTransport, shared};
 use crate::Result;
 use crate::datatype::Buffer;
 
@@ -38,7 +38,10 @@ pub(super) async fn linear<P: CollTransport>(
     block: impl Fn(usize) -> Buffer,
     root: usize,
 ) {
-    if team.rank == root {
+    if team.seat().is_some() {
+        let own = Some(own).filter(|_| team.rank != root);
+        Box::pin(shared::run(team, move |round| shared::gather(round, own, &block, root))).await;
+    } else if team.rank == root {
         team.exchange(|_| None, move |rank| filled(block(rank))).await;
     } else if own.size() > 0 {
         team.send(root, own.clone()).await;

@@ -3,9 +3,9 @@
 
 use super::reduce_scatter::RecvCounts;
 use super::team::Team;
-use super::{Blocks, CollTransport, Reduction};
+use super::{Blocks, BufPtr, CollTransport, Reduction};
 use crate::Result;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Datatype};
 
 /// Returns once every rank has called it.
 pub async fn barrier<P: CollTransport>(transport: &P) -> Result<()> {
@@ -95,6 +95,22 @@ pub async unsafe fn allgather<P: CollTransport>(
     let mut team = unsafe { Team::new(transport) };
     place_own(&mut team, send, Some(receive));
     super::allgather::run(&mut team, receive).await?;
+    team.finish()
+}
+
+/// The same, in place, among the ranks of each host. Each has a block of `size` bytes for each of those.
+pub async unsafe fn allgather_on_host<P: CollTransport>(
+    transport: &P,
+    blocks: BufPtr,
+    size: usize,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let mut team = unsafe { Team::new(transport) };
+    if let Some(hosts) = &transport.node_map().hosts {
+        team.enter_host(hosts, 0);
+    }
+    let total = size * team.size;
+    super::allgather::level(&mut team, Blocks::Even(blocks, size, &Datatype::BYTE), total).await?;
     team.finish()
 }
 

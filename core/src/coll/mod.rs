@@ -31,6 +31,7 @@ mod scan;
 mod scatter;
 mod scratch;
 mod selection;
+mod shared;
 mod team;
 #[cfg(test)]
 mod tests;
@@ -45,4 +46,5 @@ pub use intra::*;
 pub use node_map::NodeMap;
 pub use reduction::Reduction;
 pub use selection::{ALGORITHMS, force_algorithms};
+pub use shared::{Attempt, Begun, Seat, SeatPtr, reach_of_host};
 pub use transport::CollTransport;

@@ -33,9 +33,28 @@ impl NodeMap {
         }
     }
 
-    /// Whether barriers and allreduces may do without the algorithms.
-    pub(crate) fn allows_shm_coll(&self) -> bool {
-        !self.forced.names_barrier_or_allreduce()
+    /// Whether ranks that share a host may use a board.
+    #[inline]
+    pub(crate) fn allows_boards(&self) -> bool {
+        self.forced.is_empty() && (!self.networked || self.hosts.is_some())
+    }
+
+    #[inline]
+    pub(crate) fn is_one_host(&self) -> bool {
+        !self.networked
+    }
+
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
+    /// How many of so many `ranks` are on the host of `rank`, itself included.
+    pub(crate) fn ranks_beside(&self, rank: usize, ranks: usize) -> usize {
+        match &self.hosts {
+            Some(hosts) => hosts.span(hosts.locate(rank).0).len(),
+            None if self.networked => 1,
+            None => ranks,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::reduction::{Reduction, SEGMENT, SLICE};
 use super::selection::Reduce;
 use super::team::Team;
 use super::tree::Tree;
-use super::{CollTransport, gather, reduce_scatter};
+use super::{CollTransport, gather, reduce_scatter, shared};
 use crate::Result;
 
 /// Only the root's output is used.
@@ -30,6 +30,9 @@ pub(super) async fn level<P: CollTransport>(
     root: usize,
 ) -> Result<()> {
     let algorithm = team.choose_for(&job);
+    if shared::can_reduce(team, &job) {
+        return linear(team, job, root).await;
+    }
     for part in job.segments(if algorithm == Reduce::Direct { SEGMENT } else { SLICE }) {
         match algorithm {
             Reduce::Direct => direct(team, part, root).await?,
@@ -47,6 +50,10 @@ pub(super) async fn linear<P: CollTransport>(
     job: Reduction<'_>,
     root: usize,
 ) -> Result<()> {
+    if shared::can_reduce(team, &job) {
+        Box::pin(shared::run(team, |round| shared::reduce(round, &job, root))).await;
+        return Ok(());
+    }
     if team.rank != root {
         team.send(root, job.whole(job.input)).await;
         return Ok(());

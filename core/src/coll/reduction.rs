@@ -43,19 +43,19 @@ impl<'a> Reduction<'a> {
 
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.count * self.plain.map_or_else(|| self.bound_op.datatype().size(), NonZeroUsize::get)
+        self.count * self.width()
+    }
+
+    /// The packed size of an element.
+    #[inline]
+    pub(super) fn width(&self) -> usize {
+        self.plain.map_or_else(|| self.bound_op.datatype().size(), NonZeroUsize::get)
     }
 
     /// The size of an array, if it is plain bytes that a built-in operation combines.
     #[inline(always)]
-    pub(crate) fn plain_size(&self) -> Option<usize> {
+    pub(super) fn plain_size(&self) -> Option<usize> {
         self.plain.filter(|_| !self.bound_op.is_user()).map(|size| size.get() * self.count)
-    }
-
-    /// The arguments of [`new`](Self::new).
-    #[inline(always)]
-    pub(crate) fn arrays(&self) -> (*mut u8, *mut u8, usize, &'a BoundOp) {
-        (self.input.0, self.output.0, self.count, self.bound_op)
     }
 
     #[inline]

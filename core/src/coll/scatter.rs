@@ -4,13 +4,13 @@
 
 use std::iter;
 
-use super::CollTransport;
 use super::blocks::{Blocks, filled};
 use super::node_map::Hosts;
 use super::scratch::Scratch;
 use super::selection::Scatter;
 use super::team::Team;
 use super::tree::Tree;
+use super::{CollTransport, shared};
 use crate::Result;
 use crate::datatype::Buffer;
 
@@ -38,7 +38,10 @@ pub(super) async fn linear<P: CollTransport>(
     own: &Buffer,
     root: usize,
 ) {
-    if team.rank == root {
+    if team.seat().is_some() {
+        let own = Some(own).filter(|_| team.rank != root);
+        Box::pin(shared::run(team, move |round| shared::scatter(round, &block, own, root))).await;
+    } else if team.rank == root {
         team.exchange(move |rank| filled(block(rank)), |_| None).await;
     } else if own.size() > 0 {
         team.receive(root, own.clone()).await;

@@ -19,6 +19,8 @@ pub(super) struct SelectionKey {
     pub crowded: bool,
     /// Whether the ranks span hosts.
     pub networked: bool,
+    /// Whether they have a board, on which the steps to and from one root need no messages.
+    pub seated: bool,
     /// The most ranks on one host, where there is a hierarchy.
     pub widest: usize,
     /// Whether each host holds consecutive ranks.
@@ -103,25 +105,27 @@ fn is_worth_sharing_out(key: &SelectionKey) -> bool {
 
 algorithms! { |key|
     Barrier = "barrier", hierarchical => true, {
-        Flat = "flat" => key.crowded && key.ranks <= FEW;
-        Root = "root" => key.crowded;
+        Flat = "flat" => !key.seated && key.crowded && key.ranks <= FEW;
+        Root = "root" => key.seated || key.crowded;
     } else Dissemination = "dissemination";
 
     Broadcast = "bcast", hierarchical => true, {
-        Linear = "linear" => key.crowded;
+        Linear = "linear" => key.seated || key.crowded;
         ScatterRing = "scatter_ring" => key.ranks > 4 && key.bytes >= (32 * KIB * key.ranks).max(512 * KIB);
     } else Binomial = "binomial";
 
     Gather = "gather", hierarchical => key.bytes * key.ranks <= MIB && key.bytes <= 4 * KIB, {
-        Binomial = "binomial" => !key.crowded && key.ranks > 8 && key.bytes <= KIB;
+        Binomial = "binomial" => !key.seated && !key.crowded && key.ranks > 8 && key.bytes <= KIB;
     } else Linear = "linear";
 
     Scatter = "scatter", hierarchical => key.bytes * key.ranks <= MIB && key.bytes <= 4 * KIB, {
-        Binomial = "binomial" => !key.crowded && key.ranks > 8 && key.bytes <= KIB;
+        Binomial = "binomial" => !key.crowded && key.ranks > 8 && key.bytes <= KIB
+            && !(key.seated && key.bytes * key.ranks <= 32 * KIB);
     } else Linear = "linear";
 
     Allgather = "allgather", hierarchical => key.bytes <= 2 * MIB, {
-        Root = "root" => key.crowded && key.ranks > FEW && key.bytes <= (128 * key.ranks).max(8 * KIB);
+        Root = "root" => key.seated && key.bytes <= if key.crowded { 2 * MIB } else { 64 * KIB }
+            || key.crowded && key.ranks > FEW && key.bytes <= (128 * key.ranks).max(8 * KIB);
         Flat = "flat" => key.ranks <= if key.crowded { MANY } else { 4 };
         Bruck = "bruck" => key.bytes <= (4 * KIB * key.ranks).min(2 * MIB);
     } else Ring = "ring";
@@ -136,9 +140,10 @@ algorithms! { |key|
     } else Binomial = "binomial";
 
     Allreduce = "allreduce", hierarchical needs key.commutative || key.consecutive => true, {
-        Doubling = "doubling" => key.ranks <= 2 && key.bytes <= 64 * KIB || !key.crowded && key.bytes <= 16 * KIB;
-        Flat = "flat" => key.crowded && key.ranks <= FEW && key.bytes <= 8 * KIB;
-        Root = "root" => key.crowded && key.bytes <= 16 * KIB;
+        Doubling = "doubling" => !key.seated
+            && (key.ranks <= 2 && key.bytes <= 64 * KIB || !key.crowded && key.bytes <= 16 * KIB);
+        Flat = "flat" => !key.seated && key.crowded && key.ranks <= FEW && key.bytes <= 8 * KIB;
+        Root = "root" => key.seated || key.crowded && key.bytes <= 16 * KIB;
         Ring = "ring", needs key.commutative => key.exact && !key.crowded && is_worth_sharing_out(key);
         Direct = "direct" => key.ranks <= 64 && is_worth_sharing_out(key);
     } else Halving = "halving";
@@ -196,8 +201,9 @@ impl Forced {
         Ok(forced)
     }
 
-    pub fn names_barrier_or_allreduce(&self) -> bool {
-        self.name(Row::Barrier).or(self.name(Row::Allreduce)).is_some()
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0 == Self::default().0
     }
 
     #[inline]

@@ -13,12 +13,14 @@ use smallvec::SmallVec;
 
 use super::node_map::Hosts;
 use super::selection::{Algorithm, SelectionKey};
-use super::{CollTransport, Reduction};
+use super::{CollTransport, Reduction, SeatPtr, shared};
 use crate::datatype::Buffer;
 use crate::{Error, ErrorKind, Result};
 
 /// An exchange keeps at most this many sends, and as many receives, in flight.
 const MOST_IN_FLIGHT: usize = 32;
+
+const LONGEST_AWAITED_IN_TURN: usize = 1 << 10;
 
 /// Every pending call has room for so many transfers. Small sends end at once, and take none of it.
 type Pending<P> = SmallVec<[<P as CollTransport>::Transfer; 7]>;
@@ -79,9 +81,34 @@ impl<'a, P: CollTransport> Team<'a, P> {
 
     #[inline]
     pub fn choose_for<A: Algorithm>(&self, job: &Reduction<'_>) -> A {
-        let key =
-            SelectionKey { exact: job.bound_op.is_exact(), ..self.key(job.size(), job.is_commutative()) };
+        let (exact, seated) = (job.bound_op.is_exact(), shared::can_reduce(self, job));
+        let key = SelectionKey { exact, seated, ..self.key(job.size(), job.is_commutative()) };
         A::choose(&key, &self.transport.node_map().forced)
+    }
+
+    #[inline(always)]
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    #[inline(always)]
+    pub fn transport(&self) -> &'a P {
+        self.transport
+    }
+
+    /// This rank's seat, if the team's members are those of a board.
+    #[inline(always)]
+    pub fn seat(&self) -> Option<SeatPtr> {
+        self.transport.seat().filter(|seat| match self.members {
+            Members::All => seat.size() == self.size,
+            Members::Host(_) => true,
+            Members::Leaders { .. } => false,
+        })
+    }
+
+    /// What errors call a member.
+    pub fn world_rank(&self, member: usize) -> usize {
+        self.transport.world_rank(self.address(member))
     }
 
     pub fn is_networked(&self) -> bool {
@@ -114,6 +141,7 @@ impl<'a, P: CollTransport> Team<'a, P> {
             bytes,
             crowded,
             networked,
+            seated: self.seat().is_some(),
             widest: 1,
             consecutive: true,
             commutative,
@@ -187,7 +215,7 @@ impl<'a, P: CollTransport> Team<'a, P> {
     }
 
     #[inline]
-    fn note(&mut self, result: Result<usize>) -> Option<usize> {
+    pub fn note(&mut self, result: Result<usize>) -> Option<usize> {
         result.map_err(|error| self.fail(error)).ok()
     }
 
@@ -220,14 +248,31 @@ impl<'a, P: CollTransport> Team<'a, P> {
     }
 
     /// Starts all the transfers at once, and waits for them.
-    pub(super) async fn transfer(
+    pub(super) fn transfer(
         &mut self,
         sends: impl Iterator<Item = (usize, Buffer)>,
         receives: impl Iterator<Item = (usize, Buffer)>,
+    ) -> impl Future<Output = ()> {
+        self.transfer_and_copy(sends, receives, None)
+    }
+
+    /// The same, and meanwhile copies one buffer to another.
+    pub(super) async fn transfer_and_copy(
+        &mut self,
+        sends: impl Iterator<Item = (usize, Buffer)>,
+        receives: impl Iterator<Item = (usize, Buffer)>,
+        copy: Option<&(Buffer, Buffer)>,
     ) {
         let mut pending = Pending::<P>::new();
         sends.for_each(|(to, data)| self.keep(self.start_send(to, data), &mut pending));
-        receives.for_each(|(from, into)| self.keep(self.start_receive(from, into), &mut pending));
+        for (from, into) in receives {
+            // A small message that is about to come needs no request.
+            let is_next = pending.is_empty() && into.size() <= LONGEST_AWAITED_IN_TURN;
+            let transfer =
+                if is_next { self.receive_next(from, into) } else { self.start_receive(from, into) };
+            self.keep(transfer, &mut pending);
+        }
+        copy.inspect(|(from, into)| self.copy(from, into));
         while let Some(transfer) = pending.pop() {
             let result = transfer.await;
             self.note(result);

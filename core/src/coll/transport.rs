@@ -1,8 +1,9 @@
 //! What a collective algorithm needs from a communicator.
 
-use super::NodeMap;
+use super::{NodeMap, SeatPtr};
 use crate::Result;
 use crate::datatype::Buffer;
+use crate::p2p::TypeTag;
 
 /// One collective call on one communicator.
 ///
@@ -49,5 +50,54 @@ pub trait CollTransport: Send + Sync {
     unsafe fn receive_next(&self, from: usize, into: Buffer) -> Self::Transfer {
         // SAFETY: the caller's promise.
         unsafe { self.receive(from, into) }
+    }
+
+    /// The call's seat at a board of its ranks on this host. Without one, none of the following is called.
+    #[inline]
+    fn seat(&self) -> Option<SeatPtr> {
+        None
+    }
+
+    /// Tells the call from those around it.
+    fn tag(&self) -> u32 {
+        0
+    }
+
+    /// The type of the call's data.
+    fn type_tag(&self) -> TypeTag {
+        TypeTag::NONE
+    }
+
+    /// What errors call a rank.
+    fn world_rank(&self, rank: usize) -> usize {
+        rank
+    }
+
+    /// Fails if the call's type does not allow `sent` bytes, of a type with that signature and name, in that `room`.
+    fn check_type(
+        &self,
+        _from: usize,
+        _signature: u64,
+        _name: Option<&[u8]>,
+        _sent: usize,
+        _room: usize,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Looks for a moment whether a need for a rank `is_met`, and says whether it is. It may look for longer if no rank that
+    /// shares its core has anything to do.
+    fn linger(&self, _on: usize, is_met: impl Fn() -> bool, _is_last_on_core: impl FnOnce() -> bool) -> bool {
+        is_met()
+    }
+
+    /// Sends an empty message to a rank's call of that tag, apart from all its other messages.
+    fn nudge(&self, to: usize, _tag: u32) -> Self::Transfer {
+        unreachable!("rank {to} is on no board")
+    }
+
+    /// Receives such a message.
+    fn await_nudge(&self, from: usize) -> Self::Transfer {
+        unreachable!("rank {from} is on no board")
     }
 }

@@ -9,12 +9,12 @@ use lull_transport::{Peer, Solicitation};
 
 use super::intercomm::Witness;
 use super::{Comm, ContextOffset, RankMap};
-use crate::coll::{CollTransport, NodeMap};
+use crate::coll::{CollTransport, NodeMap, Seat, SeatPtr};
 use crate::datatype::Buffer;
 use crate::net::Router;
 use crate::p2p::context::BACKGROUND;
 use crate::p2p::matching::Envelope;
-use crate::p2p::{FastRecv, P2p, SendMode, SendOptions, Status, TypeTag};
+use crate::p2p::{FastRecv, P2p, SendMode, SendOptions, Status, TypeTag, hear_name};
 use crate::progress::{DetachOnDrop, Request};
 use crate::{Result, fail};
 
@@ -30,6 +30,7 @@ pub struct CollContext<C = Comm> {
     /// Whether its peers may compute meanwhile.
     is_in_background: bool,
     type_tag: TypeTag,
+    seat: Option<SeatPtr>,
 }
 
 impl Comm {
@@ -44,10 +45,11 @@ impl Comm {
 
     /// Begins the next non-blocking collective call. These are counted apart because other MPIs do so, and programs
     /// come to rely on it although MPI forbids them to order the two kinds differently.
-    pub fn call_in_background(&self) -> CollContext {
+    #[inline]
+    pub(super) fn call_in_background(&self) -> CollContext<&Self> {
         let count = self.0.background_calls.load(Relaxed);
         self.0.background_calls.store((count + 1) % (Envelope::ANY - BACKGROUND), Relaxed);
-        self.call_on(ContextOffset::Local, BACKGROUND + count).owned()
+        CollContext { is_in_background: true, ..self.call_on(ContextOffset::Local, BACKGROUND + count) }
     }
 
     /// Begins the next collective call, on all the processes of both groups.
@@ -68,6 +70,7 @@ impl Comm {
             is_blocking: true,
             is_in_background: false,
             type_tag: TypeTag::NONE,
+            seat: None,
         }
     }
 }
@@ -83,6 +86,7 @@ impl<C: Borrow<Comm>> CollContext<C> {
             is_blocking: false,
             is_in_background: true,
             type_tag,
+            seat: None,
         }
     }
 
@@ -96,7 +100,24 @@ impl<C: Borrow<Comm>> CollContext<C> {
             is_blocking: self.is_blocking,
             is_in_background: self.is_in_background,
             type_tag,
+            seat: None,
         }
+    }
+
+    /// The same call, at that seat.
+    ///
+    /// # Safety
+    /// The seat is of one of this communicator's lanes, and the call has it until it ends.
+    #[inline(always)]
+    pub(super) unsafe fn seated(self, seat: Option<&mut Seat>) -> Self {
+        // SAFETY: the caller's promise.
+        Self { seat: seat.map(|seat| unsafe { SeatPtr::new(seat) }), ..self }
+    }
+
+    /// Nudges must not match the call's other messages. A communicator with a board has no remote group.
+    #[inline]
+    fn for_nudges(&self, tag: u32) -> CollContext<&Comm> {
+        CollContext { offset: ContextOffset::Remote, tag, ..self.borrowed() }
     }
 
     /// The same call, borrowing this one's communicator.
@@ -223,6 +244,58 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
                 self.receive(from, into)
             }
         }
+    }
+
+    #[inline(always)]
+    fn seat(&self) -> Option<SeatPtr> {
+        self.seat
+    }
+
+    #[inline(always)]
+    fn tag(&self) -> u32 {
+        self.tag
+    }
+
+    #[inline(always)]
+    fn type_tag(&self) -> TypeTag {
+        self.type_tag
+    }
+
+    fn world_rank(&self, rank: usize) -> usize {
+        self.peer(rank)
+    }
+
+    #[inline(always)]
+    fn linger(&self, on: usize, is_met: impl Fn() -> bool, is_last_on_core: impl FnOnce() -> bool) -> bool {
+        self.comm().progress().linger(self.peer(on), !self.is_in_background, is_met, is_last_on_core)
+    }
+
+    #[inline(never)]
+    fn nudge(&self, to: usize, tag: u32) -> Transfer {
+        // SAFETY: the buffer is empty.
+        unsafe { self.for_nudges(tag).send(to, Buffer::EMPTY) }
+    }
+
+    #[inline(never)]
+    fn await_nudge(&self, from: usize) -> Transfer {
+        // SAFETY: the buffer is empty.
+        unsafe { self.for_nudges(self.tag).receive(from, Buffer::EMPTY) }
+    }
+
+    fn check_type(
+        &self,
+        from: usize,
+        signature: u64,
+        name: Option<&[u8]>,
+        sent: usize,
+        room: usize,
+    ) -> Result<()> {
+        if self.type_tag.signature == 0 || self.type_tag.accepts(signature) && sent == room {
+            return Ok(());
+        }
+        name.inspect(|name| hear_name(signature, 0, name));
+        let status = Status { source: self.peer(from) as i32, bytes: sent, signature, ..Status::EMPTY };
+        refuse(self.type_tag, room, status).map(drop)
     }
 }
 

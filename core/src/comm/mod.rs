@@ -1,6 +1,8 @@
 //! Communicators: a group, and a context that keeps their messages apart from all others.
 
 pub mod attribute;
+mod background;
+mod board;
 pub mod buffered;
 mod coll_context;
 mod collective;
@@ -12,12 +14,12 @@ pub mod partitioned;
 mod peer_table;
 mod process;
 mod quiesce;
-mod shm_coll;
 mod topology;
 
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
+pub use background::BackgroundCall;
 pub use coll_context::{CollContext, Transfer};
 pub use p2p::Pattern;
 pub(crate) use peer_table::{BusinessCard, PeerTable};
@@ -46,7 +48,7 @@ struct Shared {
     /// How many collective calls there have been. Their order is the same on all ranks, so it serves as the tag.
     calls: AtomicU32,
     background_calls: AtomicU32,
-    shm_coll: shm_coll::ShmCollState,
+    lanes: board::Lanes,
     /// Set, if ever, before the communicator is given out.
     topology: OnceLock<Arc<Topology>>,
 }
@@ -107,7 +109,7 @@ impl Comm {
             connections,
             calls: AtomicU32::new(0),
             background_calls: AtomicU32::new(0),
-            shm_coll: shm_coll::ShmCollState::default(),
+            lanes: board::Lanes::default(),
             topology: OnceLock::new(),
         }))
     }

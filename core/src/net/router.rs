@@ -6,7 +6,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
-use lull_shm_transport::{CollSlotId, CollSlots, SharedHeap, SharesMemory, ShmColl, ShmTransport};
+use lull_shm_transport::{Desks, SharedHeap, SharesMemory, ShmTransport};
 use lull_tcp_transport::{KeyPair, Listener};
 use lull_transport::{
     Cursor, Header, Payload, Peer, PeerAddress, PeerState, RemoteKey, Sink, Solicitation, Transport,
@@ -437,22 +437,8 @@ impl Transport for Router {
 }
 
 impl SharesMemory for Router {
-    fn coll_slots(&self, peers: impl Iterator<Item = Peer>) -> Option<CollSlots> {
-        let places: Option<Vec<_>> =
-            peers.map(|peer| self.places.get(peer)?.map(|place| place as usize)).collect();
-        self.shm.coll_slots(places?.into_iter())
-    }
-
-    fn watch(&mut self, shm_coll: &ShmColl) {
-        self.shm.watch(shm_coll);
-    }
-
-    fn unwatch(&mut self, shm_coll: &ShmColl) {
-        self.shm.unwatch(shm_coll);
-    }
-
-    fn is_watching(&self, id: CollSlotId) -> bool {
-        self.shm.is_watching(id)
+    fn desks(&self) -> Desks {
+        self.shm.desks()
     }
 
     fn announce_exit(&self) {

@@ -46,9 +46,10 @@ pub(crate) use receiving::Incoming;
 pub use requests::{Completion, RequestId, Status, Wakers};
 pub(crate) use requests::{RequestState, TransferState};
 pub use sending::{SendId, SendMode};
-pub(crate) use traffic::{shm_coll_share, weight};
+pub(crate) use traffic::weight;
 pub use type_codes::SendOptions;
 pub use type_tag::TypeTag;
+pub(crate) use type_tag::hear_name;
 
 use crate::datatype::Buffer;
 use crate::p2p::matching::{Envelope, Posted};

@@ -30,7 +30,6 @@ pub(crate) struct TrafficCounts {
     pub bytes_sent: u64,
     /// What a blocking probe waits for.
     pub sought: Option<Envelope>,
-    shm_round: Option<(Option<Peer>, Envelope)>,
 }
 
 impl TrafficCounts {
@@ -47,37 +46,12 @@ pub(crate) fn weight(peer: Peer) -> u64 {
     stir(stir(stir((peer as u64).wrapping_add(1)))) | 1
 }
 
-/// What a member of the shared-memory collective in this context adds to its balance for each round. The shares cancel only if all
-/// members have finished the same rounds.
-pub fn shm_coll_share(context: u64, member: usize, members: usize) -> u64 {
-    let of = |member: usize| weight((weight(context as Peer) as Peer).wrapping_add(member % members));
-    of(member).wrapping_sub(of(member + 1))
-}
-
 impl<T> P2p<T> {
     /// Runs one `attempt` of a blocking probe, and remembers the pattern for as long as it finds nothing.
     pub fn seek<R>(&mut self, pattern: Envelope, attempt: impl FnOnce(&mut Self) -> Option<R>) -> Option<R> {
         let found = attempt(self);
         self.protocol.traffic.sought = found.is_none().then_some(pattern);
         found
-    }
-
-    /// Counts a round of a shared-memory collective, for which this rank has that `share`, as over.
-    #[inline(always)]
-    pub fn count_round(&mut self, share: u64) {
-        self.protocol.traffic.address(share);
-    }
-
-    /// Takes that back while the rank waits for the round of this call, at least for the `absent` member.
-    pub fn begin_shm_round(&mut self, share: u64, absent: Option<Peer>, call: Envelope) {
-        self.count_round(share.wrapping_neg());
-        self.protocol.traffic.shm_round = Some((absent, call));
-    }
-
-    /// Notes that the round is full.
-    pub fn end_shm_round(&mut self, share: u64) {
-        self.count_round(share);
-        self.protocol.traffic.shm_round = None;
     }
 
     /// The part of the balance that sending changes.
@@ -109,9 +83,7 @@ impl<T> P2p<T> {
                 .unwrap_or_default(),
             ..WaitSnapshot::default()
         };
-        if let Some((absent, call)) = traffic.shm_round {
-            snapshot.awaited[0] = item(WaitItem::SHM_COLL, absent, call);
-        } else if let Some(pattern) = traffic.sought {
+        if let Some(pattern) = traffic.sought {
             snapshot.awaited[0] = item(WaitItem::RECEIVE, awaited, pattern);
         } else if let Some(peer) = awaited.filter(|&peer| protocol.endpoints[peer].flow.is_starving()) {
             snapshot.awaited[0] =

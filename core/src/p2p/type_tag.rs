@@ -93,7 +93,7 @@ impl TypeTag {
 }
 
 /// Notes a piece of a signature's name. Several peers may tell the same one at once, so each piece has its place.
-pub(super) fn hear_name(signature: u64, start: usize, piece: &[u8]) {
+pub(crate) fn hear_name(signature: u64, start: usize, piece: &[u8]) {
     let mut names = NAMES.lock();
     let name = names.entry(signature).or_default();
     name.resize(name.len().max(start + piece.len()), 0);

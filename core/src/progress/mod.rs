@@ -4,6 +4,7 @@
 //! own doorbell, and a thread sleeps only if the count stands where it was when the thread last looked at what it waits
 //! for.
 
+mod board;
 mod choosing;
 mod congestion;
 mod hand_over;
@@ -12,7 +13,6 @@ mod mpi_request;
 mod pausing;
 mod publisher;
 mod request;
-mod shm_coll;
 mod sleeping;
 mod task;
 mod thread;

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 
-use lull_shm_transport::{CollSlotId, SharesMemory};
 use lull_transport::{Transport, WaitSource};
 use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
@@ -41,8 +40,6 @@ pub(crate) enum Interest {
     Requests(SmallVec<[RequestId; 4]>),
     /// An unexpected message that the pattern accepts.
     Message(Envelope),
-    /// The filling of this shared-memory collective's round.
-    Round(CollSlotId),
     Everything,
 }
 
@@ -61,7 +58,6 @@ impl Interest {
         match self {
             Self::Requests(ids) => ids.iter().any(|&id| !p2p.is_pending(id)),
             Self::Message(pattern) => p2p.probe(*pattern).is_some(),
-            Self::Round(id) => !p2p.transport.is_watching(*id),
             Self::Everything => true,
         }
     }

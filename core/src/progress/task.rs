@@ -5,7 +5,8 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::mem::ManuallyDrop;
+use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
@@ -194,11 +195,24 @@ pub(crate) fn note_pending(id: RequestId, peer: Option<Peer>) {
 }
 
 impl ProgressEngine {
+    #[inline(always)]
+    fn blocking_waker(&'static self) -> Waker {
+        // SAFETY: the table's functions are thread-safe and expect this data, which lives for ever.
+        unsafe { Waker::new(std::ptr::from_ref(self).cast(), &BLOCKING) }
+    }
+
+    /// Polls a future that mostly ends at once. If it does not, the caller must block on it or spawn it.
+    #[inline(always)]
+    pub(crate) fn poll_once<F: Future + ?Sized>(&'static self, future: Pin<&mut F>) -> Option<F::Output> {
+        let waker = ManuallyDrop::new(self.blocking_waker());
+        let Poll::Ready(output) = future.poll(&mut Context::from_waker(&waker)) else { return None };
+        Some(output)
+    }
+
     /// Runs a future to its end on the caller's stack, waiting in the rank's wait mode.
     #[inline]
     pub fn block_on<F: Future>(&'static self, future: F) -> F::Output {
-        // SAFETY: the table's functions are thread-safe and expect this data, which lives for ever.
-        let waker = unsafe { Waker::new(std::ptr::from_ref(self).cast(), &BLOCKING) };
+        let waker = self.blocking_waker();
         let (mut future, _call) = (pin!(future), self.begin_call());
         loop {
             let seen = (self.events(), self.with(|p2p| p2p.finished()));

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use crate::Result;
 use lull_core::coll::CollArgs;
 use lull_core::fail;
-use lull_core::{CollContext, Comm, TypeTag};
+use lull_core::{BackgroundCall, Comm, TypeTag};
 
 pub trait Runner: Sync {
     type Step<'a>: Future<Output = Result<()>> + Send
@@ -46,7 +46,7 @@ impl Runner for Comm {
 }
 
 /// All steps share one place in the order of collectives, since other calls may begin between them.
-impl Runner for CollContext {
+impl Runner for BackgroundCall {
     type Step<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
 
     fn comm(&self) -> &Comm {
@@ -54,9 +54,8 @@ impl Runner for CollContext {
     }
 
     unsafe fn run(&self, collective: CollArgs, type_tag: TypeTag) -> Self::Step<'_> {
-        let call = self.with_type_tag(type_tag);
-        // SAFETY: the caller's promise. Transfers that are dropped let go of their buffers.
-        Box::pin(async move { unsafe { collective.within_boxed(&call) }.await })
+        // SAFETY: the caller's promise, and the task that has the step runs to its end.
+        Box::pin(async move { unsafe { self.run_step(&collective, type_tag) }.await })
     }
 }
 

@@ -19,7 +19,7 @@ use crate::op::Operator;
 use crate::shared::Shared;
 use crate::status::{Source, Status, Tag, pattern};
 use lull_core::coll::CollArgs;
-use lull_core::{CollContext, SendMode, SendOptions, TypeTag};
+use lull_core::{BackgroundCall, SendMode, SendOptions, TypeTag};
 
 /// A communicator's non-blocking calls. Each takes its data, starts at once, and gives a [`Pending`] to wait for or to
 /// `.await`. That also reports a bad argument.
@@ -94,8 +94,8 @@ impl<C> Immediate<C> {
         Pending::new(Operation::task(self.raw.progress(), work), name, self.init_guard.clone())
     }
 
-    fn call(&self) -> CollContext {
-        self.raw.call_in_background()
+    fn call(&self) -> BackgroundCall {
+        self.raw.begin_immediate()
     }
 
     /// Starts a [`Comm::send`], which gives the data back. If it is dropped, it goes on.
@@ -242,20 +242,20 @@ async fn send<P: Payload>(comm: lull_core::Comm, data: P, to: usize, tag: i32, m
     Ok(data)
 }
 
-async fn deal_one<V: Value>(call: CollContext, route: Route, value: V) -> Result<Vec<V>> {
+async fn deal_one<V: Value>(call: BackgroundCall, route: Route, value: V) -> Result<Vec<V>> {
     let send_blocks = SendBlocks::one(&value)?;
     // SAFETY: see the top of this file.
     unsafe { movement::deal(&call, route, send_blocks) }.await
 }
 
-async fn deal_each<V: Value>(call: CollContext, route: Route, values: Vec<V>) -> Result<Vec<V>> {
+async fn deal_each<V: Value>(call: BackgroundCall, route: Route, values: Vec<V>) -> Result<Vec<V>> {
     let send_blocks = SendBlocks::each(&call, route, &values)?;
     // SAFETY: see the top of this file.
     unsafe { movement::deal(&call, route, send_blocks) }.await
 }
 
 async fn combine<D: DataMut>(
-    call: CollContext,
+    call: BackgroundCall,
     kind: ReduceKind,
     mut data: D,
     op: impl Operator<D::Element>,

@@ -18,7 +18,7 @@ use crate::op::Operator;
 use crate::status::{Source, Status, Tag, pattern};
 use lull_core::coll::CollArgs;
 use lull_core::fail;
-use lull_core::{CollContext, SendMode, TypeTag};
+use lull_core::{BackgroundCall, SendMode, TypeTag};
 
 /// Sets up a communicator's [`Persistent`] operations. Each takes the buffers of the blocking call of the same name,
 /// and reports bad arguments when it runs.
@@ -139,13 +139,13 @@ impl<B> fmt::Debug for Persistent<B> {
 /// The task owns all three, so the unsafe steps have their memory until they end.
 macro_rules! collective {
     ($preparer:expr, $name:expr, $buffers:expr, $op:expr, |$call:ident, $kept:pat_param, $operator:pat_param| $future:expr) => {{
-        let (call, op) = ($preparer.0.untyped().call().owned(), Arc::new($op));
+        let (call, op) = (Arc::new($preparer.0.untyped().begin_persistent()), Arc::new($op));
         $preparer.prepare($name, $buffers, move |mut buffers| {
-            let (progress, call, op): (_, CollContext, _) =
+            let (progress, call, op): (_, Arc<BackgroundCall>, _) =
                 (call.comm().progress(), call.clone(), op.clone());
             let work = async move {
                 let run = async {
-                    let ($call, $kept, $operator) = (&call, &mut *buffers, &*op);
+                    let ($call, $kept, $operator) = (&*call, &mut *buffers, &*op);
                     // SAFETY: see above.
                     unsafe { $future }.await.map(drop)
                 };

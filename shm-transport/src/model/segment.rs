@@ -3,16 +3,16 @@
 use std::io;
 use std::sync::OnceLock;
 
+use crate::board::{Blocks, Departures, Desk};
 use crate::doorbell::RankControl;
 use crate::layout::{DataLayout, LINE};
 use crate::ring::Ring;
-use crate::shm_coll::CollSlot;
 use crate::sys::{DoorbellSocket, UnsafeCell};
 
 /// The memory that the model's ranks share. Every fragment fits in one line.
 pub struct Segment {
     controls: Vec<RankControl>,
-    coll_slots: Vec<CollSlot>,
+    desks: Vec<(Desk, Blocks, Departures)>,
     rings: Vec<Ring>,
     lines: Vec<UnsafeCell<[u8; LINE]>>,
     pub(crate) ringer: OnceLock<DoorbellSocket>,
@@ -26,7 +26,7 @@ impl Segment {
     pub fn create(ranks: usize) -> io::Result<Self> {
         Ok(Self {
             controls: (0..ranks).map(|_| RankControl::default()).collect(),
-            coll_slots: (0..ranks).map(|_| CollSlot::default()).collect(),
+            desks: (0..ranks).map(|_| Default::default()).collect(),
             rings: (0..ranks * ranks).map(|_| Ring::default()).collect(),
             lines: (0..DataLayout { ranks }.size() / LINE).map(|_| UnsafeCell::new([0; LINE])).collect(),
             ringer: OnceLock::new(),
@@ -42,8 +42,12 @@ impl Segment {
         &self.controls[rank]
     }
 
-    pub(crate) fn coll_slot(&self, rank: usize, _: usize) -> &CollSlot {
-        &self.coll_slots[rank]
+    pub(crate) fn departures(&self, rank: usize) -> &Departures {
+        &self.desks[rank].2
+    }
+
+    pub(crate) fn desk(&self, rank: usize, _: usize) -> (&Desk, &Blocks) {
+        (&self.desks[rank].0, &self.desks[rank].1)
     }
 
     pub(crate) fn ring(&self, sender: usize, receiver: usize) -> &Ring {

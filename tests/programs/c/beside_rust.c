@@ -52,8 +52,11 @@ int main(void) {
     for (int at = 0; at < size; at++) starts[at] = at * (at - 1) / 2;
     memset(own, rank, sizeof own);
     MPI_Allgatherv(own, rank, MPI_UINT8_T, all, ranks, starts, MPI_UINT8_T, MPI_COMM_WORLD);
-    MPI_Iallreduce(MPI_IN_PLACE, &wide, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int turn = 0; turn < 20; turn++) {
+        wide = 1;
+        MPI_Iallreduce(MPI_IN_PLACE, &wide, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
     CHECK(half == 0.5 * size && many[99999] == size && ranks[1] == 1 && all[0] == 1 && wide == size);
 
     MPI_Comm_split(MPI_COMM_WORLD, rank % 2, 0, &part);

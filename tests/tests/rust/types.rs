@@ -140,7 +140,18 @@ fn a_mismatch_between_ranks_names_both_types(world: &World) -> Result<()> {
         assert_eq!(world.receive::<Vec<u8>>(0, 0)?.0, [1; 4]);
     }
 
+    // The first times go by messages, and the last on a board.
+    (0..4).try_for_each(|_| mismatched_collectives(world))
+}
+
+fn mismatched_collectives(world: &World) -> Result<()> {
     let (is_first, sum) = (world.rank() == 0, lull_mpi::op::Sum);
+    let pairs = if is_first {
+        world.all_gather(&Pair(1_u64, [1; 2], PhantomData)).map(drop)
+    } else {
+        world.all_gather(&Pair(1_i64, [1; 2], PhantomData)).map(drop)
+    };
+    refused(pairs, ErrorKind::Type, &["Pair<u64, 2>", "Pair<i64, 2>"]);
     let total = if is_first {
         world.all_reduce(&1_i64, sum).map(drop)
     } else {

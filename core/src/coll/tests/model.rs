@@ -40,6 +40,8 @@ pub struct Case {
     pub commutative: bool,
     /// Whether datatypes are derived and, outside reductions, differ between ranks.
     pub derived: bool,
+    /// That of the boards, if there are any.
+    pub reach: Option<usize>,
     pub seed: u64,
 }
 
@@ -86,6 +88,7 @@ impl Case {
             in_place,
             commutative: true,
             derived,
+            reach: None,
             seed: 0,
         }
     }
@@ -121,7 +124,7 @@ impl Case {
             let hosts: Vec<_> = (0..size).map(|rank| host(rank) as u32).collect();
             let mut node_map = NodeMap::new(&hosts, self.hosts == Hosts::Crowded || self.seed % 4 == 3);
             node_map.forced = Forced::parse(&forced).unwrap();
-            Group { first, size, node_map }
+            Group { first, size, node_map, reach: self.reach }
         };
         [(0, self.ranks[0]), (self.ranks[0], self.ranks[1])]
             .into_iter()

@@ -2,16 +2,18 @@
 //!
 //! Bytes move at some random time after a send and its receive have both started, and neither completes before.
 //! So an algorithm that counts on buffering deadlocks, and one that reuses a buffer too early gets wrong data.
+//! Boards are the real ones, in a segment for each host.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
+use lull_shm_transport::{Board, Segment, SharesMemory, ShmTransport};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use crate::coll::{CollArgs, CollTransport, NodeMap};
+use crate::coll::{Attempt, CollArgs, CollTransport, NodeMap, Seat, SeatPtr};
 use crate::datatype::Buffer;
 use crate::{Error, ErrorKind, Result};
 
@@ -25,6 +27,8 @@ pub struct Cost {
     pub bytes: usize,
     /// The most transfers that one rank had started and not yet seen end.
     pub in_flight: usize,
+    /// The messages of all ranks, and their looks at other ranks' desks.
+    pub contacts: usize,
 }
 
 #[derive(Default)]
@@ -47,20 +51,22 @@ enum Event {
     Deliver { send: usize, receive: usize },
 }
 
+type Stream = (usize, bool);
+
 #[derive(Default)]
 struct State {
     processes: Vec<Process>,
     transfers: Vec<PendingTransfer>,
     vacant: Vec<usize>,
-    /// For each receiver: by sender, whether it is a send, and age.
-    unmatched: Vec<BTreeMap<(usize, bool, usize), usize>>,
+    /// For each receiver: by sender and whether it is a nudge, whether it is a send, and age.
+    unmatched: Vec<BTreeMap<(Stream, bool, usize), usize>>,
     started: usize,
     events: Vec<Event>,
 }
 
 impl State {
-    fn start(&mut self, from: usize, to: usize, is_send: bool, buffer: Buffer) -> usize {
-        let owner = if is_send { from } else { to };
+    fn start(&mut self, from: Stream, to: usize, is_send: bool, buffer: Buffer) -> usize {
+        let owner = if is_send { from.0 } else { to };
         let process = &mut self.processes[owner];
         process.in_flight += 1;
         process.cost.in_flight = process.cost.in_flight.max(process.in_flight);
@@ -112,6 +118,36 @@ pub struct Group {
     pub first: usize,
     pub size: usize,
     pub node_map: NodeMap,
+    /// That of each host's board, if there are boards.
+    pub reach: Option<usize>,
+}
+
+impl Group {
+    /// Each rank's seat, after so many rounds.
+    fn seats(&self, rounds: usize) -> Vec<Option<Seat>> {
+        let mut seats: Vec<_> = (0..self.size).map(|_| None).collect();
+        let Some(reach) = self.reach.filter(|_| self.node_map.allows_boards()) else { return seats };
+        let hosts: Vec<Vec<_>> = match &self.node_map.hosts {
+            Some(hosts) => {
+                (0..hosts.leaders.len()).map(|host| hosts.ranks(hosts.span(host)).collect()).collect()
+            }
+            None => vec![(0..self.size).collect()],
+        };
+        for ranks in hosts.iter().filter(|ranks| ranks.len() > 1) {
+            let segment = Arc::new(Segment::create(ranks.len()).unwrap());
+            let open =
+                |place| ShmTransport::join(segment.clone(), place, ranks.clone()).unwrap().desks().open(0);
+            let boards: Vec<_> = (0..ranks.len()).map(|place| open(place).unwrap()).collect();
+            let ids: Vec<_> = boards.iter().map(Board::id).collect();
+            for (&rank, mut board) in ranks.iter().zip(boards) {
+                // SAFETY: all are given the same ids, once.
+                unsafe { board.gather(&ids) };
+                (0..rounds).for_each(|_| board.begin());
+                seats[rank] = Some(Seat::new(board, reach, self.node_map.is_crowded()));
+            }
+        }
+        seats
+    }
 }
 
 struct SimulatedTransport<'a> {
@@ -119,6 +155,16 @@ struct SimulatedTransport<'a> {
     process: usize,
     rank: usize,
     group: &'a Group,
+    seat: Option<SeatPtr>,
+}
+
+impl<'a> SimulatedTransport<'a> {
+    fn start(&self, other: usize, is_send: bool, is_nudge: bool, buffer: Buffer) -> Transfer<'a> {
+        assert!(other < self.group.size);
+        let other = self.group.first + other;
+        let (from, to) = if is_send { (self.process, other) } else { (other, self.process) };
+        Transfer(self.state, self.state.lock().unwrap().start((from, is_nudge), to, is_send, buffer))
+    }
 }
 
 struct Transfer<'a>(&'a Mutex<State>, usize);
@@ -139,19 +185,23 @@ impl<'a> CollTransport for SimulatedTransport<'a> {
     }
 
     unsafe fn send(&self, to: usize, data: Buffer) -> Transfer<'a> {
-        assert!(to < self.group.size);
-        Transfer(
-            self.state,
-            self.state.lock().unwrap().start(self.process, self.group.first + to, true, data),
-        )
+        self.start(to, true, false, data)
     }
 
     unsafe fn receive(&self, from: usize, into: Buffer) -> Transfer<'a> {
-        assert!(from < self.group.size);
-        Transfer(
-            self.state,
-            self.state.lock().unwrap().start(self.group.first + from, self.process, false, into),
-        )
+        self.start(from, false, false, into)
+    }
+
+    fn seat(&self) -> Option<SeatPtr> {
+        self.seat
+    }
+
+    fn nudge(&self, to: usize, _: u32) -> Transfer<'a> {
+        self.start(to, true, true, Buffer::EMPTY)
+    }
+
+    fn await_nudge(&self, from: usize) -> Transfer<'a> {
+        self.start(from, false, true, Buffer::EMPTY)
     }
 }
 
@@ -189,18 +239,32 @@ pub unsafe fn run(groups: &[Group], calls: &[Option<CollArgs>], random: &mut Sma
         events: (0..calls.len()).filter(|&process| calls[process].is_some()).map(Event::Run).collect(),
         ..State::default()
     });
+    let mut seats = groups[0].seats(random.random_range(0..40));
+    // SAFETY: each seat is for one call, and stays until all have ended.
+    let pointers: Vec<_> =
+        seats.iter_mut().map(|seat| seat.as_mut().map(|seat| unsafe { SeatPtr::new(seat) })).collect();
     let start = |process: usize| {
         let side = usize::from(process >= groups[0].size);
+        let seat = pointers.get(process).copied().flatten().filter(|_| groups.len() == 1);
         let transport =
-            |group| SimulatedTransport { state, process, rank: process - groups[side].first, group };
+            |group| SimulatedTransport { state, process, rank: process - groups[side].first, group, seat };
         let (local, remote, call) =
             (transport(&groups[side]), groups.get(1 - side).map(transport), &calls[process]);
         Box::pin(async move {
             // SAFETY: the caller's promise. A future that hangs is dropped only when nothing else runs.
             unsafe {
+                let call = call.as_ref().unwrap();
+                let result = match call.try_on_board(&local) {
+                    Attempt::Done(result) => Some(result),
+                    Attempt::Begun(begun) => call.finish_on_board(&local, begun).await,
+                    Attempt::Unfit => None,
+                };
+                if let Some(result) = result {
+                    return result;
+                }
                 match &remote {
-                    None => call.as_ref().unwrap().within(&local).await,
-                    Some(remote) => call.as_ref().unwrap().between(&local, remote).await,
+                    None => call.within(&local).await,
+                    Some(remote) => call.between(&local, remote).await,
                 }
             }
         })
@@ -235,11 +299,14 @@ pub unsafe fn run(groups: &[Group], calls: &[Option<CollArgs>], random: &mut Sma
     let most =
         |field: fn(&Cost) -> usize| processes.iter().map(|process| field(&process.cost)).max().unwrap();
     let (rounds, in_flight) = (most(|cost| cost.rounds), most(|cost| cost.in_flight));
+    let looks: usize = seats.iter().flatten().map(|seat| seat.looks).sum();
+    let contacts = looks + processes.iter().map(|process| process.cost.messages).sum::<usize>();
     Run {
         results,
         cost: Cost {
             rounds,
             in_flight,
+            contacts,
             messages: most(|cost| cost.messages),
             bytes: most(|cost| cost.bytes),
         },

@@ -43,7 +43,15 @@ fn prefix(ranks: usize) -> u64 {
 }
 
 /// Runs a collective whose result has `count` elements on each rank, and checks them all.
-fn check(collective: &str, forced: &str, hosts: &[u32], crowded: bool, count: usize, seed: usize) {
+fn check(
+    collective: &str,
+    forced: &str,
+    hosts: &[u32],
+    crowded: bool,
+    count: usize,
+    seed: usize,
+    reach: Option<usize>,
+) {
     let op = Op::user(true, usize::MAX, |input, inout, count, _| {
         for index in 0..count {
             let (left, right) =
@@ -79,20 +87,21 @@ fn check(collective: &str, forced: &str, hosts: &[u32], crowded: bool, count: us
     let (calls, arrays): (Vec<_>, Vec<_>) = (0..size).map(part).unzip();
     let mut node_map = NodeMap::new(hosts, crowded);
     node_map.forced = Forced::parse(forced).unwrap();
-    let (groups, random) = ([Group { first: 0, size, node_map }], &mut SmallRng::seed_from_u64(seed as u64));
+    let (groups, random) =
+        ([Group { first: 0, size, node_map, reach }], &mut SmallRng::seed_from_u64(seed as u64));
     // SAFETY: `arrays` holds the memory.
     let results = unsafe { network::run(&groups, &calls, random) }.results;
     assert!(
         results.iter().all(|result| matches!(result, Some(Ok(()))))
             && arrays.iter().flatten().all(|array| array.first_wrong().is_none()),
-        "{collective} of {count} on {hosts:?}, crowded: {crowded}, forced: {forced:?}, seed {seed}"
+        "{collective} of {count} on {hosts:?}, crowded: {crowded}, forced: {forced:?}, reach: {reach:?}, seed {seed}"
     );
 }
 
 const REDUCTIONS: [&str; 5] = ["reduce", "allreduce", "reduce_scatter", "scan", "exscan"];
 
 #[test]
-fn neither_size_nor_root_nor_crowding_changes_the_order() {
+fn neither_size_nor_root_nor_crowding_nor_a_board_changes_the_order() {
     let layouts: [fn(u32) -> u32; 5] =
         [|_| 0, |rank| rank, |rank| rank / 3, |rank| rank % 3, |rank| (rank * rank + rank / 4) % 5];
     let mut seed = 0;
@@ -106,7 +115,8 @@ fn neither_size_nor_root_nor_crowding_changes_the_order() {
             };
             for (&count, crowded) in counts.iter().flat_map(|count| [(count, false), (count, true)]) {
                 seed += 1;
-                check(collective, "", &hosts, crowded, count, seed);
+                check(collective, "", &hosts, crowded, count, seed, None);
+                check(collective, "", &hosts, crowded, count, seed, Some([2, 4, 32][seed / 3 % 3]));
             }
         }
     }
@@ -119,7 +129,15 @@ fn all_algorithms_but_rings_and_the_chain_follow_the_order() {
             ALGORITHMS.iter().find(|it| it.0 == collective.trim_start_matches("ex")).unwrap();
         for name in names.iter().filter(|name| !["ring", "chain"].contains(name)) {
             for ranks in 1..=40 {
-                check(collective, &format!("{title}={name}"), &vec![0; ranks], false, 50, ranks * 7 / 5);
+                check(
+                    collective,
+                    &format!("{title}={name}"),
+                    &vec![0; ranks],
+                    false,
+                    50,
+                    ranks * 7 / 5,
+                    None,
+                );
             }
         }
     }

@@ -40,7 +40,9 @@ fn beside_c(world: &World) -> Result<()> {
     let mut all = vec![0_u8; counts.iter().sum()];
     world.all_gather_into(&vec![rank as u8; rank], Uneven(&mut all, &counts))?;
     assert_eq!(all, counts.iter().flat_map(|&rank| vec![rank as u8; rank]).collect::<Vec<_>>());
-    assert_eq!(world.immediate().all_reduce(1_i64, Sum).wait()?, size as i64);
+    for _ in 0..20 {
+        assert_eq!(world.immediate().all_reduce(1_i64, Sum).wait()?, size as i64);
+    }
     assert_eq!(world.split(rank % 2, 0)?.all_reduce(&1_i32, Sum)? as usize, (size + 1 - rank % 2) / 2);
     Ok(())
 }

@@ -1,0 +1,278 @@
+//! Non-blocking and persistent collective calls.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::board::{Lane, Turn};
+use super::{CollContext, Comm, Transfer};
+use crate::Result;
+use crate::coll::{Attempt, Begun, CollArgs};
+use crate::p2p::{Status, TypeTag};
+use crate::progress::{Affinity, Request};
+
+/// One place in the order of a communicator's collectives, at which any number of them run one after another.
+pub struct BackgroundCall {
+    call: CollContext,
+    hold: Mutex<Hold>,
+}
+
+/// What a call has of a lane.
+#[derive(Default)]
+enum Hold {
+    #[default]
+    Nothing,
+    /// A turn at that of the non-blocking calls.
+    Turn(Turn),
+    /// One of its own.
+    Own(Lane),
+}
+
+impl Comm {
+    /// Begins the next non-blocking call. Later ones may wait until it is dropped.
+    pub fn begin_immediate(&self) -> BackgroundCall {
+        let call = self.call_in_background().owned();
+        let turn =
+            self.may_have_background_board().then(|| self.0.lanes.background().take_turn(self.progress()));
+        BackgroundCall { call, hold: Mutex::new(turn.map_or(Hold::Nothing, Hold::Turn)) }
+    }
+
+    /// Begins a persistent call, in the order of the blocking ones. So ranks may start theirs in different orders.
+    pub fn begin_persistent(&self) -> BackgroundCall {
+        BackgroundCall { call: self.call().owned(), hold: Mutex::new(Hold::Own(Lane::default())) }
+    }
+
+    /// Starts a collective in the background. If it has a user's operation, only threads of that `affinity` advance it.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], until the request is done.
+    #[inline(always)]
+    pub unsafe fn start(&self, collective: CollArgs, affinity: Affinity) -> Request {
+        let call = self.call_in_background();
+        if self.has_nothing_to_do(&collective) {
+            return Request::new(self.progress(), None, None);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.start_with_data(&call, collective, affinity) }
+    }
+
+    unsafe fn start_with_data(
+        &self,
+        call: &CollContext<&Self>,
+        collective: CollArgs,
+        affinity: Affinity,
+    ) -> Request {
+        let (mut hold, mut begun) = (Hold::Nothing, None);
+        if self.suits_background_board(&collective) {
+            let mut queue = self.0.lanes.background();
+            // SAFETY: the caller's promise, and the call keeps the lane if it has begun.
+            match queue.free_lane().map_or(Attempt::Unfit, |lane| unsafe { attempt(call, &collective, lane) })
+            {
+                Attempt::Done(result) => {
+                    drop(queue);
+                    return self.done_at_once(result);
+                }
+                Attempt::Begun(so_far) => begun = Some(so_far),
+                Attempt::Unfit => {}
+            }
+            hold = Hold::Turn(queue.take_turn(self.progress()));
+        }
+        let (affinity, has_begun) = (affinity_of(&collective, affinity), begun.is_some());
+        let call = BackgroundCall { call: call.owned(), hold: Mutex::new(hold) };
+        let run = async move {
+            // SAFETY: the caller's promise.
+            let result = unsafe { call.go_on(&collective, TypeTag::NONE, begun) }.await;
+            drop(call);
+            result
+        };
+        self.launch(Box::pin(run), affinity, has_begun)
+    }
+
+    /// Gives a function that starts a [persistent](Self::begin_persistent) collective.
+    ///
+    /// # Safety
+    /// As for [`Self::start`] at each start, and one run is done before the next starts.
+    pub unsafe fn prepare(
+        &self,
+        collective: CollArgs,
+        affinity: Affinity,
+    ) -> impl FnMut() -> Request + Send + use<> {
+        let affinity = affinity_of(&collective, affinity);
+        let shared = Arc::new((self.begin_persistent(), collective));
+        move || {
+            let (call, collective) = &*shared;
+            let so_far = match &mut *call.hold.lock() {
+                // SAFETY: the caller's promise, and only this call has the lane.
+                Hold::Own(lane) => unsafe { attempt(&call.call.borrowed(), collective, lane) },
+                _ => Attempt::Unfit,
+            };
+            let begun = match so_far {
+                Attempt::Done(result) => return call.comm().done_at_once(result),
+                Attempt::Begun(begun) => Some(begun),
+                Attempt::Unfit => None,
+            };
+            let (own, has_begun) = (shared.clone(), begun.is_some());
+            // SAFETY: the caller's promise.
+            let run = async move { unsafe { own.0.go_on(&own.1, TypeTag::NONE, begun) }.await };
+            call.comm().launch(Box::pin(run), affinity, has_begun)
+        }
+    }
+
+    /// A call that only some threads can advance would hold up those behind it.
+    #[inline(always)]
+    fn suits_background_board(&self, collective: &CollArgs) -> bool {
+        collective.suits_board() && !calls_user(collective) && self.may_have_background_board()
+    }
+
+    /// A call that ends at once needs no task. One that `has_begun` is known not to.
+    fn launch(
+        &self,
+        mut run: Pin<Box<dyn Future<Output = Result<()>> + Send>>,
+        affinity: Affinity,
+        has_begun: bool,
+    ) -> Request {
+        if affinity == Affinity::Any
+            && !has_begun
+            && let Some(result) = self.progress().poll_once(run.as_mut())
+        {
+            return self.done_at_once(result);
+        }
+        self.progress().spawn_on(affinity, async move { run.await.map(|()| Status::EMPTY) })
+    }
+
+    #[inline(always)]
+    fn done_at_once(&self, result: Result<()>) -> Request {
+        self.progress().end_quick_call();
+        match result {
+            Ok(()) => Request::new(self.progress(), None, None),
+            Err(error) => self.progress().completed(Err(error).into()),
+        }
+    }
+}
+
+/// Tries a call on the lane's board, if that is ready.
+///
+/// # Safety
+/// As for [`Comm::run`]. If the call has begun, it keeps the lane and is finished.
+#[inline(always)]
+unsafe fn attempt(call: &CollContext<&Comm>, collective: &CollArgs, lane: &mut Lane) -> Attempt<Transfer> {
+    if !lane.is_ready() {
+        return Attempt::Unfit;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { collective.try_on_board(&call.clone().seated(lane.seat())) }
+}
+
+#[inline]
+fn calls_user(collective: &CollArgs) -> bool {
+    match collective {
+        CollArgs::Reduce { job: Some(job), .. }
+        | CollArgs::Allreduce(job)
+        | CollArgs::ReduceScatter { job, .. }
+        | CollArgs::Scan(job)
+        | CollArgs::Exscan(job) => job.op.is_user(),
+        _ => false,
+    }
+}
+
+#[inline]
+fn affinity_of(collective: &CollArgs, of_user: Affinity) -> Affinity {
+    if calls_user(collective) { of_user } else { Affinity::Any }
+}
+
+impl BackgroundCall {
+    /// The communicator.
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        self.call.comm()
+    }
+
+    /// Runs a collective on data of one type.
+    ///
+    /// # Safety
+    /// As for [`Comm::run`], until the future is done. The call runs one at a time, each to its end.
+    pub unsafe fn run_step(
+        &self,
+        collective: &CollArgs,
+        type_tag: TypeTag,
+    ) -> impl Future<Output = Result<()>> + Send {
+        // SAFETY: the caller's promise.
+        unsafe { self.go_on(collective, type_tag, None) }
+    }
+
+    async unsafe fn go_on(
+        &self,
+        collective: &CollArgs,
+        type_tag: TypeTag,
+        begun: Option<Begun<Transfer>>,
+    ) -> Result<()> {
+        let (comm, mut closed) = (self.comm(), Lane::Closed);
+        if collective.is_empty() && comm.remote_group().is_none() {
+            return Ok(());
+        }
+        let is_suited = comm.suits_background_board(collective);
+        let mut hold = if is_suited { std::mem::take(&mut *self.hold.lock()) } else { Hold::Nothing };
+        if let Hold::Turn(Turn::Later(turn)) = &mut hold {
+            turn.await;
+            hold = Hold::Turn(Turn::Now(comm.0.lanes.take_lane()));
+        }
+        let (lane, is_persistent) = match &mut hold {
+            Hold::Turn(Turn::Now(lane)) => (lane, false),
+            Hold::Own(lane) => (lane, true),
+            _ => (&mut closed, false),
+        };
+        // SAFETY: the caller's promise.
+        let result = unsafe { self.go_on_in(lane, is_persistent, collective, type_tag, begun) }.await;
+        if is_suited {
+            *self.hold.lock() = hold;
+        }
+        result
+    }
+
+    /// Thousands of these may be pending, so what only some need is boxed.
+    async unsafe fn go_on_in(
+        &self,
+        lane: &mut Lane,
+        is_persistent: bool,
+        collective: &CollArgs,
+        type_tag: TypeTag,
+        begun: Option<Begun<Transfer>>,
+    ) -> Result<()> {
+        if begun.is_none() && !lane.is_ready() {
+            Box::pin(lane.prepare(&self.call.borrowed(), collective.makes_all_wait(), is_persistent)).await?;
+        }
+        // SAFETY: the caller's promise, and the lane is this call's until it ends.
+        unsafe {
+            // Borrowed, so that all forms share one compiled copy of the algorithms.
+            let call = self.call.with_type_tag(type_tag).seated(lane.seat());
+            let result = match begun.map_or_else(|| collective.try_on_board(&call), Attempt::Begun) {
+                Attempt::Done(result) => Some(result),
+                Attempt::Begun(begun) => collective.finish_on_board(&call, begun).await,
+                Attempt::Unfit => None,
+            };
+            match (result, call.remote()) {
+                (Some(result), _) => result,
+                (None, None) => collective.within_boxed(&call).await,
+                (None, Some(remote)) => Box::pin(collective.between(&call, &remote)).await,
+            }
+        }
+    }
+}
+
+impl Drop for BackgroundCall {
+    fn drop(&mut self) {
+        match std::mem::take(self.hold.get_mut()) {
+            Hold::Turn(Turn::Now(lane)) => self.comm().0.lanes.pass_turn(lane),
+            Hold::Turn(Turn::Later(turn)) => {
+                let comm = self.comm().clone();
+                drop(self.comm().progress().spawn(async move {
+                    let completion = turn.await;
+                    comm.0.lanes.pass_turn(comm.0.lanes.take_lane());
+                    completion
+                }));
+            }
+            Hold::Own(_) | Hold::Nothing => {}
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The boards of a communicator: when its ranks open one, and which call has it.
+//!
+//! The calls on a board come one after another, in the same order on all ranks. So the blocking calls have one board,
+//! the non-blocking ones take turns at another, and a persistent call has its own.
+
+use std::collections::VecDeque;
+use std::sync::OnceLock;
+
+use lull_shm_transport::{Board, DeskId, SharesMemory};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{CollContext, Comm};
+use crate::Result;
+use crate::coll::{self, CollArgs, CollTransport, Seat};
+use crate::p2p::Completion;
+use crate::progress::{Completer, ProgressEngine, Request, is_in_strategy};
+
+/// Opening a board takes as long as a few calls save, so it comes after so many ...
+const CALLS_BEFORE_OPENING: u32 = 3;
+/// ... and it makes all ranks wait for each other, so it comes later unless the call does that anyway.
+const MOST_CALLS_UNOPENED: u32 = 16;
+
+/// Persistent calls leave this many of a rank's desks to communicators.
+const DESKS_KEPT: usize = 16;
+
+/// The way to a board, for a series of calls.
+pub(super) enum Lane {
+    /// After so many calls.
+    Unopened(u32),
+    Open(Box<Seat>),
+    /// Some rank had no desk, or the ranks gain nothing by a board.
+    Closed,
+}
+
+impl Default for Lane {
+    fn default() -> Self {
+        Self::Unopened(0)
+    }
+}
+
+impl Lane {
+    /// Whether there is nothing to be done before the next call.
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        match self {
+            Self::Open(seat) => !seat.board.is_worn_out(),
+            Self::Closed => true,
+            Self::Unopened(_) => false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn seat(&mut self) -> Option<&mut Seat> {
+        if let Self::Open(seat) = self { Some(seat) } else { None }
+    }
+
+    /// Does that, together with the other ranks of the call.
+    pub async fn prepare(
+        &mut self,
+        call: &CollContext<&Comm>,
+        makes_all_wait: bool,
+        is_persistent: bool,
+    ) -> Result<()> {
+        if !call.comm().may_have_board() {
+            *self = Self::Closed;
+        } else if let Self::Unopened(calls) = self
+            && *calls < if makes_all_wait { CALLS_BEFORE_OPENING } else { MOST_CALLS_UNOPENED }
+        {
+            *calls += 1;
+        } else {
+            *self = Self::Closed;
+            let seat = open(&call.borrowed(), if is_persistent { DESKS_KEPT } else { 0 }).await?;
+            *self = seat.map_or(Self::Closed, |seat| Self::Open(Box::new(seat)));
+        }
+        Ok(())
+    }
+}
+
+/// What the members of a board tell each other.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Entry {
+    desk: DeskId,
+    reach: usize,
+}
+
+async fn open(call: &CollContext<&Comm>, desks_kept: usize) -> Result<Option<Seat>> {
+    let (members, is_crowded) =
+        (call.node_map().ranks_beside(call.rank(), call.size()), call.node_map().is_crowded());
+    if members == 1 {
+        return Ok(None);
+    }
+    let board = call.comm().progress().with(|p2p| p2p.transport.desks()).open(desks_kept);
+    let own = Entry {
+        desk: board.as_ref().map_or(DeskId::NONE, Board::id),
+        reach: coll::reach_of_host(members, is_crowded),
+    };
+    let mut entries = vec![own; members];
+    // SAFETY: there is an entry for each rank of the host, and any bytes are a valid one.
+    unsafe { coll::allgather_on_host(call, coll::BufPtr(entries.as_mut_ptr().cast()), size_of::<Entry>()) }
+        .await?;
+    let ids: Vec<_> = entries.iter().map(|entry| entry.desk).collect();
+    Ok(board.filter(|_| !ids.contains(&DeskId::NONE)).map(|mut board| {
+        // SAFETY: the ranks of a host share its segment, and have gathered the same list.
+        unsafe { board.gather(&ids) };
+        Seat::new(board, entries[0].reach, is_crowded)
+    }))
+}
+
+/// A communicator's lanes.
+#[derive(Default)]
+pub(super) struct Lanes {
+    blocking: Mutex<Lane>,
+    background: Mutex<Queue>,
+    has_background: OnceLock<bool>,
+}
+
+/// The non-blocking calls that use a lane.
+#[derive(Default)]
+pub(super) struct Queue {
+    /// It is here between two calls' turns.
+    lane: Lane,
+    is_taken: bool,
+    waiting: VecDeque<Completer>,
+}
+
+/// A non-blocking call's place in the order of those that use the lane.
+pub(super) enum Turn {
+    Now(Lane),
+    /// When this is done.
+    Later(Request),
+}
+
+impl Queue {
+    /// The lane, unless a call has it.
+    #[inline(always)]
+    pub fn free_lane(&mut self) -> Option<&mut Lane> {
+        (!self.is_taken).then_some(&mut self.lane)
+    }
+
+    /// Gives the next call its turn, which it must [pass on](Lanes::pass_turn).
+    pub fn take_turn(&mut self, progress: &'static ProgressEngine) -> Turn {
+        if !std::mem::replace(&mut self.is_taken, true) {
+            return Turn::Now(std::mem::take(&mut self.lane));
+        }
+        let (request, completer) = progress.user_request();
+        self.waiting.push_back(completer);
+        Turn::Later(request)
+    }
+}
+
+impl Lanes {
+    #[inline(always)]
+    pub fn background(&self) -> MutexGuard<'_, Queue> {
+        self.background.lock()
+    }
+
+    /// The lane, for a call whose later turn has come.
+    pub fn take_lane(&self) -> Lane {
+        std::mem::take(&mut self.background().lane)
+    }
+
+    pub fn pass_turn(&self, lane: Lane) {
+        let mut queue = self.background();
+        let next = queue.waiting.pop_front();
+        (queue.lane, queue.is_taken) = (lane, next.is_some());
+        drop(queue);
+        next.into_iter().for_each(|next| next.complete(Completion::EMPTY));
+    }
+
+    #[inline(always)]
+    pub fn blocking(&self) -> MutexGuard<'_, Lane> {
+        #[cold]
+        fn await_turn(lane: &Mutex<Lane>) -> MutexGuard<'_, Lane> {
+            assert!(
+                !is_in_strategy(),
+                "a wait strategy made a collective call inside another on the same communicator"
+            );
+            lane.lock()
+        }
+        self.blocking.try_lock().unwrap_or_else(|| await_turn(&self.blocking))
+    }
+}
+
+impl Comm {
+    /// Whether its ranks on this host share memory, as all of them know.
+    fn may_have_board(&self) -> bool {
+        self.size() > 1
+            && self.remote_group().is_none()
+            && self.0.connections.is_empty()
+            && self.call_on(super::ContextOffset::Local, 0).node_map().allows_boards()
+    }
+
+    /// Whether calls in the background may use a board. Across hosts, taking turns would keep their messages from
+    /// overlapping.
+    #[inline(always)]
+    pub(super) fn may_have_background_board(&self) -> bool {
+        *self.0.lanes.has_background.get_or_init(|| {
+            self.may_have_board() && self.call_on(super::ContextOffset::Local, 0).node_map().is_one_host()
+        })
+    }
+}
+
+impl CollArgs {
+    /// Whether no rank can finish it before all have begun, so that opening a board first changes nothing.
+    pub(super) fn makes_all_wait(&self) -> bool {
+        matches!(self, Self::Barrier | Self::Allreduce(_))
+    }
+
+    /// Whether it may use a board at all.
+    #[inline]
+    pub(super) fn suits_board(&self) -> bool {
+        !matches!(self, Self::NeighbourAllgather { .. } | Self::NeighbourAlltoall { .. })
+    }
+}

@@ -1,0 +1,551 @@
+//! Boards: the memory through which some ranks of a host do collectives without messages.
+//!
+//! The members of a board go through the same *rounds*. In a round, a member may write one *post* for an *audience*: a
+//! heading, and data in one or more *chunks*. It writes only to its own desk, and the audience reads there.
+//!
+//! # Who may touch what
+//!
+//! 1. A post's place and a chunk's blocks belong to their writer until it stores the post's mark for them.
+//! 2. They then belong to the audience, which only reads, until each of those has stored a `done` mark that is past them.
+//! 3. A desk is cleared for another board only after every member of the former one has left that.
+//!
+//! # Why no wake-up is lost
+//!
+//! Nothing here waits. A member that has to [enlists](Board::enlist): it says on its desk whom it needs, fences, and
+//! looks once more. That other one stores its mark, fences, and [looks for such notes](Board::take_note). If it takes
+//! one it owes a *nudge*, which is the caller's to deliver, and the member awaits just that.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use crate::Segment;
+use crate::layout::{BLOCK, BLOCKS, DESKS, NAME, NAMES, POSTED_INLINE, POSTS};
+use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, current_core, fence, prefetch_for_writing};
+
+/// A mark holds a round above so many bits, and below them a count of chunks.
+const CHUNK_BITS: u32 = 24;
+
+#[repr(C, align(128))]
+#[cfg_attr(loom, derive(Default))]
+struct Post {
+    /// The round, and how many of its chunks have been written.
+    mark: AtomicU64,
+    type_signature: AtomicU64,
+    length: AtomicU64,
+    call: AtomicU32,
+    /// The stride above one byte, and in that the block of the first chunk.
+    place: AtomicU32,
+    data: UnsafeCell<[u8; POSTED_INLINE]>,
+}
+
+/// The name of a type, for errors. It is written once.
+#[repr(C)]
+#[cfg_attr(loom, derive(Default))]
+struct Name {
+    signature: AtomicU64,
+    text: UnsafeCell<[u8; NAME]>,
+}
+
+#[repr(C)]
+#[cfg_attr(loom, derive(Default))]
+struct Notice {
+    /// Zero, or one more than the member that is needed, above the 32 bits of the tag for its nudge.
+    note: AtomicU64,
+    /// One more than the owner's core; a hint.
+    core: AtomicU32,
+}
+
+/// What one member of a board writes, apart from its blocks.
+#[repr(C)]
+#[cfg_attr(loom, derive(Default))]
+pub(crate) struct Desk {
+    notice: CachePadded<Notice>,
+    /// The owner has left all earlier rounds, and has read so many chunks of every post of this one.
+    done: CachePadded<AtomicU64>,
+    posts: [Post; POSTS],
+    names: [Name; NAMES],
+}
+
+/// Room for the chunks of a desk.
+#[repr(C)]
+#[cfg_attr(loom, derive(Default))]
+pub(crate) struct Blocks([UnsafeCell<[u8; BLOCK]>; BLOCKS]);
+
+/// How often a rank has left a board at each of its desks.
+#[repr(C, align(128))]
+#[cfg_attr(loom, derive(Default))]
+pub(crate) struct Departures([AtomicU32; DESKS]);
+
+/// Names one use of a desk. Members tell each other theirs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub struct DeskId {
+    rank: u16,
+    desk: u16,
+    departures: u32,
+}
+
+impl DeskId {
+    /// Of a rank that has no desk to spare.
+    pub const NONE: Self = Self { rank: u16::MAX, desk: 0, departures: 0 };
+
+    fn departures(self, segment: &Segment) -> &AtomicU32 {
+        &segment.departures(self.rank.into()).0[usize::from(self.desk)]
+    }
+
+    fn locate(self, segment: &Segment) -> Member {
+        let (desk, blocks) = segment.desk(self.rank.into(), self.desk.into());
+        Member { desk: desk.into(), blocks: blocks.into(), done: 0 }
+    }
+}
+
+/// One rank's desks.
+#[derive(Clone)]
+pub struct Desks {
+    segment: Arc<Segment>,
+    rank: usize,
+    /// Those that are not in use, each with the members that may still be reading it.
+    vacant: Arc<Mutex<Vec<Vacancy>>>,
+}
+
+type Vacancy = (u16, Box<[DeskId]>);
+
+impl Desks {
+    pub(crate) fn new(segment: Arc<Segment>, rank: usize) -> Self {
+        let vacant = (0..DESKS as u16).rev().map(|desk| (desk, Box::default())).collect();
+        Self { segment, rank, vacant: Arc::new(Mutex::new(vacant)) }
+    }
+
+    /// A board at a free desk, if there are more than `kept`. It has no members yet.
+    pub fn open(&self, kept: usize) -> Option<Board> {
+        // Pairs with the store in `drop`.
+        let has_left = |id: &DeskId| id.departures(&self.segment).load(Acquire) != id.departures;
+        let mut vacant = self.vacant.lock();
+        let free = vacant.iter().rposition(|(_, readers)| readers.iter().all(has_left))?;
+        if vacant.len() <= kept {
+            return None;
+        }
+        let mut id = DeskId { rank: self.rank as u16, desk: vacant.remove(free).0, departures: 0 };
+        id.departures = id.departures(&self.segment).load(Relaxed);
+        let own = id.locate(&self.segment);
+        if id.departures != 0 {
+            let desk = own.desk();
+            desk.posts.iter().for_each(|post| post.mark.store(0, Relaxed));
+            let mut names = desk.names.iter().map(|name| &name.signature);
+            _ = names.all(|signature| signature.swap(0, Relaxed) != 0);
+            desk.done.store(0, Relaxed);
+            desk.notice.note.store(0, Relaxed);
+        }
+        Some(Board {
+            desks: self.clone(),
+            id,
+            ids: Box::default(),
+            own,
+            members: Box::default(),
+            rank: 0,
+            round: 0,
+            cursor: 0,
+            posts: [Loan::default(); POSTS],
+            blocks: [Loan::default(); BLOCKS],
+            last_named: 0,
+        })
+    }
+}
+
+/// Another member's memory, which lies in a segment that the board keeps.
+#[derive(Clone, Copy)]
+struct Member {
+    desk: NonNull<Desk>,
+    blocks: NonNull<Blocks>,
+    /// Its `done` mark is known to be at least this.
+    done: u64,
+}
+
+// SAFETY: the memory is shared anyway, under the rules of the module.
+unsafe impl Send for Member {}
+// SAFETY: as above.
+unsafe impl Sync for Member {}
+
+impl Member {
+    #[inline(always)]
+    fn desk(&self) -> &Desk {
+        // SAFETY: the board keeps the segment.
+        unsafe { self.desk.as_ref() }
+    }
+
+    #[inline(always)]
+    fn post(&self, round: u64) -> &Post {
+        &self.desk().posts[round as usize % POSTS]
+    }
+
+    /// The first of the blocks of a chunk, which may go on through the following ones.
+    #[inline(always)]
+    fn block(&self, index: usize) -> &UnsafeCell<[u8; BLOCK]> {
+        // SAFETY: the board keeps the segment.
+        unsafe { &self.blocks.as_ref().0[index] }
+    }
+}
+
+/// Some members that follow each other, where the first follows the last.
+#[derive(Clone, Copy, Default)]
+pub struct Audience {
+    /// The first of them.
+    pub first: usize,
+    /// How many they are.
+    pub count: usize,
+}
+
+impl Audience {
+    /// Those of a board with `size` members.
+    #[inline(always)]
+    pub fn among(self, size: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        (0..self.count).map(move |index| self.get(index, size))
+    }
+
+    /// One of those.
+    #[inline(always)]
+    pub fn get(self, index: usize, size: usize) -> usize {
+        let at = self.first + index;
+        if at < size { at } else { at - size }
+    }
+}
+
+/// Memory that an audience may read until each of them is `done` that far.
+#[derive(Clone, Copy, Default)]
+struct Loan {
+    audience: Audience,
+    done: u64,
+}
+
+/// What a post says of itself.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Heading {
+    /// A signature of the call.
+    pub call: u32,
+    /// The signature of the data's type, or zero.
+    pub type_signature: u64,
+    /// The length of the data.
+    pub length: usize,
+    /// The most bytes in a chunk, up to [`Board::LONGEST_CHUNK`]. A post with a short stride has only one.
+    pub stride: usize,
+}
+
+/// What a member may have to wait for.
+#[derive(Clone, Copy)]
+pub struct Need {
+    /// The member that has to act.
+    pub member: usize,
+    /// The mark that its post must reach, unless it is `done` this far first.
+    posted: u64,
+    done: u64,
+}
+
+/// One member's part in a series of rounds.
+pub struct Board {
+    desks: Desks,
+    id: DeskId,
+    ids: Box<[DeskId]>,
+    own: Member,
+    members: Box<[Member]>,
+    rank: usize,
+    round: u64,
+    /// The block after the latest chunk.
+    cursor: usize,
+    posts: [Loan; POSTS],
+    blocks: [Loan; BLOCKS],
+    last_named: u64,
+}
+
+/// The blocks that a chunk takes. They begin at a multiple of this, so they never wrap around.
+#[inline(always)]
+fn span(stride: usize) -> usize {
+    stride.div_ceil(BLOCK).next_power_of_two()
+}
+
+impl Board {
+    /// The longest stride. A desk has room for a few such chunks.
+    pub const LONGEST_CHUNK: usize = BLOCKS.div_ceil(4) * BLOCK;
+    /// The longest stride whose one chunk lies with its heading.
+    pub const SHORT: usize = POSTED_INLINE;
+    /// The most chunks of a post.
+    pub const MOST_CHUNKS: usize = (1 << CHUNK_BITS) - 1;
+
+    /// What the other members must be told.
+    pub fn id(&self) -> DeskId {
+        self.id
+    }
+
+    /// Gives it its members, this one among them.
+    ///
+    /// # Safety
+    /// It is called once. The ids are of boards in this segment, each of which is given the same list.
+    pub unsafe fn gather(&mut self, ids: &[DeskId]) {
+        self.rank = ids.iter().position(|&id| id == self.id).expect("it is among the members");
+        self.members = ids.iter().map(|id| id.locate(&self.desks.segment)).collect();
+        self.ids = ids.into();
+    }
+
+    /// How many members it has.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Whether marks are about to run out of rounds, so that the members must make another.
+    #[inline(always)]
+    pub fn is_worn_out(&self) -> bool {
+        self.round >> (63 - CHUNK_BITS) != 0
+    }
+
+    /// Begins the next round.
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        self.round += 1;
+    }
+
+    /// Leaves so many rounds, up to 2³², without taking part in them.
+    pub fn skip(&mut self, rounds: u32) {
+        self.round += u64::from(rounds);
+        self.leave();
+    }
+
+    #[inline(always)]
+    fn mark(&self, chunks: usize) -> u64 {
+        debug_assert!(chunks <= Self::MOST_CHUNKS + 1);
+        (self.round << CHUNK_BITS) + chunks as u64
+    }
+
+    #[inline(always)]
+    fn end_mark(&self) -> u64 {
+        self.mark(Self::MOST_CHUNKS + 1)
+    }
+
+    /// The first member that may still read this memory.
+    #[inline(always)]
+    fn borrower(&mut self, Loan { audience, done }: Loan) -> Option<Need> {
+        let member = audience.among(self.members.len()).find(|&member| {
+            let member = &mut self.members[member];
+            if member.done < done {
+                // Pairs with the stores in `finish_chunks` and `leave`.
+                member.done = member.done.max(member.desk().done.load(Acquire));
+            }
+            member.done < done
+        })?;
+        Some(Need { member, posted: u64::MAX, done })
+    }
+
+    /// Writes a chunk of this round's post, unless it gives what must happen first.
+    ///
+    /// # Safety
+    /// Chunks come in order from zero, with one heading and audience. `fill` writes at most the stride.
+    #[inline(always)]
+    pub unsafe fn write(
+        &mut self,
+        heading: Heading,
+        audience: Audience,
+        chunk: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> Option<Need> {
+        let (own, place) = (self.own, self.round as usize % POSTS);
+        if chunk == 0
+            && let need @ Some(_) = self.borrower(self.posts[place])
+        {
+            return need;
+        }
+        let (post, mut first) = (own.post(self.round), 0);
+        if heading.stride <= Self::SHORT {
+            assert!(chunk == 0);
+            post.data.with_mut(|data| fill(data.cast()));
+        } else {
+            first = match self.take_blocks(heading.stride, audience, chunk) {
+                Ok(first) => first,
+                Err(need) => return Some(need),
+            };
+            own.block(first).with_mut(|data| fill(data.cast()));
+        }
+        if chunk == 0 {
+            self.posts[place] = Loan { audience, done: self.end_mark() };
+            post.type_signature.store(heading.type_signature, Relaxed);
+            post.length.store(heading.length as u64, Relaxed);
+            post.call.store(heading.call, Relaxed);
+            post.place.store((heading.stride << 8 | first) as u32, Relaxed);
+        }
+        // Pairs with the load in `is_posted`.
+        post.mark.store(self.mark(chunk + 1), Release);
+        None
+    }
+
+    fn take_blocks(&mut self, stride: usize, audience: Audience, chunk: usize) -> Result<usize, Need> {
+        assert!(stride <= Self::LONGEST_CHUNK && chunk < Self::MOST_CHUNKS);
+        let span = span(stride);
+        let first = self.cursor.next_multiple_of(span) % BLOCKS;
+        (first..first + span).find_map(|block| self.borrower(self.blocks[block])).map_or(Ok(()), Err)?;
+        let loan = Loan { audience, done: self.mark(chunk + 1) };
+        self.blocks[first..first + span].fill(loan);
+        self.cursor = first + span;
+        Ok(first)
+    }
+
+    /// The need for a chunk of a member's post. It is also met if the member leaves the round without writing that.
+    #[inline(always)]
+    pub fn need(&self, member: usize, chunk: usize) -> Need {
+        Need { member, posted: self.mark(chunk + 1), done: self.end_mark() }
+    }
+
+    /// Whether the chunk is there.
+    #[inline(always)]
+    pub fn is_posted(&self, need: Need) -> bool {
+        // Pairs with the store in `write`.
+        let mark = self.members[need.member].post(self.round).mark.load(Acquire);
+        mark >= need.posted && mark < self.end_mark()
+    }
+
+    /// Whether the need is met in the way that is expected. It reads one cache line.
+    #[inline(always)]
+    pub fn is_met_as_expected(&self, need: Need) -> bool {
+        if need.posted == u64::MAX { self.is_done(need) } else { self.is_posted(need) }
+    }
+
+    #[inline(always)]
+    fn is_done(&self, need: Need) -> bool {
+        // Pairs with the stores in `finish_chunks` and `leave`.
+        self.members[need.member].desk().done.load(Acquire) >= need.done
+    }
+
+    /// Whether there is no point in waiting any longer.
+    pub fn is_met(&self, need: Need) -> bool {
+        self.is_met_as_expected(need) || self.is_done(need)
+    }
+
+    /// The heading of a post that is there.
+    #[inline(always)]
+    pub fn heading(&mut self, member: usize) -> Heading {
+        let (round, start) = (self.round, self.mark(0));
+        let member = &mut self.members[member];
+        // A member posts only after it has left the round before.
+        member.done = member.done.max(start);
+        let post = member.post(round);
+        Heading {
+            call: post.call.load(Relaxed),
+            type_signature: post.type_signature.load(Relaxed),
+            length: post.length.load(Relaxed) as usize,
+            stride: (post.place.load(Relaxed) as usize >> 8).min(Self::LONGEST_CHUNK),
+        }
+    }
+
+    /// Where a chunk that is there begins, in a post of that stride. So many bytes lie within the segment, whatever
+    /// the member has written. They stay as they are until this member has finished them, if it is in the audience.
+    #[inline(always)]
+    pub fn chunk(&self, member: usize, stride: usize, chunk: usize) -> *const u8 {
+        let (member, span) = (&self.members[member], span(stride));
+        let post = member.post(self.round);
+        if stride <= Self::SHORT {
+            return post.data.with(|data| data.cast());
+        }
+        assert!(stride <= Self::LONGEST_CHUNK);
+        let first = usize::from(post.place.load(Relaxed) as u8) & !(span - 1);
+        member.block((first + chunk * span) % BLOCKS).with(|data| data.cast())
+    }
+
+    /// Says that this member reads no more of the first so many chunks of any post of this round.
+    #[inline(always)]
+    pub fn finish_chunks(&self, chunks: usize) {
+        // Pairs with the loads in `borrower` and `is_done`.
+        self.own.desk().done.store(self.mark(chunks), Release);
+    }
+
+    /// Says that it reads and writes nothing more in this round.
+    #[inline(always)]
+    pub fn leave(&self) {
+        // Pairs with the loads in `borrower` and `is_done`.
+        self.own.desk().done.store(self.end_mark(), Release);
+    }
+
+    /// Asks for the first cache line of the next round's post, so that writing it need not wait for its former readers.
+    #[inline(always)]
+    pub fn prepare_to_post(&self) {
+        prefetch_for_writing(self.own.post(self.round + 1));
+    }
+
+    /// Asks the member of the need for a nudge under this tag, and says whether one will come. If not, the need is met.
+    /// A nudge only means that the member has done something.
+    pub fn enlist(&self, need: Need, tag: u32) -> bool {
+        let note = &self.own.desk().notice.note;
+        note.swap((need.member as u64 + 1) << 32 | u64::from(tag), AcqRel);
+        fence(SeqCst); // NOTE
+        !self.is_met(need) || note.swap(0, AcqRel) == 0
+    }
+
+    /// Comes between this member's latest marks and [`take_note`](Self::take_note).
+    #[inline(always)]
+    pub fn fence(&self) {
+        fence(SeqCst); // NOTE
+    }
+
+    /// If that member needs this one, gives the tag of the nudge that is now owed to it.
+    #[inline(always)]
+    pub fn take_note(&self, member: usize) -> Option<u32> {
+        let place = &self.members[member].desk().notice.note;
+        let note = place.load(Relaxed);
+        (note >> 32 == self.rank as u64 + 1 && place.compare_exchange(note, 0, AcqRel, Relaxed).is_ok())
+            .then_some(note as u32)
+    }
+
+    /// Records the core on which this member runs.
+    #[inline]
+    pub fn note_core(&self) {
+        let (place, core) = (&self.own.desk().notice.core, current_core().map_or(0, |core| core + 1));
+        if place.load(Relaxed) != core {
+            place.store(core, Relaxed);
+        }
+    }
+
+    /// Whether a member that has yet to post was last seen on this one's core.
+    pub fn awaits_own_core(&self) -> bool {
+        let core = |member: &Member| member.desk().notice.core.load(Relaxed);
+        let own = core(&self.own);
+        let mut members = self.members.iter().enumerate();
+        members.any(|(at, member)| core(member) == own && !self.is_posted(self.need(at, 0)))
+    }
+
+    /// Lets those who read later posts know what the type of this signature is called, while there is room.
+    #[inline]
+    pub fn name_type(&mut self, signature: u64, name: &str) {
+        if std::mem::replace(&mut self.last_named, signature) == signature {
+            return;
+        }
+        let known = |entry: &Name| entry.signature.load(Relaxed);
+        let entry = self.own.desk().names.iter().find(|entry| [0, signature].contains(&known(entry)));
+        if let Some(entry) = entry.filter(|entry| known(entry) == 0) {
+            let mut text = [0; NAME];
+            text.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte);
+            // SAFETY: nobody reads the text of an entry that has no signature.
+            entry.text.with_mut(|place| unsafe { *place = text });
+            // Pairs with the load in `name_of_type`.
+            entry.signature.store(signature, Release);
+        }
+    }
+
+    /// What a member calls the type of this signature, padded with zeroes.
+    pub fn name_of_type(&self, member: usize, signature: u64) -> Option<[u8; NAME]> {
+        let mut names = self.members[member].desk().names.iter();
+        // Pairs with the store in `name_type`.
+        let entry = names.find(|entry| signature != 0 && entry.signature.load(Acquire) == signature)?;
+        // SAFETY: an entry with a signature is not written again.
+        Some(entry.text.with(|text| unsafe { *text }))
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        // Zero stands for a desk that was never used.
+        let departures = self.id.departures.checked_add(1).unwrap_or(1);
+        // Pairs with the load in `open`.
+        self.id.departures(&self.desks.segment).store(departures, Release);
+        self.desks.vacant.lock().push((self.id.desk, std::mem::take(&mut self.ids)));
+    }
+}

@@ -1,0 +1,105 @@
+/* What holds for collectives once a communicator has made enough calls to do them in shared memory. */
+#include "scenario.h"
+
+enum { LONG = 300000, AHEAD = 80 };
+static int in[LONG], out[LONG];
+
+static void open_boards(void) {
+    MPI_Request request;
+    for (int turn = 0; turn < 20; turn++) {
+        MPI_Barrier(WORLD);
+        MPI_Ibarrier(WORLD, &request);
+        MPI_Wait(&request, IGNORE);
+    }
+}
+
+static void check_in_step(void) {
+    int one = 1, sum;
+    CHECK(MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD) == MPI_SUCCESS && sum == size);
+}
+
+/* For two ranks. After each mistake they are still in step. */
+static void disagreeing(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    open_boards();
+    for (int length = 2; length < LONG; length *= 7) {
+        out[1] = -1;
+        int code = MPI_Bcast(rank ? out : in, rank ? 1 : length, MPI_INT, 0, WORLD);
+        if (rank) REFUSED(code, MPI_ERR_TRUNCATE, "");
+        CHECK(out[1] == -1);
+        check_in_step();
+        code = MPI_Bcast(out, rank ? length : 1, MPI_INT, 0, WORLD);
+        if (rank) REFUSED(code, MPI_ERR_OTHER, "but the root sent 4");
+        check_in_step();
+        code = MPI_Allreduce(in, out, rank ? 1 : length, MPI_INT, MPI_SUM, WORLD);
+        REFUSED(code, rank ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER, "world rank");
+        check_in_step();
+    }
+    int code = MPI_Bcast(out, rank, MPI_INT, 0, WORLD);
+    if (rank) REFUSED(code, MPI_ERR_OTHER, "world rank 0 has left the call");
+    check_in_step();
+    code = rank ? MPI_Barrier(WORLD) : MPI_Allreduce(in, out, 1, MPI_INT, MPI_SUM, WORLD);
+    REFUSED(code, MPI_ERR_OTHER, "in one order");
+    check_in_step();
+}
+
+/* Each rank in turn starts more than a board holds, and makes no call until all others have finished. */
+static void absent(void) {
+    static int words[AHEAD];
+    MPI_Request requests[AHEAD + 2];
+    open_boards();
+    for (int away = 0; away < size; away++) {
+        char sign[32];
+        for (int at = 0; at < LONG; at++) in[at] = at + rank;
+        if (rank != away) usleep(20000 * rank);
+        MPI_Iallreduce(in, out, LONG, MPI_INT, MPI_SUM, WORLD, &requests[AHEAD]);
+        for (int at = 0; at < AHEAD; at++) {
+            words[at] = rank + at;
+            MPI_Ibcast(&words[at], 1, MPI_INT, at < AHEAD / 2 ? away : (away + 1) % size, WORLD, &requests[at]);
+        }
+        MPI_Ibarrier(WORLD, &requests[AHEAD + 1]);
+        for (int other = 0; rank == away && other < size; other++) {
+            sprintf(sign, "%d-%d", away, other);
+            if (other != away) await_sign(sign);
+        }
+        MPI_Waitall(AHEAD + 2, requests, MPI_STATUSES_IGNORE);
+        sprintf(sign, "%d-%d", away, rank);
+        give_sign(sign);
+        for (int at = 0; at < LONG; at++) CHECK(out[at] == at * size + size * (size - 1) / 2);
+        CHECK(words[0] == away && words[AHEAD - 1] == (away + 1) % size + AHEAD - 1);
+    }
+}
+
+/* A rank that waits on a board serves its other transfers. */
+static void serving(void) {
+    MPI_Request request;
+    open_boards();
+    in[LONG - 1] = 7;
+    if (rank == 0) MPI_Irecv(out, LONG, MPI_INT, 1, 0, WORLD, &request);
+    if (rank == 1) MPI_Ssend(in, LONG, MPI_INT, 0, 0, WORLD);
+    MPI_Barrier(WORLD);
+    if (rank == 0) CHECK(MPI_Wait(&request, IGNORE) == MPI_SUCCESS && out[LONG - 1] == 7);
+}
+
+/* The root waits for room on account of ranks that get nothing of it. */
+static void far_ahead(void) {
+    int *counts = calloc(size, sizeof *counts), *starts = calloc(size, sizeof *starts);
+    counts[1] = 1;
+    open_boards();
+    if (rank > 1) usleep(50000);
+    for (int turn = 0; turn < AHEAD; turn++) {
+        int word = -1;
+        MPI_Scatterv(&turn, counts, starts, MPI_INT, &word, counts[rank], MPI_INT, 0, WORLD);
+        CHECK(word == (rank == 1 ? turn : -1));
+    }
+    free(counts), free(starts);
+}
+
+int main(int argc, char **argv) {
+    init(MPI_THREAD_SINGLE);
+    SCENARIO(disagreeing);
+    SCENARIO(absent);
+    SCENARIO(serving);
+    SCENARIO(far_ahead);
+    return MPI_Finalize() || !ran;
+}
