@@ -27,6 +27,11 @@ struct Gnu {
 /// Where gfortran's own has the size of an element, the other has a type that is never 0, and so reads as at least this.
 const NO_ELEMENT: usize = 1 << 40;
 
+/// The types that gfortran gives a `class(*)` array, whose size of an element is then wrong. Its own descriptor has that
+/// as the span. C's has it nowhere, so the first dimension must be taken to have no gaps.
+const VOID_TYPE: u8 = 10;
+const OTHER_TYPE: u8 = 0xff;
+
 /// An array whose elements are not contiguous.
 pub struct Section {
     pub first: Address,
@@ -43,15 +48,22 @@ impl Section {
         unsafe {
             let (standard, gnu) = (descriptor.cast::<Standard>(), descriptor.cast::<Gnu>());
             if (*gnu).element >= NO_ELEMENT {
-                let bounds = std::slice::from_raw_parts(standard.add(1).cast(), (*standard).rank.into());
-                Self::new((*standard).base, (*standard).element, bounds, |[_, extent, stride]| {
-                    [extent, stride]
-                })
+                let bounds: &[[isize; 3]] =
+                    std::slice::from_raw_parts(standard.add(1).cast(), (*standard).rank.into());
+                let is_unlimited = (*standard).version == 1
+                    && matches!((*standard).type_and_attributes, [_, OTHER_TYPE, OTHER_TYPE]);
+                let element = match bounds.first() {
+                    Some(&[_, _, stride]) if is_unlimited => isize::unsigned_abs(stride),
+                    _ => (*standard).element,
+                };
+                Self::new((*standard).base, element, bounds, |[_, extent, stride]| [extent, stride])
             } else {
                 let bounds = std::slice::from_raw_parts(gnu.add(1).cast(), (*gnu).rank.into());
-                let span = (*gnu).span.max((*gnu).element as isize);
+                let is_unlimited = (*gnu).type_and_attributes[0] == VOID_TYPE && (*gnu).span > 0;
+                let element = if is_unlimited { (*gnu).span as usize } else { (*gnu).element };
+                let span = (*gnu).span.max(element as isize);
                 let dimension = |[stride, lower, upper]: [isize; 3]| [upper - lower + 1, stride * span];
-                Self::new((*gnu).base, (*gnu).element, bounds, dimension)
+                Self::new((*gnu).base, element, bounds, dimension)
             }
         }
     }

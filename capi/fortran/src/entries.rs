@@ -8,7 +8,7 @@ use crate::callbacks::{self, Attribute};
 use crate::constants::MPI_SUCCESS;
 use crate::copies::Copies;
 use crate::integer::{Indices, Narrowed, widened};
-use crate::section::{Owner, Typed, contiguous, first_element};
+use crate::section::{Owner, Typed, contiguous, first_element, unless_no_op};
 use crate::text::{Text, TextLength, TextOut, WordLists, Words, at_root, is_root};
 use crate::{Address, datarep, marker, read, write};
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char};
 
-use crate::constants::{MPI_COMM_SELF, MPI_ERR_BUFFER, MPI_SUCCESS};
+use crate::constants::{MPI_COMM_SELF, MPI_ERR_BUFFER, MPI_NO_OP, MPI_SUCCESS};
 use crate::descriptor::Section;
 use crate::{Address, read};
 
@@ -54,6 +54,13 @@ impl Owner {
 pub unsafe fn first_element(descriptor: Address) -> Address {
     // SAFETY: the caller's promise. Every descriptor begins with it.
     unsafe { read(descriptor) }
+}
+
+/// The count of an origin buffer, which `MPI_NO_OP` leaves unused.
+pub unsafe fn unless_no_op(op: Address, count: Address) -> Address {
+    static NONE: i64 = 0;
+    // SAFETY: the caller's promise.
+    if unsafe { read::<i32>(op) } == MPI_NO_OP { (&raw const NONE).cast_mut().cast() } else { count }
 }
 
 /// The address of a buffer that only plain memory can be, or the code of an error.

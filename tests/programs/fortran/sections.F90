@@ -19,6 +19,7 @@ program sections
   theirs = mine + 1000 * (other - rank)
   call point_to_point()
   call components()
+  call polymorphic()
   call derived_datatypes()
   call collectives()
   call persistent()
@@ -74,6 +75,28 @@ contains
     call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, ierr)
     CHECK(all(received%id == 0 .and. nint(received%x) == sent%id + other))
     CHECK(all(words == ['1234', 'bbbb', '56cc']))
+  end subroutine
+
+  subroutine polymorphic()
+    complex(8), asynchronous :: pairs(3)
+    call clear()
+    pairs = [(cmplx(i, rank, 8), i = 1, 3)]
+    got(1, :) = mine(1, :)
+    call broadcast_any(got(1, 1:n:2), pairs)
+    wanted(1, :) = mine(1, :)
+    wanted(1, 1:n:2) = mine(1, 1:n:2) - 1000 * rank
+    CHECK(all(got == wanted) .and. all(pairs == [1, 2, 3]))
+  end subroutine
+
+  subroutine broadcast_any(strided, whole)
+    class(*), asynchronous :: strided(:), whole(:)
+#ifdef F08
+    call MPI_Bcast(strided, n / 2, MPI_INTEGER, 0, MPI_COMM_WORLD, ierr)
+#else
+    call MPI_Bcast(got(1, 1:n:2), n / 2, MPI_INTEGER, 0, MPI_COMM_WORLD, ierr)
+#endif
+    call MPI_Ibcast(whole, 3, MPI_DOUBLE_COMPLEX, 0, MPI_COMM_WORLD, requests(1), ierr)
+    call MPI_Wait(requests(1), status, ierr)
   end subroutine
 
   ! A datatype counts within the section, and not within the whole array.
@@ -147,7 +170,10 @@ contains
     call MPI_Win_fence(0, win, ierr)
     call MPI_Get(got(6, :), n, MPI_INTEGER, other, 0_MPI_ADDRESS_KIND, n, MPI_INTEGER, win, ierr)
     call MPI_Win_fence(0, win, ierr)
-    wanted(6, :) = mine(2, :) + 1
+    call MPI_Get_accumulate(mine(1, 1:3:2), n, MPI_INTEGER, got(7, :), n, MPI_INTEGER, other, 0_MPI_ADDRESS_KIND, n, &
+                            MPI_INTEGER, MPI_NO_OP, win, ierr)
+    call MPI_Win_fence(0, win, ierr)
+    wanted(6:7, :) = spread(mine(2, :) + 1, 1, 2)
     CHECK(all(got == wanted))
     call MPI_Win_free(win, ierr)
   end subroutine

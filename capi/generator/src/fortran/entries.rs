@@ -145,6 +145,9 @@ impl Routine<'_> {
     fn resolving_sections(&self) -> String {
         let (arguments, call) = (self.arguments(), self.name());
         let mut code = String::new();
+        if self.has("result_count") {
+            code += "let origin_count = unless_no_op(op, origin_count);";
+        }
         for (index, Argument { name, section, is_read_only, .. }) in arguments.iter().enumerate() {
             code += &match section {
                 None => continue,
