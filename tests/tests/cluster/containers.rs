@@ -75,9 +75,12 @@ fn ranks_in_containers_on_a_network_fall_back_to_tcp() {
             job.arg("sh").arg(program("stress")).args(["2", "10"]).run().success();
         }
         let offline = format!("exec unshare --net sh -c 'ip link set lo up && exec {CONTAINER}' sh \"$@\"");
-        let job = Job::command("mpiexec.mpich").args(["-n", "2", "sh", "-c", &offline, "sh"]);
-        let outcome = job.arg(example("hello")).run();
-        assert!(outcome.status != 0 && outcome.stderr.contains("a network in common"), "{outcome}");
+        // Hydra may end a job before it has passed on what the ranks printed.
+        let (folder, logged) = (tempdir().unwrap(), format!("{offline} 2>>log"));
+        let job = Job::command("mpiexec.mpich").args(["-n", "2", "sh", "-c", &logged, "sh"]);
+        let outcome = job.arg(example("hello")).current_dir(&folder).run();
+        let log = std::fs::read_to_string(folder.path().join("log")).unwrap();
+        assert!(outcome.status != 0 && log.contains("a network in common"), "{outcome}{log}");
     });
 }
 
