@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::{CriticalSection, ProgramThreads};
+use crate::sys::{CriticalSection, ProgramThreads};
 
 /// The key of an attribute, which decides what copying and deleting its value mean.
 pub trait Keyval {
