@@ -196,7 +196,8 @@ struct Receiving {
     matching: Option<Request>,
     /// The header, and the place of each of the sender's partitions.
     plan: Option<(Header, Vec<Buffer>)>,
-    is_active: bool,
+    /// That of the round in progress.
+    completer: Option<Completer>,
     /// One for each of the sender's partitions, once the round has the plan.
     receives: Option<Vec<Request>>,
 }
@@ -233,8 +234,10 @@ impl Receiver {
     /// Begins a round, once the last is done.
     pub fn start(self: &Arc<Self>) -> Request {
         let Some((peer, status)) = self.source else { return self.progress.completed(Completion::EMPTY) };
-        self.state.lock().is_active = true;
-        self.progress.spawn(self.clone().round(peer, status))
+        let (request, completer) = self.progress.user_request();
+        self.state.lock().completer = Some(completer);
+        drop(self.progress.spawn(self.clone().round(peer, status)));
+        request
     }
 
     async fn round(self: Arc<Self>, peer: Peer, mut status: Status) -> Completion {
@@ -250,9 +253,11 @@ impl Receiver {
             });
             status.bytes += arrival.await.status.bytes;
         }
+        let error = self.check_available(partitions * size, status.source).err();
         let mut state = self.state.lock();
-        (state.is_active, state.receives) = (false, None);
-        Completion { status, error: self.check_available(partitions * size, status.source).err() }
+        state.receives = None;
+        state.completer.take().expect("the round was started").complete(Completion { status, error });
+        Completion::EMPTY
     }
 
     fn check_available(&self, sent: usize, source: i32) -> Result<()> {
@@ -277,7 +282,7 @@ impl Receiver {
         *header
     }
 
-    /// Makes progress, and says whether a partition is filled. Between rounds, all are.
+    /// Makes progress, and says whether a partition is filled. Between rounds, all are. Once all are, the round is done.
     pub fn has_arrived(&self, index: usize) -> Result<bool> {
         check_index(index, self.into.number)?;
         loop {
@@ -287,20 +292,23 @@ impl Receiver {
                 let state = self.state.try_lock();
                 is_contended = state.is_none();
                 let state = state?;
-                if !state.is_active {
+                if state.completer.is_none() {
                     return Some(());
                 }
                 let (header, receives) = (state.plan.as_ref()?.0, state.receives.as_ref()?);
-                receives[self.overlap(index, header)]
-                    .iter()
-                    .all(|receive| view.is_done(receive))
-                    .then_some(())
+                let are_done =
+                    |receives: &[Request]| receives.iter().rev().all(|receive| view.is_done(receive));
+                are_done(&receives[self.overlap(index, header)]).then_some(())?;
+                // The round's task is about to end, perhaps on another thread.
+                is_contended = are_done(receives);
+                Some(())
             });
             if !is_contended {
                 return Ok(arrived.is_some());
             }
             // A "no" could follow a "yes", so let the holder finish.
             drop(self.state.lock());
+            std::thread::yield_now();
         }
     }
 
