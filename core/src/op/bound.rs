@@ -1,6 +1,6 @@
 //! An operation tied to a datatype.
 
-use super::User;
+use super::{Builtin, User};
 use crate::datatype::{Buffer, Class, Datatype, Kernel, Predefined};
 use crate::sys::Counted;
 
@@ -23,12 +23,25 @@ pub(super) enum Method {
 pub struct BoundOp {
     method: Method,
     datatype: Datatype,
+    meaning: Option<Builtin>,
 }
 
 impl BoundOp {
     #[inline]
-    pub(super) fn new(method: Method, datatype: Datatype) -> Self {
-        Self { method, datatype }
+    pub(super) fn new(method: Method, datatype: Datatype, meaning: Option<Builtin>) -> Self {
+        Self { method, datatype, meaning }
+    }
+
+    /// The built-in operation that it is, or stands for. Ranks compare that.
+    #[inline]
+    pub fn meaning(&self) -> Option<Builtin> {
+        self.meaning
+    }
+
+    /// The same function, as the way to do a built-in operation on these elements.
+    #[inline]
+    pub fn standing_for(self, meaning: Builtin) -> Self {
+        Self { meaning: Some(meaning), ..self }
     }
 
     /// Whether the operands may change places.

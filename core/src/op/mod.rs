@@ -122,6 +122,7 @@ impl Op {
     /// The same for an operation that is not needed again.
     #[inline(always)]
     pub fn into_bound(self, datatype: &Datatype) -> Result<BoundOp> {
+        let meaning = self.as_builtin();
         let method = match self.0 {
             Kind::User(user) => Method::User(user),
             Kind::Builtin(Builtin::Replace) => Method::KeepLeft,
@@ -132,7 +133,7 @@ impl Op {
                 None => return Err(Self::builtin(op).refuse(datatype)),
             },
         };
-        Ok(BoundOp::new(method, datatype.clone()))
+        Ok(BoundOp::new(method, datatype.clone(), meaning))
     }
 
     #[cold]
