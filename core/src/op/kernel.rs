@@ -1,8 +1,8 @@
 //! The loops of the built-in reductions, and which of them applies to which datatype.
 
 use std::ops::{BitAnd, BitOr, BitXor};
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, compiler_fence};
 
 use super::Builtin;
 use super::number::{Arithmetic, Brain, Complex, Extended, Half, Quad, Scalar};
@@ -54,6 +54,10 @@ unsafe fn in_lanes<T: Arithmetic, F: Binary<T>, const LANES: usize>(
                 *value = F::of(*value, right.add(at + lane).read_unaligned());
             }
             out.add(at).cast::<[T; LANES]>().write_unaligned(lanes);
+        }
+        if LANES > 1 {
+            // Otherwise LLVM vectorises across iterations, with AVX-512's gathers and scatters, at a fifth of the speed.
+            compiler_fence(SeqCst);
         }
         at += LANES;
     }
