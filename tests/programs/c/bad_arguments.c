@@ -20,6 +20,7 @@ static void values(void) {
     REFUSED(MPI_Comm_split(WORLD, -4, 0, &x), MPI_ERR_ARG, "color is -4");
     REFUSED(MPI_Init(NULL, NULL), MPI_ERR_OTHER, "already");
     REFUSED(MPI_Alloc_mem(1L << 62, MPI_INFO_NULL, &bound), MPI_ERR_NO_MEM, "4611686018427387904");
+    REFUSED(MPI_Win_create(NULL, 80, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &(MPI_Win){0}), MPI_ERR_BUFFER, "base is NULL");
     REFUSED(MPI_Win_fence(0, MPI_WIN_NULL), MPI_ERR_WIN, "win is MPI_WIN_NULL");
 
     MPI_Comm_get_attr(WORLD, MPI_TAG_UB, &bound, &found);

@@ -33,7 +33,11 @@ pub fn MPI_Win_create(
     comm: In<Comm>,
     win: Out<Win>,
 ) -> Result<()> {
-    // A null base is MPI_BOTTOM, with which displacements are addresses.
+    // A null base is MPI_BOTTOM, with which displacements are addresses. No program has memory below this one.
+    const LOWEST_ADDRESS: usize = 4 << 20;
+    if base.address().is_null() && (1..=LOWEST_ADDRESS).contains(&bytes(size)?) {
+        return Err(refuse(ErrorKind::Buffer, "base", "NULL", "the address of the window's memory"));
+    }
     make(Flavour::Created, region(base.address().expose_provenance(), size, disp_unit)?, info, comm, win)
         .map(drop)
 }
