@@ -18,7 +18,7 @@ use crate::net::{HostOverflow, JobInfo, Router, abort, bootstrap, on_lost_link, 
 use crate::p2p::{Backlog, Limits, P2p};
 use crate::progress::{ProgressEngine, Publisher};
 use crate::sys::{on_exit, without_signals};
-use crate::{Result, fail};
+use crate::{Error, Result, fail};
 
 static PROGRESS: OnceLock<ProgressEngine> = OnceLock::new();
 static PROCESS: OnceLock<Process> = OnceLock::new();
@@ -164,22 +164,22 @@ impl Runtime {
         if self.progress.set_finalized(true) {
             fail!(Other, "this process has been finalised before");
         }
-        self.meet_all()?;
-        self.depart(true)
+        let mismatch = self.meet_all(true)?;
+        self.depart(true).and(mismatch.map_or(Ok(()), Err))
     }
 
     /// The collective part of [`finalize`](Self::finalize), after which the rank is still in the job.
     pub fn finalize_world(&'static self) -> Result<()> {
-        self.meet_all()?;
+        self.meet_all(false)?;
         self.progress.with(|p2p| p2p.transport.expect_exits());
         Ok(())
     }
 
-    fn meet_all(&'static self) -> Result<()> {
+    fn meet_all(&'static self, is_done: bool) -> Result<Option<Error>> {
         if self.is_fork() {
-            Ok(())
+            Ok(None)
         } else {
-            self.progress.block_on(self.process.world().finalize_barrier().quiesce())
+            self.progress.block_on(self.process.world().finalize_barrier().meet_to_finalize(is_done))
         }
     }
 

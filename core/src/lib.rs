@@ -43,7 +43,8 @@ pub use lull_shm_transport::MAX_RANKS as MAX_HOST_RANKS;
 pub use net::abort;
 pub use op::{BoundOp, Builtin, Op};
 pub use p2p::{
-    Awaited, Comparison, Completion, Group, Message, RecvAllocator, SendMode, SendOptions, Status, TypeTag,
+    Awaited, Collective, Comparison, Completion, Group, Message, RecvAllocator, SendMode, SendOptions,
+    Status, TypeTag,
 };
 pub use progress::{
     Affinity, Chosen, Completer, Counters, DetachOnDrop, Pause, ProgressEngine, ProgressGuard, Request,

@@ -175,7 +175,7 @@ unsafe fn swap_sides(
     sides: [Option<(usize, Buffer, Buffer)>; 2],
     type_tag: TypeTag,
 ) -> Result<()> {
-    let call = comm.call();
+    let call = comm.call(lull_core::Collective::Halo);
     let (call, [below, above]) = (call.with_type_tag(type_tag), &sides);
     // SAFETY: the caller's promise. Transfers that are dropped let go of their buffers.
     let (sends, receives) = unsafe {

@@ -9,7 +9,7 @@ use super::comm::Comm;
 /// Once there has been one, every call of this process takes a lock. Threads that wait do not hold it.
 ///
 /// Any number of threads may send and receive at once. Collective calls must come in one order on all ranks, so
-/// threads that make them at the same time each need a [`duplicate`](Comm::duplicate).
+/// threads that make them at the same time each need a [`duplicate`](Comm::duplicate). A second at once is refused.
 ///
 /// ```
 /// let world = lull_mpi::init()?.shared();

@@ -76,8 +76,10 @@ impl Comm {
             let datatype = T::DATATYPE;
             let region =
                 Region { address: 0, size: length.saturating_mul(size_of::<T>()), unit: size_of::<T>() };
-            let types =
-                self.untyped().progress().block_on(self.untyped().call().gather_all(datatype as u8))?;
+            let types = self
+                .untyped()
+                .progress()
+                .block_on(self.untyped().call(lull_core::Collective::Window).gather_all(datatype as u8))?;
             if let Some(rank) = types.iter().position(|&other| other != datatype as u8) {
                 fail!(
                     NotSame,

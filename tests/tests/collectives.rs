@@ -67,3 +67,51 @@ fn a_root_that_is_far_ahead_is_woken() {
     on_boards(3, "far_ahead", &["--wait", "block"]);
     on_boards(34, "far_ahead", &["--wait", "block"]);
 }
+
+/// A mistake of the last of four ranks, and what must be said of it.
+const MISMATCHES: &[(&str, &[&str])] = &[
+    ("call", &["about the call", "allreduce (sum, 4 bytes of 4-byte integers), but world rank 3 barrier"]),
+    ("making", &["about the call", "dup, but world rank 3 split"]),
+    ("root", &["about the root", "world rank 3 reduce (root 1"]),
+    ("operation", &["about the operation", "(sum, 12 bytes", "world rank 3 allreduce (max"]),
+    ("type", &["about the type", "4-byte integers", "single-precision reals"]),
+    ("length", &["about a length", "8 bytes), but world rank 3 gather (root 0, 4 bytes)"]),
+    ("sides", &["each block that is sent has 4 bytes, and each that is received 16"]),
+    ("counts", &["about a length", "world rank 3 allgather (a list of counts), with other counts"]),
+    ("empty", &["about a length", "world rank 3 broadcast (root 0, 0 bytes)"]),
+    ("missing_part", &["about a length", "world rank 3 does not give what that one expects"]),
+    ("dropped_part", &["MPI_Finalize", "its rank 0 sent a part for which its rank 3 gave no room"]),
+    ("tested", &["about the operation", "as non-blocking collective call", "world rank 3 allreduce (min"]),
+    ("persistent", &["about a length", "the persistent collective of call", "(root 0, 8 bytes)"]),
+    ("freed", &["MPI_Finalize", "about the root", "as collective call 1 "]),
+    ("extra", &["MPI_Finalize", "world rank 3 made broadcast (root 3, 4 bytes), but", "made none"]),
+    ("groups", &["about the call", "world rank 3 barrier"]),
+];
+
+#[test]
+fn ranks_that_disagree_are_told_how_unless_it_is_harmless() {
+    let folder = tempdir().unwrap();
+    let program = compile_mpi("standard/mismatches", &folder);
+    // By messages, on a board, across hosts, and asleep over TCP.
+    let ways = |scenario| {
+        let job = |agreed| Job::new(4, &program).args([scenario, agreed]);
+        [
+            job("0"),
+            job("20"),
+            job("20").on_fake_hosts("a:2,b:2"),
+            job("0").flags(["--transport", "tcp", "--wait", "block"]),
+        ]
+    };
+    for (scenario, words) in MISMATCHES {
+        for job in ways(scenario).map(Job::start) {
+            let outcome = job.finish();
+            assert!(
+                outcome.status != 0 && words.iter().all(|word| outcome.stderr.contains(word)),
+                "{outcome}"
+            );
+        }
+    }
+    for job in ways("harmless").map(Job::start) {
+        job.finish().success();
+    }
+}

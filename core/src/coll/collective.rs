@@ -135,32 +135,6 @@ macro_rules! boxed {
 }
 
 impl CollArgs {
-    /// Whether every rank of an intra-communicator can tell that the call has no data at all.
-    #[inline(always)]
-    pub(crate) fn is_empty(&self) -> bool {
-        let has_none = |blocks: &OwnedBlocks| blocks.view().even_size() == Some(0);
-        let is_none = |block: &Buffer| block.size() == 0;
-        match self {
-            Self::Broadcast { data, root: Root::Rank(_) } => is_none(data),
-            Self::Gather { send: one, receive: all, root: Root::Rank(_), is_even: true }
-            | Self::Scatter { send: all, receive: one, root: Root::Rank(_), is_even: true } => {
-                one.as_ref().is_none_or(is_none) && all.as_ref().is_none_or(has_none)
-            }
-            Self::Allgather { send, receive: OwnedBlocks::Listed(blocks) } => {
-                send.as_ref().is_none_or(is_none) && blocks.iter().all(is_none)
-            }
-            Self::Allgather { send, receive } => send.as_ref().is_none_or(is_none) && has_none(receive),
-            Self::Alltoall { send, receive } => has_none(receive) && send.as_ref().is_none_or(has_none),
-            Self::ReduceScatter { counts: Some(counts), .. } => counts.iter().all(|&count| count == 0),
-            Self::Reduce { job: Some(job), root: Root::Rank(_) }
-            | Self::Allreduce(job)
-            | Self::ReduceScatter { job, .. }
-            | Self::Scan(job)
-            | Self::Exscan(job) => job.count == 0,
-            _ => false,
-        }
-    }
-
     /// Runs the call on an intra-communicator. It allocates nothing, and has room for the largest collective's state.
     pub async unsafe fn within<P: CollTransport>(&self, transport: &P) -> Result<()> {
         // SAFETY: the caller's promise.

@@ -32,6 +32,7 @@ mod scatter;
 mod scratch;
 mod selection;
 mod shared;
+mod signature;
 mod team;
 #[cfg(test)]
 mod tests;

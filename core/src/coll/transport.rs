@@ -63,6 +63,11 @@ pub trait CollTransport: Send + Sync {
         0
     }
 
+    /// Is the same on all ranks that agree about the call.
+    fn digest(&self) -> u32 {
+        0
+    }
+
     /// The type of the call's data.
     fn type_tag(&self) -> TypeTag {
         TypeTag::NONE
@@ -99,5 +104,10 @@ pub trait CollTransport: Send + Sync {
     /// Receives such a message.
     fn await_nudge(&self, from: usize) -> Self::Transfer {
         unreachable!("rank {from} is on no board")
+    }
+
+    /// For a call that is known not to fit a rank's: starts a transfer that fails with what they disagree about.
+    fn await_mismatch(&self, _with: usize) -> Option<Self::Transfer> {
+        None
     }
 }

@@ -2,13 +2,16 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
 use super::board::{Lane, Turn};
 use super::{CollContext, Comm, Transfer};
 use crate::Result;
-use crate::coll::{Attempt, Begun, CollArgs};
+use crate::coll::{Attempt, Begun, CollArgs, CollTransport};
+use crate::p2p::calls::{CallSignature, Collective};
 use crate::p2p::{Status, TypeTag};
 use crate::progress::{Affinity, Request};
 
@@ -16,7 +19,11 @@ use crate::progress::{Affinity, Request};
 pub struct BackgroundCall {
     call: CollContext,
     hold: Mutex<Hold>,
+    /// How many have begun.
+    steps: AtomicU32,
 }
+
+type Signed<'a> = (&'a CollArgs, CallSignature);
 
 /// What a call has of a lane.
 #[derive(Default)]
@@ -32,15 +39,15 @@ enum Hold {
 impl Comm {
     /// Begins the next non-blocking call. Later ones may wait until it is dropped.
     pub fn begin_immediate(&self) -> BackgroundCall {
-        let call = self.call_in_background().owned();
+        let call = self.next_call_in_background().owned();
         let turn =
             self.may_have_background_board().then(|| self.0.lanes.background().take_turn(self.progress()));
-        BackgroundCall { call, hold: Mutex::new(turn.map_or(Hold::Nothing, Hold::Turn)) }
+        BackgroundCall::new(call, turn.map_or(Hold::Nothing, Hold::Turn))
     }
 
     /// Begins a persistent call, in the order of the blocking ones. So ranks may start theirs in different orders.
     pub fn begin_persistent(&self) -> BackgroundCall {
-        BackgroundCall { call: self.call().owned(), hold: Mutex::new(Hold::Own(Lane::default())) }
+        BackgroundCall::new(self.call(Collective::Persistent).owned(), Hold::Own(Lane::default()))
     }
 
     /// Starts a collective in the background. If it has a user's operation, only threads of that `affinity` advance it.
@@ -49,26 +56,28 @@ impl Comm {
     /// As for [`Self::run`], until the request is done.
     #[inline(always)]
     pub unsafe fn start(&self, collective: CollArgs, affinity: Affinity) -> Request {
-        let call = self.call_in_background();
-        if self.has_nothing_to_do(&collective) {
-            return Request::new(self.progress(), None, None);
-        }
+        let signature = self.signature_of(&collective);
         // SAFETY: the caller's promise.
-        unsafe { self.start_with_data(&call, collective, affinity) }
+        unsafe { self.start_signed(collective, signature, affinity) }
     }
 
-    unsafe fn start_with_data(
+    unsafe fn start_signed(
         &self,
-        call: &CollContext<&Self>,
         collective: CollArgs,
+        signature: CallSignature,
         affinity: Affinity,
     ) -> Request {
+        let call = &self.next_call_in_background().enter(1, (&collective, signature), TypeTag::NONE);
+        if signature.is_empty() {
+            self.progress().tick();
+            return Request::new(self.progress(), None, None);
+        }
         let (mut hold, mut begun) = (Hold::Nothing, None);
         if self.suits_background_board(&collective) {
             let mut queue = self.0.lanes.background();
+            let signed = (&collective, signature);
             // SAFETY: the caller's promise, and the call keeps the lane if it has begun.
-            match queue.free_lane().map_or(Attempt::Unfit, |lane| unsafe { attempt(call, &collective, lane) })
-            {
+            match queue.free_lane().map_or(Attempt::Unfit, |lane| unsafe { attempt(call, signed, lane) }) {
                 Attempt::Done(result) => {
                     drop(queue);
                     return self.done_at_once(result);
@@ -79,10 +88,10 @@ impl Comm {
             hold = Hold::Turn(queue.take_turn(self.progress()));
         }
         let (affinity, has_begun) = (affinity_of(&collective, affinity), begun.is_some());
-        let call = BackgroundCall { call: call.owned(), hold: Mutex::new(hold) };
+        let call = BackgroundCall::new(call.owned(), hold);
         let run = async move {
             // SAFETY: the caller's promise.
-            let result = unsafe { call.go_on(&collective, TypeTag::NONE, begun) }.await;
+            let result = unsafe { call.go_on(call.call.borrowed(), (&collective, signature), begun) }.await;
             drop(call);
             result
         };
@@ -99,12 +108,14 @@ impl Comm {
         affinity: Affinity,
     ) -> impl FnMut() -> Request + Send + use<> {
         let affinity = affinity_of(&collective, affinity);
+        let signature = self.signature_of(&collective);
         let shared = Arc::new((self.begin_persistent(), collective));
         move || {
             let (call, collective) = &*shared;
+            let step = call.next_step((collective, signature), TypeTag::NONE);
             let so_far = match &mut *call.hold.lock() {
                 // SAFETY: the caller's promise, and only this call has the lane.
-                Hold::Own(lane) => unsafe { attempt(&call.call.borrowed(), collective, lane) },
+                Hold::Own(lane) => unsafe { attempt(&step, (collective, signature), lane) },
                 _ => Attempt::Unfit,
             };
             let begun = match so_far {
@@ -112,9 +123,11 @@ impl Comm {
                 Attempt::Begun(begun) => Some(begun),
                 Attempt::Unfit => None,
             };
-            let (own, has_begun) = (shared.clone(), begun.is_some());
-            // SAFETY: the caller's promise.
-            let run = async move { unsafe { own.0.go_on(&own.1, TypeTag::NONE, begun) }.await };
+            let (own, step, has_begun) = (shared.clone(), step.owned(), begun.is_some());
+            let run = async move {
+                // SAFETY: the caller's promise.
+                unsafe { own.0.go_on(step.borrowed(), (&own.1, signature), begun) }.await
+            };
             call.comm().launch(Box::pin(run), affinity, has_begun)
         }
     }
@@ -156,8 +169,12 @@ impl Comm {
 /// # Safety
 /// As for [`Comm::run`]. If the call has begun, it keeps the lane and is finished.
 #[inline(always)]
-unsafe fn attempt(call: &CollContext<&Comm>, collective: &CollArgs, lane: &mut Lane) -> Attempt<Transfer> {
-    if !lane.is_ready() {
+unsafe fn attempt(
+    call: &CollContext<&Comm>,
+    (collective, signature): Signed<'_>,
+    lane: &mut Lane,
+) -> Attempt<Transfer> {
+    if !lane.is_ready() || signature.is_empty() || signature.length().is_lopsided() {
         return Attempt::Unfit;
     }
     // SAFETY: the caller's promise.
@@ -182,6 +199,17 @@ fn affinity_of(collective: &CollArgs, of_user: Affinity) -> Affinity {
 }
 
 impl BackgroundCall {
+    fn new(call: CollContext, hold: Hold) -> Self {
+        Self { call, hold: Mutex::new(hold), steps: AtomicU32::new(0) }
+    }
+
+    #[inline(always)]
+    fn next_step(&self, collective: Signed<'_>, type_tag: TypeTag) -> CollContext<&Comm> {
+        let number = self.steps.load(Relaxed).checked_add(1).unwrap_or(2);
+        self.steps.store(number, Relaxed);
+        self.call.borrowed().enter(number, collective, type_tag)
+    }
+
     /// The communicator.
     #[inline]
     pub fn comm(&self) -> &Comm {
@@ -197,19 +225,24 @@ impl BackgroundCall {
         collective: &CollArgs,
         type_tag: TypeTag,
     ) -> impl Future<Output = Result<()>> + Send {
+        let collective = (collective, self.comm().signature_of(collective));
         // SAFETY: the caller's promise.
-        unsafe { self.go_on(collective, type_tag, None) }
+        unsafe { self.go_on(self.next_step(collective, type_tag), collective, None) }
     }
 
     async unsafe fn go_on(
         &self,
-        collective: &CollArgs,
-        type_tag: TypeTag,
+        call: CollContext<&Comm>,
+        (collective, signature): Signed<'_>,
         begun: Option<Begun<Transfer>>,
     ) -> Result<()> {
         let (comm, mut closed) = (self.comm(), Lane::Closed);
-        if collective.is_empty() && comm.remote_group().is_none() {
-            return Ok(());
+        if signature.is_empty() {
+            return if call.type_tag().signature == 0 {
+                Ok(())
+            } else {
+                Box::pin(call.meet_neighbours()).await
+            };
         }
         let is_suited = comm.suits_background_board(collective);
         let mut hold = if is_suited { std::mem::take(&mut *self.hold.lock()) } else { Hold::Nothing };
@@ -223,7 +256,8 @@ impl BackgroundCall {
             _ => (&mut closed, false),
         };
         // SAFETY: the caller's promise.
-        let result = unsafe { self.go_on_in(lane, is_persistent, collective, type_tag, begun) }.await;
+        let result =
+            unsafe { Self::go_on_in(call, (lane, is_persistent), (collective, signature), begun) }.await;
         if is_suited {
             *self.hold.lock() = hold;
         }
@@ -232,20 +266,20 @@ impl BackgroundCall {
 
     /// Thousands of these may be pending, so what only some need is boxed.
     async unsafe fn go_on_in(
-        &self,
-        lane: &mut Lane,
-        is_persistent: bool,
-        collective: &CollArgs,
-        type_tag: TypeTag,
+        call: CollContext<&Comm>,
+        (lane, is_persistent): (&mut Lane, bool),
+        (collective, signature): Signed<'_>,
         begun: Option<Begun<Transfer>>,
     ) -> Result<()> {
         if begun.is_none() && !lane.is_ready() {
-            Box::pin(lane.prepare(&self.call.borrowed(), collective.makes_all_wait(), is_persistent)).await?;
+            Box::pin(lane.prepare(&call, collective.makes_all_wait(), is_persistent)).await?;
+        }
+        if signature.length().is_lopsided() {
+            return Err(collective.refuse_sides());
         }
         // SAFETY: the caller's promise, and the lane is this call's until it ends.
         unsafe {
-            // Borrowed, so that all forms share one compiled copy of the algorithms.
-            let call = self.call.with_type_tag(type_tag).seated(lane.seat());
+            let call = call.seated(lane.seat());
             let result = match begun.map_or_else(|| collective.try_on_board(&call), Attempt::Begun) {
                 Attempt::Done(result) => Some(result),
                 Attempt::Begun(begun) => collective.finish_on_board(&call, begun).await,

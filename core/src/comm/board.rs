@@ -10,10 +10,10 @@ use lull_shm_transport::{Board, DeskId, SharesMemory};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{CollContext, Comm};
-use crate::Result;
 use crate::coll::{self, CollArgs, CollTransport, Seat};
 use crate::p2p::Completion;
-use crate::progress::{Completer, ProgressEngine, Request, is_in_strategy};
+use crate::progress::{Completer, ProgressEngine, Request};
+use crate::{Result, fail};
 
 /// Opening a board takes as long as a few calls save, so it comes after so many ...
 const CALLS_BEFORE_OPENING: u32 = 3;
@@ -69,7 +69,7 @@ impl Lane {
             *calls += 1;
         } else {
             *self = Self::Closed;
-            let seat = open(&call.borrowed(), if is_persistent { DESKS_KEPT } else { 0 }).await?;
+            let seat = open(&call.preliminary(), if is_persistent { DESKS_KEPT } else { 0 }).await?;
             *self = seat.map_or(Self::Closed, |seat| Self::Open(Box::new(seat)));
         }
         Ok(())
@@ -168,17 +168,17 @@ impl Lanes {
         next.into_iter().for_each(|next| next.complete(Completion::EMPTY));
     }
 
+    /// The lane of the blocking calls, of which there is one at a time.
     #[inline(always)]
-    pub fn blocking(&self) -> MutexGuard<'_, Lane> {
-        #[cold]
-        fn await_turn(lane: &Mutex<Lane>) -> MutexGuard<'_, Lane> {
-            assert!(
-                !is_in_strategy(),
-                "a wait strategy made a collective call inside another on the same communicator"
-            );
-            lane.lock()
+    pub fn blocking(&self) -> Result<MutexGuard<'_, Lane>> {
+        match self.blocking.try_lock() {
+            Some(lane) => Ok(lane),
+            None => fail!(
+                Other,
+                "two collective calls at once on one communicator: the ranks could match them in different orders; \
+                 give each thread, wait strategy or operation a duplicate of the communicator"
+            ),
         }
-        self.blocking.try_lock().unwrap_or_else(|| await_turn(&self.blocking))
     }
 }
 

@@ -1,22 +1,21 @@
 //! A communicator as the port of one collective call.
 
 use std::borrow::Borrow;
-use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
 
 use lull_transport::{Peer, Solicitation};
 
-use super::intercomm::Witness;
+use super::agreement::NO_LOG;
+use super::transfer::{Transfer, check_agreement, refuse};
 use super::{Comm, ContextOffset, RankMap};
-use crate::coll::{CollTransport, NodeMap, Seat, SeatPtr};
+use crate::Result;
+use crate::coll::{CollArgs, CollTransport, NodeMap, Seat, SeatPtr};
 use crate::datatype::Buffer;
 use crate::net::Router;
+use crate::p2p::calls::{Call, CallId, CallSignature, Collective, Digests, Step};
 use crate::p2p::context::BACKGROUND;
 use crate::p2p::matching::Envelope;
-use crate::p2p::{FastRecv, P2p, SendMode, SendOptions, Status, TypeTag, hear_name};
-use crate::progress::{DetachOnDrop, Request};
-use crate::{Result, fail};
+use crate::p2p::{FastRecv, P2p, RequestId, SendMode, SendOptions, Status, TypeTag, hear_name};
 
 /// One collective call's share of a communicator, which it owns or borrows. A persistent call keeps its share and
 /// uses it at each start.
@@ -24,7 +23,8 @@ use crate::{Result, fail};
 pub struct CollContext<C = Comm> {
     comm: C,
     offset: ContextOffset,
-    tag: u32,
+    id: CallId,
+    digests: Digests,
     /// Whether its caller waits for it, so that a receive may poll before it returns.
     is_blocking: bool,
     /// Whether its peers may compute meanwhile.
@@ -36,37 +36,47 @@ pub struct CollContext<C = Comm> {
 impl Comm {
     /// Begins the next collective call, on the local group. All ranks must begin their calls in the same order.
     #[inline]
-    pub fn call(&self) -> CollContext<&Self> {
+    pub fn call(&self, collective: Collective) -> CollContext<&Self> {
+        let (call, signature) = (self.next_call(), collective.into());
+        let entry = Call { step: call.id.step, signature, type_tag: TypeTag::NONE, is_awaited: false };
+        call.logged(entry, 0)
+    }
+
+    /// The same for a call that is yet to be [entered](CollContext::enter) in the log.
+    #[inline(always)]
+    pub(super) fn next_call(&self) -> CollContext<&Self> {
         // Not one atomic step, since the order of calls is the caller's to keep.
         let tag = self.0.calls.load(Relaxed);
         self.0.calls.store((tag + 1) % BACKGROUND, Relaxed);
         self.call_on(ContextOffset::Local, tag)
     }
 
-    /// Begins the next non-blocking collective call. These are counted apart because other MPIs do so, and programs
+    /// The same for a non-blocking call. These are counted apart because other MPIs do so, and programs
     /// come to rely on it although MPI forbids them to order the two kinds differently.
     #[inline]
-    pub(super) fn call_in_background(&self) -> CollContext<&Self> {
+    pub(super) fn next_call_in_background(&self) -> CollContext<&Self> {
         let count = self.0.background_calls.load(Relaxed);
         self.0.background_calls.store((count + 1) % (Envelope::ANY - BACKGROUND), Relaxed);
         CollContext { is_in_background: true, ..self.call_on(ContextOffset::Local, BACKGROUND + count) }
     }
 
     /// Begins the next collective call, on all the processes of both groups.
-    pub(super) fn call_everyone(&self) -> CollContext<&Self> {
-        self.call_on(ContextOffset::Both, self.call().tag)
+    pub(super) fn call_everyone(&self, collective: Collective) -> CollContext<&Self> {
+        CollContext { offset: ContextOffset::Both, ..self.call(collective) }
     }
 
     pub(crate) fn finalize_barrier(&self) -> CollContext<&Self> {
         self.call_on(ContextOffset::Finalize, 0)
     }
 
+    /// A call that is in no log, and so is not checked.
     #[inline]
     pub(super) fn call_on(&self, offset: ContextOffset, tag: u32) -> CollContext<&Self> {
         CollContext {
             comm: self,
             offset,
-            tag,
+            id: CallId { log: NO_LOG, step: Step { tag, number: 0 } },
+            digests: Digests::default(),
             is_blocking: true,
             is_in_background: false,
             type_tag: TypeTag::NONE,
@@ -75,33 +85,55 @@ impl Comm {
     }
 }
 
+impl CollContext<&Comm> {
+    #[inline(always)]
+    fn logged(self, call: Call, flow: u64) -> Self {
+        let (id, digests) = self.comm.log_call(call, flow);
+        Self { id, digests, type_tag: call.type_tag, ..self }
+    }
+
+    /// Enters the call in the log as this collective, for data of one type. `number` is that of a [`Step`].
+    #[inline(always)]
+    pub(super) fn enter(
+        self,
+        number: u32,
+        (collective, signature): (&CollArgs, CallSignature),
+        type_tag: TypeTag,
+    ) -> Self {
+        let step = Step { number, ..self.id.step };
+        let flow = self.comm.flow_of(collective, step.tag);
+        self.logged(Call { step, signature, type_tag, is_awaited: true }, flow)
+    }
+}
+
 impl<C: Borrow<Comm>> CollContext<C> {
+    #[inline(always)]
+    fn with_comm<D>(&self, comm: D) -> CollContext<D> {
+        let Self { offset, id, digests, is_blocking, is_in_background, type_tag, .. } = *self;
+        CollContext { comm, offset, id, digests, is_blocking, is_in_background, type_tag, seat: None }
+    }
+
     /// The same call, able to outlive the borrow.
     pub fn owned(&self) -> CollContext {
-        let Self { offset, tag, type_tag, .. } = *self;
-        CollContext {
-            comm: self.comm().clone(),
-            offset,
-            tag,
-            is_blocking: false,
-            is_in_background: true,
-            type_tag,
-            seat: None,
-        }
+        CollContext { is_blocking: false, is_in_background: true, ..self.with_comm(self.comm().clone()) }
     }
 
     /// The same call, for data of one type. A message of another type, or a short one, then makes it fail.
     #[inline]
     pub fn with_type_tag(&self, type_tag: TypeTag) -> CollContext<&Comm> {
-        CollContext {
-            comm: self.comm(),
-            offset: self.offset,
-            tag: self.tag,
-            is_blocking: self.is_blocking,
-            is_in_background: self.is_in_background,
-            type_tag,
-            seat: None,
-        }
+        CollContext { type_tag, ..self.borrowed() }
+    }
+
+    /// The same call, for what comes before its data and must not depend on its type and length.
+    pub(super) fn preliminary(&self) -> CollContext<&Comm> {
+        let digests = Digests { whole: self.digests.shape, ..self.digests };
+        CollContext { digests, ..self.with_type_tag(TypeTag::NONE) }
+    }
+
+    /// Fails if the ranks are known to disagree about the call.
+    #[inline(always)]
+    pub(super) fn check_agreement(&self) -> Result<()> {
+        check_agreement(self.comm().progress(), self.id)
     }
 
     /// The same call, at that seat.
@@ -116,14 +148,15 @@ impl<C: Borrow<Comm>> CollContext<C> {
 
     /// Nudges must not match the call's other messages. A communicator with a board has no remote group.
     #[inline]
-    fn for_nudges(&self, tag: u32) -> CollContext<&Comm> {
-        CollContext { offset: ContextOffset::Remote, tag, ..self.borrowed() }
+    fn for_nudges(&self) -> CollContext<&Comm> {
+        let plain = self.with_type_tag(TypeTag::NONE);
+        CollContext { offset: ContextOffset::Remote, digests: Digests::default(), ..plain }
     }
 
     /// The same call, borrowing this one's communicator.
     #[inline]
     pub fn borrowed(&self) -> CollContext<&Comm> {
-        CollContext { is_in_background: self.is_in_background, ..self.comm().call_on(self.offset, self.tag) }
+        self.with_comm(self.comm())
     }
 
     /// The same call's port to the remote group, if the communicator has one.
@@ -157,19 +190,23 @@ impl<C: Borrow<Comm>> CollContext<C> {
     }
 
     #[inline(always)]
-    fn transfer(&self, fast_recv: FastRecv, into: &Buffer) -> Transfer {
-        let (id, done) = match fast_recv {
-            FastRecv::Done(status) => (None, status),
-            FastRecv::Started(id) => (Some(id), Status::EMPTY),
-        };
-        let request = Request::new(self.comm().progress(), id, None).detach_on_drop();
-        Transfer { request, done, expected: (self.type_tag, into.size()), witness: self.comm().witness() }
+    fn watch(&self, p2p: &mut P2p<Router>, id: RequestId) {
+        if self.id.log != NO_LOG {
+            p2p.watch(id, self.id);
+        }
     }
 
-    /// The source is a peer, not a rank, so that it means the same in every subgroup.
+    #[inline(always)]
+    fn transfer(&self, peer: Peer, started: FastRecv, expected: (TypeTag, usize)) -> Transfer {
+        Transfer::new(self.comm(), (self.id, peer), started, expected)
+    }
+
+    /// The source is a peer, not a rank, so that it means the same in every subgroup. With the digest in it, a message
+    /// matches only in a call that agrees with its sender's.
     #[inline]
     pub(super) fn envelope(&self, source: Peer) -> Envelope {
-        Envelope { context: self.comm().context(self.offset), source: source as u32, tag: self.tag }
+        let source = source as u32 ^ self.digests.whole;
+        Envelope { context: self.comm().context(self.offset), source, tag: self.id.step.tag }
     }
 }
 
@@ -201,49 +238,56 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
         let process = self.comm().process();
         let (peer, envelope) = (self.peer(to), self.envelope(process.peer()));
         let options = SendOptions(SendMode::Standard, self.comm().type_tag_unless_deserted(self.type_tag));
+        // What it would pass on may be spoilt.
+        if let Err(error) = self.check_agreement() {
+            return Transfer::failed(self.comm(), error);
+        }
         let id = process.progress().with(|p2p| {
             // SAFETY: the caller's promise.
             let (id, _) = unsafe { p2p.send(peer, envelope, &data, options) };
+            id.inspect(|&id| self.watch(p2p, id));
             if self.is_in_background {
                 p2p.solicit(peer, Solicitation::Expected);
             }
             id
         });
-        let request = Request::new(process.progress(), id, None).detach_on_drop();
-        Transfer {
-            request,
-            done: Status::EMPTY,
-            expected: (TypeTag::NONE, 0),
-            witness: self.comm().witness(),
-        }
+        self.transfer(peer, id.map_or(FastRecv::Done(Status::EMPTY), FastRecv::Started), (TypeTag::NONE, 0))
     }
 
     #[inline]
     unsafe fn receive(&self, from: usize, into: Buffer) -> Transfer {
         let peer = self.peer(from);
-        // SAFETY: the caller's promise.
-        let fast_recv = |p2p: &mut P2p<Router>| unsafe {
-            p2p.fast_recv(Some(peer), self.envelope(peer), &into, &mut 0, !self.is_in_background)
-        };
-        self.transfer(self.comm().progress().with(fast_recv), &into)
+        let started = self.comm().progress().with(|p2p| {
+            // SAFETY: the caller's promise.
+            let started = unsafe {
+                p2p.fast_recv(Some(peer), self.envelope(peer), &into, &mut 0, !self.is_in_background)
+            };
+            if let FastRecv::Started(id) = started {
+                self.watch(p2p, id);
+            }
+            started
+        });
+        self.transfer(peer, started, (self.type_tag, into.size()))
     }
 
     #[inline(always)]
     fn result_of(transfer: &Transfer) -> Option<Result<usize>> {
-        transfer.request.0.is_trivial().then(|| transfer.check(transfer.done))
+        transfer.result()
     }
 
     #[inline]
     unsafe fn receive_next(&self, from: usize, into: Buffer) -> Transfer {
-        let peer = self.peer(from);
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.is_blocking && !self.is_in_background {
-                self.transfer(self.comm().progress().fast_recv(Some(peer), self.envelope(peer), &into), &into)
-            } else {
-                self.receive(from, into)
-            }
+        if !self.is_blocking || self.is_in_background {
+            // SAFETY: the caller's promise.
+            return unsafe { self.receive(from, into) };
         }
+        let (peer, progress) = (self.peer(from), self.comm().progress());
+        // SAFETY: the caller's promise.
+        let started = unsafe { progress.fast_recv(Some(peer), self.envelope(peer), &into) };
+        if let FastRecv::Started(id) = started {
+            progress.with(|p2p| self.watch(p2p, id));
+        }
+        self.transfer(peer, started, (self.type_tag, into.size()))
     }
 
     #[inline(always)]
@@ -253,7 +297,12 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
 
     #[inline(always)]
     fn tag(&self) -> u32 {
-        self.tag
+        self.id.step.tag
+    }
+
+    #[inline(always)]
+    fn digest(&self) -> u32 {
+        self.digests.whole
     }
 
     #[inline(always)]
@@ -272,14 +321,32 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
 
     #[inline(never)]
     fn nudge(&self, to: usize, tag: u32) -> Transfer {
+        // It is for a call of the other's, which this one's mismatch may not concern.
+        let id = CallId { log: NO_LOG, step: Step { tag, number: 0 } };
         // SAFETY: the buffer is empty.
-        unsafe { self.for_nudges(tag).send(to, Buffer::EMPTY) }
+        unsafe { CollContext { id, ..self.for_nudges() }.send(to, Buffer::EMPTY) }
     }
 
     #[inline(never)]
     fn await_nudge(&self, from: usize) -> Transfer {
         // SAFETY: the buffer is empty.
-        unsafe { self.for_nudges(self.tag).receive(from, Buffer::EMPTY) }
+        unsafe { self.for_nudges().receive(from, Buffer::EMPTY) }
+    }
+
+    #[cold]
+    fn await_mismatch(&self, with: usize) -> Option<Transfer> {
+        let peer = self.peer(with);
+        // No message has both a nudge's context and a digest.
+        let pattern =
+            CollContext { digests: Digests { whole: 1 << 30, shape: 0 }, ..self.for_nudges() }.envelope(peer);
+        let id = self.comm().progress().with(|p2p| {
+            // SAFETY: the buffer is empty.
+            let id = unsafe { p2p.receive(Some(peer), pattern, Buffer::EMPTY) };
+            self.watch(p2p, id);
+            p2p.demand(id);
+            id
+        });
+        Some(self.transfer(peer, FastRecv::Started(id), (TypeTag::NONE, 0)))
     }
 
     fn check_type(
@@ -294,73 +361,7 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
             return Ok(());
         }
         name.inspect(|name| hear_name(signature, 0, name));
-        let status = Status { source: self.peer(from) as i32, bytes: sent, signature, ..Status::EMPTY };
-        refuse(self.type_tag, room, status).map(drop)
-    }
-}
-
-/// A collective's send or receive. It gives the bytes received, and lets go of its buffer if dropped early.
-pub struct Transfer {
-    request: DetachOnDrop,
-    /// The status of a message that was received without a request.
-    done: Status,
-    /// The type and size that a message must have, unless it may be of any type.
-    expected: (TypeTag, usize),
-    witness: Witness,
-}
-
-impl Transfer {
-    #[inline(always)]
-    fn check(&self, status: Status) -> Result<usize> {
-        self.witness.check_message(status)?;
-        let (type_tag, size) = self.expected;
-        if type_tag.signature == 0 || (type_tag.accepts(status.signature) && status.bytes == size) {
-            return Ok(status.bytes);
-        }
-        refuse(type_tag, size, status)
-    }
-}
-
-#[cold]
-fn refuse(type_tag: TypeTag, size: usize, Status { source, bytes, signature, .. }: Status) -> Result<usize> {
-    if !type_tag.accepts(signature) {
-        let (theirs, ours) = type_tag.contrast(signature);
-        fail!(
-            Type,
-            "the ranks disagree about the type: world rank {source} has {theirs}, and this one {ours}"
-        );
-    }
-    fail!(
-        Count,
-        "the ranks disagree about a length: world rank {source} sent {bytes} bytes, and this one expects {size}"
-    )
-}
-
-#[cold]
-fn refuse_longer(Status { source, .. }: Status, size: usize) -> Result<usize> {
-    fail!(
-        Count,
-        "the ranks disagree about a length: world rank {source} sent more than this one's {size} bytes"
-    )
-}
-
-impl Future for Transfer {
-    type Output = Result<usize>;
-
-    #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Some(result) = <CollContext>::result_of(&self) {
-            return Poll::Ready(result);
-        }
-        Pin::new(&mut self.request.0).poll(context).map(|completion| {
-            self.witness.check_error(completion.error.as_ref())?;
-            match (self.check(completion.status), completion.error) {
-                (Ok(size), Some(_)) if self.expected.0.signature != 0 => {
-                    refuse_longer(completion.status, size)
-                }
-                (Ok(_), Some(error)) => Err(error),
-                (checked, _) => checked,
-            }
-        })
+        let status = Status { bytes: sent, signature, ..Status::EMPTY };
+        Err(refuse(self.comm().progress(), (self.id, self.peer(from)), (self.type_tag, room), status))
     }
 }

@@ -7,6 +7,7 @@ use super::{CollContext, Comm, Transfer};
 use crate::Result;
 use crate::coll::{Attempt, Begun, CollArgs};
 use crate::p2p::TypeTag;
+use crate::p2p::calls::CallSignature;
 
 impl Comm {
     /// Runs a collective to its end.
@@ -17,15 +18,6 @@ impl Comm {
     pub unsafe fn run(&self, collective: &CollArgs) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.run_typed(collective, TypeTag::NONE) }
-    }
-
-    #[inline(always)]
-    pub(super) fn has_nothing_to_do(&self, collective: &CollArgs) -> bool {
-        let is_empty = collective.is_empty() && self.remote_group().is_none();
-        if is_empty {
-            self.progress().tick();
-        }
-        is_empty
     }
 
     /// Returns once every rank has called it.
@@ -40,24 +32,32 @@ impl Comm {
     /// As for [`Self::run`].
     #[inline(always)]
     pub unsafe fn run_typed(&self, collective: &CollArgs, type_tag: TypeTag) -> Result<()> {
-        if self.has_nothing_to_do(collective) {
-            self.call();
-            return Ok(());
-        }
         // SAFETY: the caller's promise.
-        unsafe { self.run_with_data(collective, type_tag) }
+        unsafe { self.run_signed(collective, self.signature_of(collective), type_tag) }
     }
 
-    unsafe fn run_with_data(&self, collective: &CollArgs, type_tag: TypeTag) -> Result<()> {
-        let call = self.call();
-        let mut guard = self.0.lanes.blocking();
-        let lane = &mut *guard;
+    unsafe fn run_signed(
+        &self,
+        collective: &CollArgs,
+        signature: CallSignature,
+        type_tag: TypeTag,
+    ) -> Result<()> {
+        let mut guard = self.0.lanes.blocking()?;
+        let (lane, call) = (&mut *guard, self.next_call().enter(0, (collective, signature), type_tag));
+        call.check_agreement()?;
+        if signature.is_empty() {
+            self.progress().tick();
+            return if type_tag.signature == 0 { Ok(()) } else { self.confirm_empty(&call) };
+        }
         if !lane.is_ready() {
             self.prepare_lane(&call, lane, collective)?;
         }
+        if signature.length().is_lopsided() {
+            return Err(collective.refuse_sides());
+        }
         // SAFETY: the caller's promise, and the lane is this call's until it returns.
         unsafe {
-            let call = call.with_type_tag(type_tag).seated(lane.seat());
+            let call = call.seated(lane.seat());
             match collective.try_on_board(&call) {
                 Attempt::Done(result) => {
                     self.progress().end_quick_call();
@@ -67,6 +67,11 @@ impl Comm {
                 Attempt::Unfit => self.run_algorithm(&call, collective),
             }
         }
+    }
+
+    #[inline(never)]
+    fn confirm_empty(&self, call: &CollContext<&Self>) -> Result<()> {
+        self.progress().block_on(call.meet_neighbours())
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::{CollContext, Comm, ContextId, ContextOffset};
 use crate::coll::{self, Blocks, CollTransport};
 use crate::datatype::{BYTE, Buffer};
-use crate::p2p::Group;
+use crate::p2p::{Collective, Group};
 use crate::{Result, fail};
 
 /// What each rank tells the others in a split.
@@ -60,7 +60,7 @@ impl<C: std::borrow::Borrow<Comm> + Send + Sync> CollContext<C> {
 impl Comm {
     /// A communicator with the same groups and topology, and a context of its own.
     pub fn dup(&self) -> impl Future<Output = Result<Self>> + Send + use<> {
-        let call = self.call_everyone().owned();
+        let call = self.call_everyone(Collective::Dup).owned();
         async move {
             let (context, old) = (call.agree_on_context().await?, call.comm());
             let new = Self::new(
@@ -84,7 +84,7 @@ impl Comm {
         colour: Option<i64>,
         key: i64,
     ) -> impl Future<Output = Result<Option<Self>>> + Send + use<> {
-        let call = self.call_everyone().owned();
+        let call = self.call_everyone(Collective::Split).owned();
         async move {
             let (old, process) = (call.comm(), call.comm().process());
             let (context, takes_part) = (process.fresh_context(), colour.is_some().into());
@@ -143,7 +143,7 @@ impl Comm {
 
     /// The two groups of an inter-communicator as one, with the group that says `high` last.
     pub async fn merge(&self, high: bool) -> Result<Self> {
-        let call = self.call_everyone();
+        let call = self.call_everyone(Collective::Merge);
         let entries = call.gather_all([self.process().fresh_context(), high.into()]).await?;
         let mut ranks: Vec<_> = (0..entries.len()).collect();
         ranks.sort_by_key(|&rank| entries[rank][1]);

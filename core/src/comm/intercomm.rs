@@ -10,7 +10,7 @@ use super::peer_table::BusinessCard;
 use super::{CollContext, Comm, ContextId, ContextOffset};
 use crate::coll::{self, CollTransport};
 use crate::datatype::Buffer;
-use crate::p2p::{Group, Status, TypeTag};
+use crate::p2p::{Collective, Group, Status, TypeTag};
 use crate::{Error, ErrorKind, Result, fail};
 
 /// What a leader says of its group.
@@ -131,7 +131,8 @@ impl Comm {
         let peer_comm = peer_comm.filter(|_| reached.is_ok());
         let peer_comm =
             peer_comm.map(|(peer_comm, other)| (peer_comm.call_on(ContextOffset::Leaders, tag), other));
-        let (process, exchange) = (self.process(), LeaderExchange { group: self.call(), leader, peer_comm });
+        let (process, exchange) =
+            (self.process(), LeaderExchange { group: self.call(Collective::Connect), leader, peer_comm });
         let job = if self.0.connections.is_empty() { process.progress().job_id() } else { 0 };
         let mut ours = [GroupInfo { context: process.fresh_context(), size: self.size() as u64, job }];
         let mut theirs = [GroupInfo::zeroed()];
@@ -166,7 +167,7 @@ impl Comm {
         );
         let mut events = [cause.len(), kind.unwrap_or(0)];
         process.progress().block_on(async {
-            let call = self.call();
+            let call = self.call(Collective::Connect);
             call.broadcast(&mut events, root).await?;
             cause.resize(events[0], 0);
             call.broadcast(&mut cause, root).await?;
@@ -190,7 +191,7 @@ impl Comm {
         crate::net::report_disconnect();
         // Nobody returns, and so may fail, while another still counts as connected. One that has returned may take
         // its job with it, so this barrier goes on past processes that have gone.
-        let call = self.call_everyone();
+        let call = self.call_everyone(Collective::Disconnect);
         let (rank, size) = (call.rank(), call.size());
         for distance in (0..usize::BITS).map(|step| 1 << step).take_while(|&distance| distance < size) {
             // SAFETY: the buffers are empty.

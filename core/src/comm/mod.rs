@@ -1,5 +1,6 @@
 //! Communicators: a group, and a context that keeps their messages apart from all others.
 
+mod agreement;
 pub mod attribute;
 mod background;
 mod board;
@@ -15,15 +16,17 @@ mod peer_table;
 mod process;
 mod quiesce;
 mod topology;
+mod transfer;
 
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
 pub use background::BackgroundCall;
-pub use coll_context::{CollContext, Transfer};
+pub use coll_context::CollContext;
 pub use p2p::Pattern;
 pub(crate) use peer_table::{BusinessCard, PeerTable};
 pub use process::Process;
+pub use transfer::Transfer;
 
 use crate::coll::NodeMap;
 use crate::coll::topology::Topology;
@@ -48,6 +51,8 @@ struct Shared {
     /// How many collective calls there have been. Their order is the same on all ranks, so it serves as the tag.
     calls: AtomicU32,
     background_calls: AtomicU32,
+    /// Where those calls are entered, from the first on.
+    log: AtomicU32,
     lanes: board::Lanes,
     /// Set, if ever, before the communicator is given out.
     topology: OnceLock<Arc<Topology>>,
@@ -109,6 +114,7 @@ impl Comm {
             connections,
             calls: AtomicU32::new(0),
             background_calls: AtomicU32::new(0),
+            log: AtomicU32::new(agreement::NO_LOG),
             lanes: board::Lanes::default(),
             topology: OnceLock::new(),
         }))
@@ -157,8 +163,12 @@ impl Comm {
 
     /// The place of the first of its processes that is in `set`, in an order on which all of them agree.
     pub fn first_member_in(&self, set: &Group) -> Option<usize> {
-        let all = self.0.inter.as_ref().map_or(self.group(), |inter| &inter.both.group);
-        all.peers().position(|peer| set.rank_of(peer).is_some())
+        self.everyone().peers().position(|peer| set.rank_of(peer).is_some())
+    }
+
+    /// The processes of both its groups.
+    fn everyone(&self) -> &Group {
+        self.0.inter.as_ref().map_or(self.group(), |inter| &inter.both.group)
     }
 
     /// Whether the two are clones of each other.

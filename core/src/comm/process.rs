@@ -7,10 +7,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lull_transport::Peer;
+use parking_lot::Mutex;
 
 use super::{Comm, PeerTable};
 use crate::config::settings::Settings;
 use crate::net::JobInfo;
+use crate::p2p::calls::LogId;
 use crate::p2p::context::{self, ContextId};
 use crate::progress::ProgressEngine;
 
@@ -20,14 +22,16 @@ pub struct Process {
     pub(crate) peers: PeerTable,
     /// How many communicators it has named.
     contexts: AtomicU64,
+    /// The logs of calls whose communicators have gone.
+    pub(super) freed_logs: Mutex<Vec<LogId>>,
     world: OnceLock<Comm>,
     alone: OnceLock<Comm>,
 }
 
 impl Process {
     pub(crate) fn new(progress: &'static ProgressEngine, settings: &Settings) -> Self {
-        let (contexts, world, alone) = Default::default();
-        Self { progress, peers: PeerTable::new(progress, settings), contexts, world, alone }
+        let (contexts, freed_logs, world, alone) = Default::default();
+        Self { progress, peers: PeerTable::new(progress, settings), contexts, freed_logs, world, alone }
     }
 
     /// Its progress engine.

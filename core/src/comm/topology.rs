@@ -8,6 +8,7 @@ use super::Comm;
 use crate::coll::topology::{Adjacency, Edge, Graph, Grid, Shape, Topology};
 use crate::coll::{self, Blocks};
 use crate::datatype::{BYTE, Buffer};
+use crate::p2p::Collective;
 use crate::{Result, fail};
 
 /// An edge, as told to the rank at one of its ends.
@@ -91,13 +92,20 @@ impl Comm {
         let mut counts: Vec<_> = outgoing.iter().map(Vec::len).collect();
         let blocks = Blocks::even(counts.as_mut_ptr().cast(), size_of::<usize>(), &BYTE);
         // SAFETY: there is a count for each rank, and they outlive the call.
-        unsafe { coll::alltoall(&self.call(), None, blocks).await }?;
+        unsafe { coll::alltoall(&self.call(Collective::Graph), None, blocks).await }?;
 
         let mut incoming: Vec<_> = counts.iter().map(|&count| vec![EdgeInfo::zeroed(); count]).collect();
         let [send, receive]: [Vec<Buffer>; 2] = [&mut outgoing, &mut incoming]
             .map(|lists| lists.iter_mut().map(|list| super::create::buffer_of(list)).collect());
         // SAFETY: the lists outlive the call.
-        unsafe { coll::alltoall(&self.call(), Some(Blocks::Listed(&send)), Blocks::Listed(&receive)).await }?;
+        unsafe {
+            coll::alltoall(
+                &self.call(Collective::Graph),
+                Some(Blocks::Listed(&send)),
+                Blocks::Listed(&receive),
+            )
+            .await
+        }?;
 
         let mut adjacency = Adjacency { is_weighted, ..Adjacency::default() };
         for edge in incoming.iter().flatten() {

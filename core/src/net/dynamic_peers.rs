@@ -261,6 +261,7 @@ impl<S: Sink> Sink for DynamicPeerSink<'_, S> {
     #[inline]
     fn begin(&mut self, peer: Peer, mut header: Header, size: usize, first: &[u8]) {
         if let Some(dynamic_peer) = self.dynamic_peers.get_mut(peer) {
+            let rank = dynamic_peer.rank;
             dynamic_peer.packets[1] += 1;
             if is_close(header) {
                 dynamic_peer.closes[1] = dynamic_peer.closes[1].saturating_add(1);
@@ -275,7 +276,8 @@ impl<S: Sink> Sink for DynamicPeerSink<'_, S> {
             self.dynamic_peers.packets[1] += 1;
             header = readdress(header, |envelope| {
                 if names_sender_by_peer(envelope.context) {
-                    envelope.source = peer as u32;
+                    // It is the sender's own number, mixed with a digest.
+                    envelope.source ^= rank ^ peer as u32;
                 }
             });
         } else {

@@ -1,6 +1,6 @@
 //! An operation tied to a datatype.
 
-use super::{Builtin, User};
+use super::{Builtin, Operand, User};
 use crate::datatype::{Buffer, Class, Datatype, Kernel, Predefined};
 use crate::sys::Counted;
 
@@ -36,6 +36,15 @@ impl BoundOp {
     #[inline]
     pub fn meaning(&self) -> Option<Builtin> {
         self.meaning
+    }
+
+    /// What it takes the elements for.
+    #[inline(always)]
+    pub(crate) fn operand(&self) -> Operand {
+        match (self.meaning, self.datatype.element()) {
+            (Some(op), Some(element)) => Operand::of(op, element),
+            _ => Operand::default(),
+        }
     }
 
     /// The same function, as the way to do a built-in operation on these elements.

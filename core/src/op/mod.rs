@@ -3,6 +3,7 @@
 mod bound;
 mod kernel;
 mod number;
+mod operand;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use std::fmt;
 
 pub use bound::BoundOp;
 use bound::Method;
+pub use operand::Operand;
 
 use crate::datatype::Datatype;
 use crate::sys::{Counted, WithCount};

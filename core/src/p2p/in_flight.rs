@@ -63,11 +63,7 @@ impl<T> P2p<T> {
 
     /// Wakes whoever awaits a request, done or not.
     pub fn wake_all(&mut self) {
-        let requests = &mut self.protocol.requests;
-        for id in 0..requests.entries().len() as RequestId {
-            let waker = requests[id].waker.take();
-            requests.wakers.extend(waker);
-        }
+        self.protocol.requests.wake_all();
     }
 }
 

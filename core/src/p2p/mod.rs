@@ -8,6 +8,7 @@
 mod alloc_recv;
 mod awaited;
 mod backlog;
+pub(crate) mod calls;
 mod cancel;
 pub(crate) mod context;
 mod fast_recv;
@@ -37,6 +38,7 @@ use rustc_hash::FxHashMap;
 pub use alloc_recv::RecvAllocator;
 pub use awaited::Awaited;
 pub use backlog::{Backlog, Overflow, Stall};
+pub use calls::Collective;
 pub use fast_recv::FastRecv;
 pub use flow::Limits;
 pub use group::{Comparison, Group};
@@ -54,6 +56,7 @@ pub(crate) use type_tag::hear_name;
 use crate::datatype::Buffer;
 use crate::p2p::matching::{Envelope, Posted};
 use alloc_recv::AllocRecv;
+use calls::Calls;
 use flow::Flow;
 use message::UnexpectedQueue;
 use requests::RequestTable;
@@ -88,6 +91,7 @@ pub(crate) struct Protocol {
     /// By receive. An entry means nothing unless that request is allocating.
     alloc_recvs: FxHashMap<RequestId, AllocRecv>,
     pub(crate) traffic: TrafficCounts,
+    calls: Calls,
 }
 
 /// The conversation with one peer.
@@ -146,6 +150,7 @@ impl<T: Transport> P2p<T> {
             volume: 0,
             alloc_recvs: FxHashMap::default(),
             traffic: TrafficCounts::default(),
+            calls: Calls::default(),
         };
         Self { transport, protocol, on_lost_link }
     }

@@ -5,6 +5,8 @@
 use lull_transport::Header;
 
 use super::RequestId;
+use super::calls::InquiryKind;
+use super::context::ContextId;
 use super::matching::Envelope;
 use super::wait_graph::{Need, QueryId};
 
@@ -49,6 +51,8 @@ pub enum Packet {
     Type { signature: u64 },
     /// A piece of that type's name.
     Name { index: u32, piece: u128 },
+    /// The payload is about the collective calls of a communicator.
+    Inquiry { context: ContextId, kind: InquiryKind },
 }
 
 impl Packet {
@@ -77,6 +81,7 @@ impl Packet {
             Self::Answer(QueryId { origin, serial }, need) => {
                 header(23, need.map_or(RequestId::MAX, |need| need as RequestId), origin, serial)
             }
+            Self::Inquiry { context, kind } => header(25, kind as RequestId, context, 0),
             Self::Close => header(255, 0, 0, 0),
             Self::Type { signature } => header(24, 0, signature, 0),
             Self::Name { index, piece } => header(10, index, piece as u64, (piece >> 64) as u64),
@@ -127,6 +132,7 @@ impl Packet {
                 Self::Answer(QueryId { origin: first, serial: second }, need)
             }
             24 => Self::Type { signature: first },
+            25 => Self::Inquiry { context: first, kind: InquiryKind::ALL[id as usize] },
             255 => Self::Close,
             kind => panic!("a rank of the same wire version sent a frame of unknown kind {kind}"),
         }

@@ -27,8 +27,8 @@ pub(crate) enum Incoming {
     },
     /// Into a message, which is matched only once it is whole.
     Message(Box<Message>),
-    /// Into the payload of an RTS.
-    Rts {
+    /// Into the payload of an RTS or an inquiry.
+    Control {
         header: Header,
         size: usize,
         payload: SmallVec<[u8; 24]>,
@@ -189,11 +189,15 @@ impl Protocol {
         std::mem::replace(received, received.wrapping_add(1))
     }
 
-    fn continue_rts(&mut self, peer: Peer, header: Header, size: usize, payload: SmallVec<[u8; 24]>) {
+    fn continue_control(&mut self, peer: Peer, header: Header, size: usize, payload: SmallVec<[u8; 24]>) {
         if payload.len() < size {
-            return self.await_rest(peer, Incoming::Rts { header, size, payload });
+            return self.await_rest(peer, Incoming::Control { header, size, payload });
         }
-        let Packet::Rts(envelope, send) = Packet::decode(header) else { unreachable!("it began as an RTS") };
+        let (envelope, send) = match Packet::decode(header) {
+            Packet::Rts(envelope, send) => (envelope, send),
+            Packet::Inquiry { context, kind } => return self.hear_inquiry(peer, context, kind, &payload),
+            _ => unreachable!("no other packet has such a payload"),
+        };
         let mut words = payload.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
         let size = words.next().expect("an RTS has a size");
         let key = words.next().zip(words.next()).map(|words| RemoteKey(words.into()));
@@ -321,7 +325,9 @@ impl Protocol {
             Packet::EagerSync(envelope, send) => {
                 self.begin_eager(peer, header, envelope, Some(send), size, first)
             }
-            Packet::Rts(..) => self.continue_rts(peer, header, size, SmallVec::from_slice(first)),
+            Packet::Rts(..) | Packet::Inquiry { .. } => {
+                self.continue_control(peer, header, size, SmallVec::from_slice(first))
+            }
             Packet::Cts { send, receive, bytes } => self.queue_data(peer, send, receive, bytes),
             Packet::RndvData { receive } => self.fill(peer, receive, 0, size, None, first),
             Packet::Ack { send } => self.requests.finish(send),
@@ -386,9 +392,9 @@ impl Sink for Protocol {
                     self.await_rest(peer, Incoming::Message(message));
                 }
             }
-            Incoming::Rts { header, size, mut payload } => {
+            Incoming::Control { header, size, mut payload } => {
                 payload.extend_from_slice(bytes);
-                self.continue_rts(peer, header, size, payload);
+                self.continue_control(peer, header, size, payload);
             }
             Incoming::Nothing => unreachable!("a transport delivers no more than a frame's size"),
         }

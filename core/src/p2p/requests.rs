@@ -7,6 +7,7 @@ use std::task::Waker;
 
 use lull_transport::Peer;
 
+use super::calls::CallId;
 use super::matching::{Envelope, Retention};
 use crate::datatype::Buffer;
 use crate::{Error, Result};
@@ -96,6 +97,9 @@ pub struct RequestState {
     pub is_allocating: bool,
     /// Whether it is the receive by which a server listens.
     pub is_listening: bool,
+    /// Whether it belongs to the collective `call`.
+    pub is_watched: bool,
+    pub call: CallId,
     /// Whether it counts among the transfers in flight.
     is_in_flight: bool,
     /// Whether it is a send that went by rendezvous only for want of credit, and has had no CTS.
@@ -138,7 +142,8 @@ impl RequestTable {
         let request = &mut self[id];
         (request.state, request.buffer, request.peer) = (state, buffer, peer);
         request.completion.status = Status::EMPTY;
-        (request.is_allocating, request.is_listening, request.is_in_flight) = (false, false, true);
+        (request.is_allocating, request.is_listening) = (false, false);
+        (request.is_watched, request.is_in_flight) = (false, true);
         self.in_flight += 1;
         id
     }
@@ -154,6 +159,8 @@ impl RequestTable {
             is_abandoned: false,
             is_allocating: false,
             is_listening: false,
+            is_watched: false,
+            call: CallId::default(),
             is_in_flight: false,
             is_deferred: false,
             is_accepted: false,
@@ -172,6 +179,11 @@ impl RequestTable {
         if request.waker.is_some() || request.is_abandoned || request.copy.is_some() {
             self.tidy_up(id);
         }
+    }
+
+    /// Has every future polled again.
+    pub fn wake_all(&mut self) {
+        self.wakers.extend(self.table.iter_mut().filter_map(|request| request.waker.take()));
     }
 
     /// No longer counts it as a transfer in flight.

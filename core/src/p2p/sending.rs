@@ -297,6 +297,17 @@ impl Protocol {
         self.queue(peer, Outgoing::new(frame.encode(), PendingPayload::Nothing, Cursor::default()));
     }
 
+    /// Queues one with a payload, which a request that nobody waits for keeps.
+    pub(super) fn queue_with_payload(&mut self, peer: Peer, frame: Packet, payload: Box<[u8]>) {
+        let bytes = payload.len();
+        let send = self.requests.start(TransferState::Sending, Buffer::EMPTY, Some(peer));
+        let request = &mut self.requests[send];
+        request.buffer = Buffer::bytes(request.copy.insert(payload).as_mut_ptr(), bytes);
+        (request.is_abandoned, request.is_deferred, request.is_accepted) = (true, false, true);
+        let payload = PendingPayload::Data { send, bytes, is_last: true };
+        self.queue(peer, Outgoing::new(frame.encode(), payload, Cursor::default()));
+    }
+
     /// Queues the answer to an RTS.
     pub(super) fn queue_cts(&mut self, peer: Peer, cts: Packet, key: Option<RemoteKey>) {
         let payload = key.map_or(PendingPayload::Nothing, PendingPayload::Unread);

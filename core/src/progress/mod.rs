@@ -35,7 +35,6 @@ pub use request::{Collector, Completer, DetachOnDrop, Request, RequestView};
 pub(crate) use sleeping::Interest;
 pub use task::{Affinity, mark_internal_thread};
 pub use thread::ProgressGuard;
-pub(crate) use wait::is_in_strategy;
 pub use wait::{Chosen, Counters, Pause, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy};
 
 use crate::config::settings::Settings;

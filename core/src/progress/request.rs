@@ -213,6 +213,11 @@ impl Request {
         self.detach_on_drop().wait()
     }
 
+    #[inline(always)]
+    pub(crate) fn progress(&self) -> &'static ProgressEngine {
+        self.progress
+    }
+
     /// Makes dropping it detach it.
     #[inline]
     pub fn detach_on_drop(self) -> DetachOnDrop {

@@ -236,9 +236,10 @@ impl ProgressEngine {
         let state = &mut *guard;
         self.come_back(state);
         state.solicit_overdue(Instant::now, true);
-        let until_knock = state.p2p.next_knock().map(|due| due.saturating_duration_since(Instant::now()));
+        let due = state.p2p.next_knock().into_iter().chain(state.p2p.next_inquiry());
+        let until_due = due.map(|due| due.saturating_duration_since(Instant::now()));
         let stands_by = is_idle && !state.sleepers.is_watched();
-        let limit = limit.into_iter().chain(until_knock).chain(stands_by.then_some(STANDING_BY)).min();
+        let limit = limit.into_iter().chain(until_due).chain(stands_by.then_some(STANDING_BY)).min();
         let is_overtaken = |p2p: &mut P2p<Router>| {
             let now = self.events();
             now != events && (signals_of(now) != signals_of(events) || interest.is_touched(p2p))

@@ -196,7 +196,7 @@ pub(crate) fn note_pending(id: RequestId, peer: Option<Peer>) {
 
 impl ProgressEngine {
     #[inline(always)]
-    fn blocking_waker(&'static self) -> Waker {
+    pub(super) fn blocking_waker(&'static self) -> Waker {
         // SAFETY: the table's functions are thread-safe and expect this data, which lives for ever.
         unsafe { Waker::new(std::ptr::from_ref(self).cast(), &BLOCKING) }
     }

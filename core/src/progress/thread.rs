@@ -105,6 +105,7 @@ impl ProgressEngine {
     pub(crate) fn allow_thread(&'static self) {
         self.thread.engine.get_or_init(|| self);
         self.show_progress_mode();
+        self.with(|p2p| p2p.set_alarm(self.blocking_waker()));
         self.with(|p2p| p2p.transport.expect_long_transfer());
         self.go_away(Leaver::Starter);
     }

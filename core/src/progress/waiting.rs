@@ -129,9 +129,10 @@ impl ProgressEngine {
                 let rests = action.is_some_and(WaitAction::rests);
                 state.p2p.transport.shm_mut().mark_present();
                 state.solicit_overdue(|| timed.wait.now, rests);
-                if state.p2p.is_congested()
-                    && (rests || timed.wait.elapsed > STALLED_AFTER)
-                    && state.congestion.blocks(&mut state.p2p, awaited)
+                if state.p2p.inquire(|| timed.wait.now)
+                    || state.p2p.is_congested()
+                        && (rests || timed.wait.elapsed > STALLED_AFTER)
+                        && state.congestion.blocks(&mut state.p2p, awaited)
                 {
                     state.publisher.resumes(AllThreads::are_enabled());
                     self.leave(guard, true);
@@ -204,6 +205,7 @@ impl ProgressEngine {
             let State { publisher, p2p, counters, .. } = &mut *state;
             publisher.test_failed(&self.wait_context(p2p, awaited.peer(), self.events()), counters);
             state.counters.polls += 1;
+            state.p2p.inquire(Instant::now);
             should_yield = state.adaptive.test_failed(self.choice.opening(), Instant::now);
         }
         if result.is_none() && state.p2p.is_congested() {

@@ -19,6 +19,7 @@ use super::lock_words::{Control, LockWords};
 use super::{Flavour, Region, Target, WinShared, Window, am_handler};
 use crate::comm::Comm;
 use crate::config::Info;
+use crate::p2p::Collective;
 use crate::{Error, ErrorKind, Result, fail};
 
 /// No page is smaller.
@@ -101,7 +102,9 @@ fn lay_out(infos: &[WinInfo]) -> (Vec<usize>, usize) {
 
 /// Gives every rank's number, unless some rank has failed.
 fn agree(comm: &Comm, own: io::Result<u64>, size: usize) -> Result<Vec<u64>> {
-    let all = comm.progress().block_on(comm.call().gather_all(*own.as_ref().unwrap_or(&u64::MAX)))?;
+    let all = comm
+        .progress()
+        .block_on(comm.call(Collective::Window).gather_all(*own.as_ref().unwrap_or(&u64::MAX)))?;
     let explain = |cause| format!("cannot set up {size} bytes for the window's ranks on this host: {cause}");
     own.map_err(|cause| Error::new(ErrorKind::NoMem, explain(cause)))?;
     if let Some(rank) = all.iter().position(|&number| number == u64::MAX) {
@@ -148,7 +151,7 @@ impl Window {
         if let Some(Lease { location, .. }) = lease {
             (info.key, info.offset) = (location.key, location.offset);
         }
-        let infos = process.progress().block_on(comm.call().gather_all(info))?;
+        let infos = process.progress().block_on(comm.call(Collective::Window).gather_all(info))?;
         if let Some(other) = infos.iter().position(|other| other.flavour != info.flavour) {
             fail!(NotSame, "rank {other} makes the window with another call than this rank");
         } else if flavour == Flavour::Shared && local_peers.len() < comm.size() {

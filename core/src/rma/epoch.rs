@@ -10,7 +10,7 @@ use super::block::Block;
 use super::lock_words::{Control, LockKind, SPINS, Ticket};
 use super::wire::{Opcode, Stream};
 use super::{Target, Window};
-use crate::p2p::Group;
+use crate::p2p::{Collective, Group};
 use crate::progress::{Request, RequestView};
 use crate::{Result, coll, fail};
 
@@ -140,7 +140,11 @@ impl Window {
         let barriers = self.barriers.load(Relaxed);
         self.barriers.store(barriers.saturating_add(1), Relaxed);
         if barriers < FEW_BARRIERS {
-            return self.comm().progress().block_on(coll::barrier(&self.comm().call())).and(acked);
+            return self
+                .comm()
+                .progress()
+                .block_on(coll::barrier(&self.comm().call(Collective::Fence)))
+                .and(acked);
         }
         self.comm().barrier().and(acked)
     }

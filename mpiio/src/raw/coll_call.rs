@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use lull_core::coll::{self, Blocks, BufPtr, CollTransport, Reduction};
-use lull_core::{Buffer, Builtin, CollContext, Comm, Datatype, Op, Predefined};
+use lull_core::{Buffer, Builtin, CollContext, Collective, Comm, Datatype, Op, Predefined};
 use lull_core::{Error, ErrorKind, Result};
 
 /// The kinds that an error keeps on its way to other ranks. The first stands in for the rest.
@@ -58,7 +58,7 @@ fn one_each<T: Pod>(first: *mut T) -> Blocks<'static> {
 
 impl CollCall {
     pub fn new(comm: &Comm) -> Self {
-        Self(comm.call().owned())
+        Self(comm.call(Collective::File).owned())
     }
 
     pub fn transport(&self) -> &CollContext {

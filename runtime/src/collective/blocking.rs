@@ -15,8 +15,9 @@ use lull_core::coll::CollArgs;
 /// # Collective calls
 ///
 /// All ranks must make the same collective calls in the same order, with the same root, and in the same form: these,
-/// [`immediate`](Self::immediate) or [`persistent`](Self::persistent). If they disagree about a type or a length, at
-/// least one gets an error that says so, or the job is found to be deadlocked.
+/// [`immediate`](Self::immediate) or [`persistent`](Self::persistent). If they disagree about the call, its root,
+/// operation, type or length, no rank gets wrong data, and an error names both calls. A rank that receives nothing may
+/// get it only from its next collective, or as the job ends.
 ///
 /// The calls that return their result work out lengths by themselves, so slices, `Vec`s and text may differ in length
 /// from rank to rank. The `_into` calls save that step and the allocation, and are what C ranks can take part in.

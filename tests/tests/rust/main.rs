@@ -5,6 +5,7 @@ mod collectives;
 mod files;
 mod futures;
 mod harness;
+mod mismatches;
 mod misuse;
 mod programs;
 mod requests;

@@ -5,13 +5,12 @@
 
 use lull_shm_transport::{Audience, Board, Heading};
 
-use super::round::{Extras, Kind, LONGEST_POST, NOBODY, Round, Step, all_but, only};
+use super::round::{Extras, Kind, LONGEST_POST, NOBODY, Round, Step, Stop, all_but, only};
 use crate::coll::broadcast::{receive_whole, too_short};
 use crate::coll::selection::KIB;
 use crate::coll::team::Team;
 use crate::coll::{BufPtr, CollTransport};
 use crate::datatype::Buffer;
-use crate::{Result, fail};
 
 /// The longest block that is posted for a single reader.
 #[inline(always)]
@@ -316,7 +315,7 @@ fn take_block<P: CollTransport>(round: &mut Round<'_, '_, P>, member: usize, int
         return Ok(());
     }
     if !(start.max(words)..=theirs.stride).contains(&(end as usize)) {
-        refuse_post()?;
+        return Err(Stop::Mismatch(member));
     }
     let length = end as usize - start;
     // SAFETY: the range is within the stride, and the buffer has room.
@@ -325,9 +324,4 @@ fn take_block<P: CollTransport>(round: &mut Round<'_, '_, P>, member: usize, int
         judge_length(round, member, theirs, length, into.size());
     }
     Ok(())
-}
-
-#[cold]
-fn refuse_post() -> Result<()> {
-    fail!(Other, "the ranks disagree about the call; all must make their collective calls in one order")
 }

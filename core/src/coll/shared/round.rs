@@ -56,6 +56,8 @@ pub enum Stop<T> {
     /// A nudge of this rank's has not gone at once.
     Nudge(Box<T>),
     Failed(Error),
+    /// This member is in another call, or has left this one without giving what is expected of it.
+    Mismatch(usize),
     /// It is over, and has left something to messages.
     Messages,
 }
@@ -142,8 +144,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
         if type_tag.signature != 0 {
             seat.board.name_type(type_tag.signature, type_tag.name);
         }
-        // The third byte is free for the operation.
-        let call = kind as u32 | (root as u32) << 4 | tag << 24;
+        let call = (kind as u32 | (root as u32) << 4 | tag << 24) ^ self.team.transport().digest();
         let heading = Heading { call, type_signature: type_tag.signature, length: 0, stride: 0 };
         seat.progress =
             Progress { kind, heading, is_begun: true, told: (calls > 1).then_some(0), ..Progress::default() };
@@ -291,16 +292,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
         if !self.linger(need, is_full) && !self.seat.board.is_met(need) {
             return Err(Stop::Need(need));
         }
-        if self.seat.board.is_posted(need) {
-            return Ok(());
-        }
-        let is_typed = self.seat.progress.heading.type_signature != 0;
-        let cause = format!(
-            "the ranks disagree about a length or a root: world rank {} has left the call without giving what this \
-             one expects",
-            self.team.world_rank(need.member)
-        );
-        Err(Error::new(if is_typed { ErrorKind::Count } else { ErrorKind::Other }, cause).into())
+        if self.seat.board.is_posted(need) { Ok(()) } else { Err(Stop::Mismatch(need.member)) }
     }
 
     #[inline(never)]
@@ -315,9 +307,12 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
 
     /// The heading of a member's post that is there, if it is of the same call and type.
     #[inline(always)]
-    pub fn heading_of(&mut self, member: usize) -> Result<Heading> {
+    pub fn heading_of(&mut self, member: usize) -> Step<P, Heading> {
         let (theirs, own) = (self.seat.board.heading(member), &self.seat.progress.heading);
-        if theirs.call != own.call || theirs.type_signature != own.type_signature {
+        if theirs.call != own.call {
+            return Err(Stop::Mismatch(member));
+        }
+        if theirs.type_signature != own.type_signature {
             self.judge(member, theirs, theirs.length, theirs.length)?;
         }
         Ok(theirs)
@@ -334,34 +329,16 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     }
 
     #[cold]
-    fn judge_unlike(&mut self, member: usize) -> Result<()> {
-        let (theirs, Heading { length, stride, .. }) =
-            (self.seat.board.heading(member), self.seat.progress.heading);
+    fn judge_unlike(&mut self, member: usize) -> Step<P> {
+        let (theirs, Heading { length, stride, .. }) = (self.heading_of(member)?, self.seat.progress.heading);
         self.judge(member, theirs, theirs.length, length)?;
-        let source = self.team.world_rank(member);
-        if theirs.length < length {
-            fail!(Other, "world rank {source} gives {} bytes, and this one {length}", theirs.length);
-        }
-        if theirs.stride != stride {
-            fail!(
-                Type,
-                "the ranks disagree about the type or the counts: those of world rank {source} differ"
-            );
-        }
-        Ok(())
+        if (theirs.length, theirs.stride) == (length, stride) { Ok(()) } else { Err(Stop::Mismatch(member)) }
     }
 
-    /// Fails if a member's post is of another call or type, or if the `sent` bytes in it do not suit the `room`.
+    /// Fails if a member's post is of another type, or if the `sent` bytes in it do not suit the `room`.
     #[cold]
     pub fn judge(&self, member: usize, theirs: Heading, sent: usize, room: usize) -> Result<()> {
         let (source, signature) = (self.team.world_rank(member), theirs.type_signature);
-        if theirs.call != self.seat.progress.heading.call {
-            fail!(
-                Other,
-                "the ranks disagree about the call: world rank {source} is in another collective, or names another \
-                 root; all must make their collective calls in one order"
-            );
-        }
         let name = self.seat.board.name_of_type(member, signature);
         let name = name.as_ref().map(|name| &name[..]);
         self.team.transport().check_type(self.team.address(member), signature, name, sent, room)?;
@@ -481,6 +458,10 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
                     advance(self)
                 }
                 Stop::Failed(error) => self.advance(|_| Err(error.into())),
+                Stop::Mismatch(member) => {
+                    let error = Box::pin(self.explain(member)).await;
+                    self.advance(|_| Err(error.into()))
+                }
                 Stop::Messages => {
                     let extras = self.seat.extras.take().unwrap_or_default();
                     let is_done = !extras.is_declined;
@@ -490,6 +471,19 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
             };
         }
         true
+    }
+
+    async fn explain(&mut self, member: usize) -> Error {
+        if let Some(transfer) = self.team.transport().await_mismatch(self.team.address(member))
+            && let Err(error) = transfer.await
+        {
+            return error;
+        }
+        let source = self.team.world_rank(member);
+        Error::new(
+            ErrorKind::NotSame,
+            format!("the ranks disagree: world rank {source} has made another call"),
+        )
     }
 
     async fn until(&mut self, need: Need) -> Result<()> {
@@ -506,7 +500,16 @@ pub async fn run<'a, P: CollTransport>(
     team: &mut Team<'a, P>,
     body: impl Fn(&mut Round<'_, 'a, P>) -> Step<P>,
 ) {
+    // After a failure, what it would pass on may be spoilt.
+    let has_failed = team.has_failed();
+    let body = |round: &mut Round<'_, 'a, P>| {
+        if has_failed {
+            round.begin(Kind::Barrier, 0);
+            return Ok(());
+        }
+        body(round)
+    };
     let mut round = Round::next(team);
-    let step = round.advance(&body);
-    round.finish(step, |round| round.advance(&body)).await;
+    let step = round.advance(body);
+    round.finish(step, |round| round.advance(body)).await;
 }

@@ -83,7 +83,7 @@ fn ranks_in_different_calls_on_a_board_are_told_so() {
         let parts = [first.parts().swap_remove(0), second.parts().swap_remove(1)];
         let results =
             run(&on_one_host(*first, random), parts.iter().map(|(call, _)| Some(call.clone()))).results;
-        let is_told = |result: &_| matches!(result, Some(Err::<(), crate::Error>(it)) if it.cause().contains("one order"));
+        let is_told = |result: &_| matches!(result, Some(Err::<(), crate::Error>(it)) if it.cause().contains("another call"));
         assert!(results.iter().all(is_told), "{results:?} in {first:?}");
     }
 }

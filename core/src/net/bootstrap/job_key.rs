@@ -9,7 +9,7 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
 /// Raised whenever packets or the layout of shared memory change.
-pub const WIRE_VERSION: u32 = 3;
+pub const WIRE_VERSION: u32 = 4;
 
 pub struct JobKey {
     /// Knowing it is what makes a process one of the job's ranks.

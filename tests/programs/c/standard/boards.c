@@ -18,7 +18,7 @@ static void check_in_step(void) {
     CHECK(MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD) == MPI_SUCCESS && sum == size);
 }
 
-/* For two ranks. After each mistake they are still in step. */
+/* For two ranks. After each mistake in a length they are still in step. */
 static void disagreeing(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     open_boards();
@@ -29,18 +29,12 @@ static void disagreeing(void) {
         CHECK(out[1] == -1);
         check_in_step();
         code = MPI_Bcast(out, rank ? length : 1, MPI_INT, 0, WORLD);
-        if (rank) REFUSED(code, MPI_ERR_OTHER, "but the root sent 4");
+        if (rank) REFUSED(code, MPI_ERR_OTHER, "world rank 0 made broadcast (root 0, 4 bytes)");
         check_in_step();
         code = MPI_Allreduce(in, out, rank ? 1 : length, MPI_INT, MPI_SUM, WORLD);
         REFUSED(code, rank ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER, "world rank");
         check_in_step();
     }
-    int code = MPI_Bcast(out, rank, MPI_INT, 0, WORLD);
-    if (rank) REFUSED(code, MPI_ERR_OTHER, "world rank 0 has left the call");
-    check_in_step();
-    code = rank ? MPI_Barrier(WORLD) : MPI_Allreduce(in, out, 1, MPI_INT, MPI_SUM, WORLD);
-    REFUSED(code, MPI_ERR_OTHER, "in one order");
-    check_in_step();
 }
 
 /* Each rank in turn starts more than a board holds, and makes no call until all others have finished. */
