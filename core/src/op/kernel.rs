@@ -28,8 +28,8 @@ macro_rules! binary {
 binary! {
     Sum<T: Arithmetic>(a, b) = a.add(b);
     Prod<T: Arithmetic>(a, b) = a.mul(b);
-    Max<T: Scalar>(a, b) = if a > b { a } else { b };
-    Min<T: Scalar>(a, b) = if a < b { a } else { b };
+    Max<T: Scalar>(a, b) = a.greater(b);
+    Min<T: Scalar>(a, b) = a.lesser(b);
     Land<T: Scalar>(a, b) = T::from_bool(a.is_true() & b.is_true());
     Lor<T: Scalar>(a, b) = T::from_bool(a.is_true() | b.is_true());
     Lxor<T: Scalar>(a, b) = T::from_bool(a.is_true() ^ b.is_true());
@@ -116,7 +116,7 @@ fn best<T: Arithmetic, F: Binary<T>>() -> Option<Kernel> {
     Some(portable::<T, F>)
 }
 
-/// MINLOC and MAXLOC. Fields move one by one, since the padding after the last may not be the caller's.
+/// MINLOC and MAXLOC, in which a NaN wins. Fields move one by one, since the padding after the last may not be the caller's.
 unsafe fn locate<V: Scalar, I: Scalar, const MAX: bool>(
     left: *const u8,
     right: *const u8,
@@ -134,8 +134,9 @@ unsafe fn locate<V: Scalar, I: Scalar, const MAX: bool>(
                 )
             };
             let (a, b) = (read(left), read(right));
-            let is_better = if MAX { a.0 > b.0 } else { a.0 < b.0 };
-            let (value, index) = if is_better || (a.0 == b.0 && a.1 < b.1) { a } else { b };
+            let order = if MAX { a.0.partial_cmp(&b.0) } else { b.0.partial_cmp(&a.0) };
+            let order = order.unwrap_or_else(|| a.0.is_nan().cmp(&b.0.is_nan()));
+            let (value, index) = if order.is_gt() || (order.is_eq() && a.1 < b.1) { a } else { b };
             out.add(at).cast::<V>().write_unaligned(value);
             out.add(at + index_at).cast::<I>().write_unaligned(index);
         }

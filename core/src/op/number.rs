@@ -8,7 +8,8 @@ use std::marker::PhantomData;
 use rustc_apfloat::{Float, ieee};
 
 /// A value that can be added and multiplied. Every bit pattern is valid.
-pub(super) trait Arithmetic: Copy {
+#[allow(missing_docs)]
+pub trait Arithmetic: Copy {
     /// Whether loops over it are worth vectorising.
     const IS_NATIVE: bool;
     fn add(self, other: Self) -> Self;
@@ -17,13 +18,23 @@ pub(super) trait Arithmetic: Copy {
 }
 
 /// A number on the real line.
-pub(super) trait Scalar: Arithmetic + PartialOrd {
+#[allow(missing_docs)]
+pub trait Scalar: Arithmetic + PartialOrd {
     fn is_true(self) -> bool;
     fn from_bool(value: bool) -> Self;
+    /// IEEE 754's `maximum`, so that the order of operands cannot show: a NaN wins, and 0 is greater than -0.
+    fn greater(self, other: Self) -> Self;
+    /// Its `minimum`.
+    fn lesser(self, other: Self) -> Self;
+
+    #[inline(always)]
+    fn is_nan(self) -> bool {
+        self.partial_cmp(&self).is_none()
+    }
 }
 
 macro_rules! native {
-    ($($number:ty),*: $add:path, $sub:path, $mul:path) => {$(
+    ($($number:ty),*: $add:path, $sub:path, $mul:path, $greater:expr, $lesser:expr) => {$(
         impl Arithmetic for $number {
             const IS_NATIVE: bool = size_of::<Self>() <= 8;
             #[inline(always)]
@@ -39,12 +50,27 @@ macro_rules! native {
             fn is_true(self) -> bool { self != 0 as Self }
             #[inline(always)]
             fn from_bool(value: bool) -> Self { u8::from(value) as Self }
+            #[inline(always)]
+            fn greater(self, other: Self) -> Self { $greater(self, other) }
+            #[inline(always)]
+            fn lesser(self, other: Self) -> Self { $lesser(self, other) }
         }
     )*};
 }
 
-native!(i8, i16, i32, i64, i128, u8, u16, u32, u64, u128: Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul);
-native!(f32, f64: std::ops::Add::add, std::ops::Sub::sub, std::ops::Mul::mul);
+/// It has no branch, so that it vectorises. The two picks differ only for zeroes, whose signs are then merged.
+macro_rules! extreme {
+    ($beats:tt, $merge:tt) => {
+        |a: Self, b: Self| {
+            let picks = (if a $beats b { a } else { b }, if b $beats a { b } else { a });
+            let merged = Self::from_bits(picks.0.to_bits() $merge picks.1.to_bits());
+            if a.is_nan() | b.is_nan() { Self::NAN } else { merged }
+        }
+    };
+}
+
+native!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize: Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul, Ord::max, Ord::min);
+native!(f32, f64: std::ops::Add::add, std::ops::Sub::sub, std::ops::Mul::mul, extreme!(>, &), extreme!(<, |));
 
 /// A float that Rust lacks, stored as `Bits` and computed in software with IEEE rounding.
 #[derive(Clone, Copy)]
@@ -106,6 +132,14 @@ impl<F: Float, Bits: Storage> Scalar for Soft<F, Bits> {
 
     fn from_bool(value: bool) -> Self {
         Self::new(F::from_u128(value.into()).value)
+    }
+
+    fn greater(self, other: Self) -> Self {
+        Self::new(if self.is_nan() || other.is_nan() { F::NAN } else { self.get().maximum(other.get()) })
+    }
+
+    fn lesser(self, other: Self) -> Self {
+        Self::new(if self.is_nan() || other.is_nan() { F::NAN } else { self.get().minimum(other.get()) })
     }
 }
 

@@ -134,3 +134,35 @@ fn a_mismatch_names_both_sides() {
     assert_eq!(error.kind(), ErrorKind::Op);
     assert_eq!(error.cause(), "MPI_BXOR does not apply to MPI_DOUBLE, only to integers and MPI_BYTE");
 }
+
+#[test]
+fn extremes_do_not_depend_on_the_order_of_nans_and_zeroes() {
+    let cases = [
+        (f64::NAN, 1.0, [f64::NAN; 2]),
+        (-f64::NAN, f64::NAN, [f64::NAN; 2]),
+        (f64::INFINITY, f64::NAN, [f64::NAN; 2]),
+        (-0.0, 0.0, [0.0, -0.0]),
+        (-1.0, 2.0, [2.0, -1.0]),
+    ];
+    for (a, b, extremes) in cases {
+        for (op, expected) in [Builtin::Max, Builtin::Min].into_iter().zip(extremes) {
+            // Long enough for the vector loop and for its remainder.
+            let [left, right] = [[a, b], [b, a]].map(|pair| pair.map(f64::to_bits).repeat(10));
+            assert_eq!(
+                reduce(op.into(), Predefined::Double.into(), 20, &left, &right),
+                [expected.to_bits(); 20]
+            );
+            let brain = |bits: &u64| ((f64::from_bits(*bits) as f32).to_bits() >> 16) as u16;
+            let [left, right] = [left, right].map(|all| all.iter().map(brain).collect::<Vec<_>>());
+            let result = reduce(op.into(), Predefined::Bfloat16.into(), 20, &left, &right);
+            assert_eq!(result, [brain(&expected.to_bits()); 20], "{op:?} of {a} and {b}");
+        }
+    }
+    let (nan, one) = (f32::NAN.to_bits(), 1.0_f32.to_bits());
+    for op in [Builtin::MaxLoc, Builtin::MinLoc] {
+        let (left, right) =
+            ([[nan, 7], [one, 2], [nan, 3], [nan, 5]], [[one, 2], [nan, 7], [nan, 5], [nan, 3]]);
+        let result = reduce(op.into(), Predefined::FloatInt.into(), 4, &left, &right);
+        assert_eq!(result, [[nan, 7], [nan, 7], [nan, 3], [nan, 3]]);
+    }
+}
