@@ -46,6 +46,12 @@ pub trait Threads {
         Self::reasons().load(Relaxed) & (FOR_GOOD | ENABLING) != 0
     }
 
+    /// Whether a second one may enter without asking, other than on a visit.
+    #[inline]
+    fn are_allowed() -> bool {
+        !Self::reasons().load(Relaxed).is_multiple_of(VISIT)
+    }
+
     /// Lets threads that hear of this call from the caller overlap. The caller is a thread that may enter.
     fn enable() {
         if Self::reasons().load(Relaxed) & FOR_GOOD == 0 {

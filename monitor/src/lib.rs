@@ -3,7 +3,7 @@
 //! The rank writes to its [`status_table`] and is woken only to change a mode. A call that does not have to
 //! wait only stores its name. All else is done on the way to sleep, or in a wait that has already lasted.
 //!
-//! The launcher ends a job as deadlocked only if no rank has a second thread, [`InternalThread`]s apart. A feature that lets
+//! The launcher ends a job as deadlocked only if every other thread is idle, or an [`InternalThread`]. A feature that lets
 //! anything but a packet end a wait, such as a timer or a caller at a port, holds an [`ExternalWaker`] meanwhile.
 
 pub mod control_group;

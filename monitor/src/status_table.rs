@@ -34,6 +34,8 @@ pub mod activity {
     pub const FINISHED: u64 = 5;
     /// It sleeps for a time, and no message wakes it.
     pub const NAPPING: u64 = 6;
+    /// The thread that initialised is outside lull, and the wait snapshot is of another, which sleeps. No sample has it.
+    pub const DELEGATED: u64 = 7;
 
     pub fn is_waiting(activity: u64) -> bool {
         matches!(activity, POLLING | ASLEEP | NAPPING | TESTING)
@@ -51,6 +53,10 @@ pub struct RankStatus {
     pub thread: AtomicU64,
     /// How many of its threads are [`InternalThread`](super::InternalThread)s.
     pub internal_threads: AtomicU64,
+    /// The ids of as many of those as are known and fit, and zeros.
+    pub internal_ids: [AtomicU64; 6],
+    /// The thread that sleeps on the transports beside others, or 0.
+    pub leader: AtomicU64,
     /// Its wait mode, and one that it is to change to.
     pub mode: Published<ModeWords, 8>,
     #[allow(missing_docs)]
@@ -176,6 +182,8 @@ pub struct WaitSnapshot {
     pub is_passive: u32,
     /// Not 0 once it has called for the end.
     pub is_finalizing: u32,
+    /// Not 0 if no other thread of the program's has the means to call lull.
+    pub is_confined: u64,
     /// The rank's share of a wrapping sum that is 0 if no packet is in flight.
     pub balance: u64,
     /// Its share of such a sum over the sockets that are open, which leaves out ranks that have exited.

@@ -36,6 +36,7 @@ impl InitGuard {
         // SAFETY: all that reaches the runtime holds the guard and stays on this thread until that is shared, or
         // is `at_exit`, which checks.
         let runtime = unsafe { Runtime::init() }?;
+        runtime.progress().confine_to_thread();
         if runtime.job().has_launcher() {
             IS_OWNER.set(true);
             PROCESS.get_or_init(std::process::id);

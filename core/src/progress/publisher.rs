@@ -16,6 +16,7 @@ use super::{Counters, WaitAction};
 use crate::config::WaitMode;
 use crate::net::{JobInfo, Router};
 use crate::p2p::P2p;
+use crate::sys::{AllThreads, Threads};
 
 /// Nanoseconds after which a wait that polls is shown even if nobody has asked.
 const NOTABLE: u64 = 1_000_000;
@@ -27,6 +28,7 @@ const TIGHT_ROUND: u64 = 160_000;
 
 thread_local! {
     static HAS_INITIALISED: Cell<bool> = const { Cell::new(false) };
+    static THREAD_ID: Cell<u64> = const { Cell::new(0) };
 }
 
 /// What a waiting thread knows.
@@ -49,6 +51,10 @@ pub struct Publisher {
     is_open: bool,
     is_shown: bool,
     is_timed: bool,
+    /// Whether the wait snapshot is of another thread than the one that initialised.
+    is_delegated: bool,
+    /// Whether the program's other threads cannot enable threads by themselves.
+    is_confined: bool,
     began: u64,
     serial: u64,
     /// What the rank had addressed by the latest wait snapshot.
@@ -92,6 +98,7 @@ impl Publisher {
         status.times.write(&Times::default());
         status.counts.write(&Counters::default().counts());
         status.internal_threads.store(0, Relaxed);
+        status.internal_ids.iter().chain([&status.leader]).for_each(|id| id.store(0, Relaxed));
         status.activity.store(activity::RUNNING, Release);
         trace::start(place, init_began);
         Self { handle: Some(StatusHandle { status, rank, epoch }), ..Self::default() }
@@ -113,8 +120,9 @@ impl Publisher {
     ) {
         let Some(handle @ StatusHandle { status, epoch, .. }) = self.handle_of_caller(wait_context.is_shared)
         else {
-            return;
+            return self.delegate(wait_context, action);
         };
+        self.end_delegation();
         let now = epoch.1 + instant.saturating_duration_since(epoch.0).as_nanos() as u64;
         if !std::mem::replace(&mut self.is_open, true) {
             (self.began, self.is_timed) = (now, status.wants_times.load(Relaxed) != 0);
@@ -140,6 +148,38 @@ impl Publisher {
         }
     }
 
+    /// Shows the wait of another thread that goes to sleep, unless the one that initialised waits too.
+    fn delegate(&mut self, wait_context: &WaitContext<'_>, action: WaitAction) {
+        if let (Some(handle), WaitAction::Block(_)) = (self.handle, action)
+            && !self.is_open
+            && !wait_context.is_finalized
+        {
+            self.is_delegated = true;
+            self.state(handle, wait_context);
+            show(handle.status, activity::DELEGATED);
+        }
+    }
+
+    fn end_delegation(&mut self) {
+        if std::mem::take(&mut self.is_delegated) {
+            self.restart();
+        }
+    }
+
+    /// Notes that the calling thread begins or ends its sleep on the transports.
+    pub fn show_leader(&self, is_leader: bool) {
+        if THREAD_ID.get() == 0 {
+            THREAD_ID.set(nix::unistd::gettid().as_raw() as u64);
+        }
+        self.handle
+            .inspect(|it| it.status.leader.store(if is_leader { THREAD_ID.get() } else { 0 }, Release));
+    }
+
+    /// Notes that no thread can enable threads unless the one that initialised lets it.
+    pub fn confine(&mut self) {
+        self.is_confined = true;
+    }
+
     /// Notes that a nap or a sleep is over, though perhaps not the wait.
     pub fn gets_up(&self, is_shared: bool) {
         if let Some(StatusHandle { status, .. }) = self.handle_of_caller(is_shared).filter(|_| self.is_shown)
@@ -160,6 +200,7 @@ impl Publisher {
         (self.serial, self.addressed) = (self.serial + 1, p2p.addressed());
         (snapshot.serial, snapshot.call) = (self.serial, Name::new(latest_call()));
         snapshot.is_finalizing = wait_context.is_finalized.into();
+        snapshot.is_confined = (self.is_confined && !AllThreads::are_allowed()).into();
         let is_overtaken = is_shared && (InternalWork::spoils_snapshot() || events.load(Acquire) != seen);
         if is_overtaken || ExternalWaker::is_expected() {
             snapshot.is_passive = 0;
@@ -170,14 +211,23 @@ impl Publisher {
     /// Counts the frames that another thread has sent during a wait. That thread may be gone before they arrive.
     #[inline]
     pub fn amend(&mut self, p2p: &P2p<Router>) {
-        if self.is_shown
+        if (self.is_shown || self.is_delegated)
             && self.addressed != p2p.addressed()
             && let Some(StatusHandle { status, .. }) = self.handle
             && let Some(stated) = status.snapshot.read()
         {
-            let balance = stated.balance.wrapping_add(p2p.addressed().wrapping_sub(self.addressed));
+            // Their route is not known here. Counting them on each can only hide a deadlock.
+            let [balance, socket_balance, foreign_balance] =
+                [stated.balance, stated.socket_balance, stated.foreign_balance]
+                    .map(|share| share.wrapping_add(p2p.addressed().wrapping_sub(self.addressed)));
             (self.serial, self.addressed) = (self.serial + 1, p2p.addressed());
-            status.snapshot.write(&WaitSnapshot { serial: self.serial, balance, ..stated });
+            status.snapshot.write(&WaitSnapshot {
+                serial: self.serial,
+                balance,
+                socket_balance,
+                foreign_balance,
+                ..stated
+            });
         }
     }
 
@@ -200,13 +250,14 @@ impl Publisher {
     /// Notes that a wait ends, or at least that something has moved.
     #[inline(always)]
     pub fn resumes(&mut self, is_shared: bool) {
-        if self.is_open {
+        if self.is_open | self.is_delegated {
             self.end_wait(is_shared);
         }
     }
 
     #[inline(never)]
     fn end_wait(&mut self, is_shared: bool) {
+        self.end_delegation();
         let Some(StatusHandle { status, .. }) = self.handle_of_caller(is_shared) else { return };
         (self.is_open, self.tests) = (false, 0);
         if std::mem::take(&mut self.is_shown) {

@@ -271,11 +271,13 @@ impl ProgressEngine {
             return None;
         }
         state.sleepers.leader = Some(interest);
+        state.publisher.show_leader(true);
         let wait_set = self.wait_set();
         drop(guard);
         let was_woken = wait_set.wait(limit);
         guard = self.cs.enter();
         guard.sleepers.leader = None;
+        guard.publisher.show_leader(false);
         guard.p2p.transport.disarm();
         Some((guard, was_woken))
     }

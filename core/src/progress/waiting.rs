@@ -33,6 +33,11 @@ impl ProgressEngine {
         state.publisher.show_counters(&state.counters);
     }
 
+    /// Tells the search for deadlocks that only the calling thread can let others use the runtime.
+    pub fn confine_to_thread(&self) {
+        self.cs.enter().publisher.confine();
+    }
+
     /// Shows the launcher that it has come back.
     pub(crate) fn show_running(&self) {
         self.cs.enter().publisher.restart();

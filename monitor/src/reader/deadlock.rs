@@ -2,7 +2,8 @@
 //!
 //! It is certain if two samples in a row find every rank in the same wait, and
 //! - each says that only a packet can end that wait, and their balances show that none is in flight;
-//! - none has a debugger, or a second thread that is no [`InternalThread`](crate::InternalThread); and
+//! - none has a debugger, or a second thread that is neither [idle](super::idleness) nor an
+//!   [`InternalThread`](crate::InternalThread); and
 //! - each is asleep in the kernel or has polled in between, so none has yet to notice a thread's last deed.
 //!
 //! Packets for a rank that has exited stay in flight for ever. So once one has, only the balances of open sockets count,
@@ -13,8 +14,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::RankSample;
 use super::explanation::{HostOf, explain};
+use super::{Process, RankSample};
 use crate::status_table::activity;
 
 /// How long a job stands still before the first warning. Each further one waits twice as long.
@@ -147,8 +148,10 @@ fn stands_still(old: &RankSample, new: &RankSample) -> bool {
     if old.has_exited != 0 || new.has_exited != 0 {
         return old.has_exited == new.has_exited;
     }
+    let parked = |process: Process| (process.others == Process::PARKED).then_some(process.switches);
     old.wait.serial == new.wait.serial
-        && (old.breakdown.other_threads == new.breakdown.other_threads || !new.has_free_threads())
+        && parked(old.process) == parked(new.process)
+        && (old.breakdown.other_threads == new.breakdown.other_threads || !new.has_other_threads())
         && !new.process.is_stopped()
         && (new.activity != activity::TESTING || new.pulse != old.pulse)
 }
@@ -212,6 +215,20 @@ mod tests {
             for when in [[true, false], [false, true], [true, true]] {
                 assert!(!is_certain(when, change), "way {index} in {when:?}");
             }
+        }
+    }
+
+    #[test]
+    fn idle_threads_save_the_job_only_if_they_have_run() {
+        let shut_out = |it: &mut RankSample| (it.process.threads, it.process.others) = (3, Process::SHUT_OUT);
+        let parked = |it: &mut RankSample| (it.process.threads, it.process.others) = (3, Process::PARKED);
+        assert!(is_certain([true; 2], shut_out) && is_certain([true; 2], parked));
+        let mut detector = Detector::default();
+        for switches in 0..5 {
+            let mut samples = [sleeper(0), sleeper(1)];
+            parked(&mut samples[1]);
+            samples[1].process.switches = switches;
+            assert!(detector.judge(&samples, &|_| None).is_none());
         }
     }
 

@@ -44,6 +44,7 @@ impl Thread {
             state: state.into(),
             debugger: value(&status, "TracerPid:")? as u32,
             peak_memory: value(&status, "VmHWM:")? * 1024,
+            ..Process::default()
         };
         let Schedule { on_core, off_core } = Schedule::read(&self.folder).unwrap_or_default();
         let others = ((field(14)? + field(15)?) * TICK).saturating_sub(on_core);
@@ -65,7 +66,7 @@ impl Thread {
 }
 
 /// The number that follows `key` at the start of a line.
-fn value(text: &str, key: &str) -> Option<u64> {
+pub(super) fn value(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
 }
 

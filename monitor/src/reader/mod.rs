@@ -5,6 +5,7 @@
 mod deadlock;
 mod explanation;
 pub mod format;
+mod idleness;
 mod kernel;
 mod local_detector;
 mod sample;

@@ -45,6 +45,10 @@ impl RankSample {
 
     /// Whether a thread of the program's could act while this one waits.
     pub(super) fn has_free_threads(&self) -> bool {
+        self.has_other_threads() && self.process.others == 0
+    }
+
+    pub(super) fn has_other_threads(&self) -> bool {
         self.process.threads > 1 + self.internal_threads
     }
 }
@@ -62,9 +66,18 @@ pub struct Process {
     /// The process that traces it, or 0.
     pub debugger: u32,
     pub peak_memory: u64,
+    /// What its other threads do during a wait: one of the constants, or 0 if they may be at work.
+    pub others: u32,
+    /// How often those have left a core, if they are parked.
+    pub switches: u32,
 }
 
 impl Process {
+    /// They are asleep, and have no means to call lull.
+    pub(super) const SHUT_OUT: u32 = 1;
+    /// They are asleep, and only one of them could wake another.
+    pub(super) const PARKED: u32 = 2;
+
     pub(super) fn is_sleeping(&self) -> bool {
         self.state == 'S'.into()
     }

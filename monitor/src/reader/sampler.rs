@@ -5,8 +5,9 @@ use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 
+use super::idleness::Threads;
 use super::kernel::Thread;
-use super::{RankSample, TimeBreakdown};
+use super::{Process, RankSample, TimeBreakdown};
 use crate::now;
 use crate::status_table::{self, RankEntry, RankStatus, StatusTable, activity};
 use crate::waking::interrupt_sleep;
@@ -97,7 +98,7 @@ impl Sampler {
     /// Whether all ranks have exited or are in the waits that they were in at the last call. It asks the kernel nothing.
     pub fn is_stalled(&mut self) -> bool {
         let serial = |status: &RankStatus| {
-            activity::is_waiting(status.activity.load(Acquire)).then_some(())?;
+            may_be_stuck(status.activity.load(Acquire)).then_some(())?;
             status.snapshot.read().filter(|wait| wait.is_passive != 0).map(|it| it.serial)
         };
         let serials = (self.entries().zip(&self.ranks).filter(|(_, rank)| rank.sample.has_exited == 0))
@@ -123,8 +124,16 @@ impl Sampler {
             *thread = Thread::find(id, &format!("{name}={value}"));
         }
         // The kernel comes first: a rank whose wait is unchanged afterwards was in that wait when the kernel spoke.
-        let kernel = thread.as_mut().and_then(Thread::read);
+        let mut kernel = thread.as_mut().and_then(Thread::read);
+        if let Some((process, _)) = kernel.as_mut().filter(|(it, _)| it.threads > 1 && may_be_stuck(seen)) {
+            (process.others, process.switches) = judge_others(status, id, seen).unwrap_or_default();
+        }
         read_status(status, sample);
+        if sample.activity == activity::DELEGATED {
+            let is_parked = kernel.is_some_and(|(process, _)| process.others == Process::PARKED);
+            sample.activity =
+                if is_parked && seen == sample.activity { activity::ASLEEP } else { activity::RUNNING };
+        }
         if kernel.is_none() && thread.is_some() {
             sample.process.threads = 0;
         } else {
@@ -139,6 +148,21 @@ impl Sampler {
         }
         *sample
     }
+}
+
+fn may_be_stuck(seen: u64) -> bool {
+    activity::is_waiting(seen) || seen == activity::DELEGATED
+}
+
+/// [`Process::others`] and [`Process::switches`], for a rank whose initialising thread has this id.
+fn judge_others(status: &RankStatus, id: u64, seen: u64) -> Option<(u32, u32)> {
+    let mut ignored: Vec<_> = status.internal_ids.iter().map(|it| it.load(SeqCst)).collect();
+    ignored.extend((seen != activity::DELEGATED).then_some(id));
+    let threads = Threads::beside(id)?;
+    if status.snapshot.read()?.is_confined != 0 {
+        return threads.are_asleep(&ignored).then_some((Process::SHUT_OUT, 0));
+    }
+    Some((Process::PARKED, threads.switches_if_parked(&ignored, status.leader.load(SeqCst))? as u32))
 }
 
 fn read_status(status: &RankStatus, sample: &mut RankSample) {

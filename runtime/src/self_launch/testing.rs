@@ -67,7 +67,7 @@ fn be_rank(body: &dyn Fn(&World) -> Option<String>) -> ! {
     let world =
         init().unwrap_or_else(|error| lull_core::abort(1, &format!("cannot join: {}", error.cause())));
     // A harness that has given the test a thread only waits for that, and so cannot end a deadlock.
-    let _harness = (gettid() != getpid()).then(InternalThread::enlist);
+    let _harness = (gettid() != getpid()).then(|| InternalThread::enlist_other(Some(getpid())));
     match catch_unwind(AssertUnwindSafe(|| body(&world))) {
         Ok(None) => process::exit(0),
         Ok(Some(error)) => lull_core::abort(1, &format!("returned an error: {error}")),

@@ -77,7 +77,8 @@ impl PmixClient {
         let init = || Ok(unsafe { (functions.init)(&raw mut own, null(), 0) });
         let status = above_stdio(|| without_signals(init))?;
         let space = CStr::from_bytes_until_nul(&own.space).unwrap_or_default().to_string_lossy().into_owned();
-        let client = Self { functions, own, space, session: RwLock::new(Some(InternalThread::enlist())) };
+        let client =
+            Self { functions, own, space, session: RwLock::new(Some(InternalThread::enlist_other(None))) };
         client.call("Init", |_| status).map_err(|error| {
             io::Error::other(format!(
                 "PMIX_RANK shows a PMIx launcher, but that cannot be reached: {error}; \
