@@ -47,8 +47,8 @@ pub use p2p::{
     Status, TypeTag,
 };
 pub use progress::{
-    Affinity, Chosen, Completer, Counters, DetachOnDrop, Pause, ProgressEngine, ProgressGuard, Request,
-    RequestView, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy, mark_internal_thread,
+    Affinity, Chosen, Completer, Counters, DetachOnDrop, Lingered, Pause, ProgressEngine, ProgressGuard,
+    Request, RequestView, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy, mark_internal_thread,
 };
 pub use sys::{
     CriticalSection, Error, ErrorKind, ProgramThreads, Result, Threads, on_exit, with_cure, without_signals,

@@ -162,18 +162,21 @@ impl Comm {
         Ok(Request::new(self.progress(), Some(id), None))
     }
 
-    /// Starts a receive of any length, which [`Request::requeue`] can undo.
+    /// Starts a receive of any length, which [`Request::requeue`] can undo. It expects so many `bytes`, if that is known.
     ///
     /// # Safety
     /// `allocator` comes from a `Box`, and nothing else uses it until the request is done.
     pub unsafe fn start_alloc_recv(
         &self,
         allocator: NonNull<dyn RecvAllocator>,
+        bytes: Option<usize>,
         pattern: Pattern,
     ) -> Result<Request> {
         let (peer, envelope) = self.filter(pattern)?;
         let id = self.progress().with_last(Leaver::Starter, |p2p| {
-            p2p.transport.expect_long_transfer();
+            if bytes.is_none_or(|bytes| p2p.is_large(bytes)) {
+                p2p.transport.expect_long_transfer();
+            }
             // SAFETY: the caller's promise.
             unsafe { p2p.alloc_recv(peer, envelope, allocator) }
         });

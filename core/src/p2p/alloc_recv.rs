@@ -2,7 +2,10 @@
 //!
 //! That is what lets a future be dropped at any moment without losing a message. One that is given back takes its old
 //! place among the waiting messages, and the receive that gets it, the *next match*, copies it once it is whole.
+//! One that would keep it in the same way, an *heir*, takes the memory instead. So a loop that drops its receive again
+//! and again copies nothing.
 
+use std::any::Any;
 use std::ptr::NonNull;
 
 use lull_transport::{Peer, Transport};
@@ -20,9 +23,19 @@ const KEPT: usize = 1024;
 ///
 /// # Safety
 /// The buffer that it gives is writable, and nothing else touches it, until the allocator is dropped or used otherwise.
-pub unsafe trait RecvAllocator: Send {
+pub unsafe trait RecvAllocator: Any + Send {
     /// Where a message of `size` bytes goes. It is called once.
     fn buffer_for(&mut self, size: usize) -> Buffer;
+
+    /// Whether it can [`inherit`](Self::inherit) from that one.
+    fn is_heir_of(&self, _owner: &dyn Any) -> bool {
+        false
+    }
+
+    /// Takes the owner's whole message instead of making a buffer, and says where that lies now.
+    fn inherit(&mut self, _owner: &mut dyn Any) -> Buffer {
+        unreachable!("it is no heir")
+    }
 }
 
 pub(super) struct AllocRecv {
@@ -32,6 +45,13 @@ pub(super) struct AllocRecv {
     /// The envelope and number of the message that has matched, unless the receive is internal.
     message: Option<(Envelope, u32)>,
     next_match: Option<RequestId>,
+    is_heir: bool,
+}
+
+impl AllocRecv {
+    fn new(allocator: NonNull<dyn RecvAllocator>, owned: Option<Box<dyn RecvAllocator>>) -> Self {
+        Self { allocator, owned, message: None, next_match: None, is_heir: false }
+    }
 }
 
 // SAFETY: an allocator is `Send`, and only the protocol uses it while the pointer is followed.
@@ -51,9 +71,7 @@ impl<T: Transport> P2p<T> {
         let protocol = &mut self.protocol;
         let receive = protocol.requests.start(TransferState::Receiving, Buffer::EMPTY, peer);
         protocol.requests[receive].is_allocating = true;
-        protocol
-            .alloc_recvs
-            .insert(receive, AllocRecv { allocator, owned: None, message: None, next_match: None });
+        protocol.alloc_recvs.insert(receive, AllocRecv::new(allocator, None));
         protocol.enter_matching(receive, pattern);
         self.flush();
         receive
@@ -95,8 +113,26 @@ impl Protocol {
     pub(super) fn allocate_for(&mut self, receive: RequestId, envelope: Envelope, number: u32, size: usize) {
         let alloc_recv = self.alloc_recvs.get_mut(&receive).expect("the receive allocates");
         alloc_recv.message = Some((envelope, number));
-        // SAFETY: the promise made to `alloc_recv`.
-        self.requests[receive].buffer = unsafe { alloc_recv.allocator.as_mut() }.buffer_for(size);
+        if !alloc_recv.is_heir {
+            // SAFETY: the promise made to `alloc_recv`.
+            self.requests[receive].buffer = unsafe { alloc_recv.allocator.as_mut() }.buffer_for(size);
+        }
+    }
+
+    /// Makes a receive that is about to match a message of this `owner` its heir, if it can be.
+    #[cold]
+    pub(super) fn consider_heir(&mut self, owner: RequestId, receive: RequestId) {
+        if !self.requests[receive].is_allocating {
+            return;
+        }
+        let owners = self.alloc_recvs[&owner].allocator;
+        let alloc_recv = self.alloc_recvs.get_mut(&receive).expect("the receive allocates");
+        // SAFETY: the promise made to `alloc_recv`, and no data moves while the protocol is here.
+        alloc_recv.is_heir = unsafe { alloc_recv.allocator.as_ref().is_heir_of(owners.as_ref()) };
+        if alloc_recv.is_heir {
+            // Until it inherits, only the size is used.
+            self.requests[receive].buffer = self.requests[owner].buffer.clone();
+        }
     }
 
     pub(super) fn set_next_match(&mut self, owner: RequestId, next_match: RequestId) {
@@ -111,10 +147,17 @@ impl Protocol {
     pub(super) fn pass_on(&mut self, mut owner: RequestId) {
         while let Some(next_match) = self.alloc_recvs.get(&owner).and_then(|alloc_recv| alloc_recv.next_match)
         {
-            let (from, into) = (&self.requests[owner], &self.requests[next_match].buffer);
-            let fitting = from.buffer.clone().truncated(from.completion.status.bytes.min(into.size()));
-            // SAFETY: the allocator is still alive, the next match's buffer is valid, and the bytes fit.
-            unsafe { into.copy_from(&fitting) };
+            let heir = self.alloc_recvs.get(&next_match).filter(|_| self.requests[next_match].is_allocating);
+            if let Some(mut heir) = heir.filter(|it| it.is_heir).map(|it| it.allocator) {
+                let mut owners = self.alloc_recvs[&owner].allocator;
+                // SAFETY: the promise made to `alloc_recv`, for two allocators that are still alive.
+                self.requests[next_match].buffer = unsafe { heir.as_mut().inherit(owners.as_mut()) };
+            } else {
+                let (from, into) = (&self.requests[owner], &self.requests[next_match].buffer);
+                let fitting = from.buffer.clone().truncated(from.completion.status.bytes.min(into.size()));
+                // SAFETY: the allocator is still alive, the next match's buffer is valid, and the bytes fit.
+                unsafe { into.copy_from(&fitting) };
+            }
             let error = self.requests.remove(owner).error;
             self.alloc_recvs.remove(&owner);
             if self.alloc_recvs.is_empty() {
@@ -137,12 +180,7 @@ impl Protocol {
         let owner = self.requests.start(TransferState::Receiving, allocator.buffer_for(size), Some(peer));
         let request = &mut self.requests[owner];
         (request.is_allocating, request.completion.status.bytes) = (true, size);
-        let alloc_recv = AllocRecv {
-            allocator: NonNull::from(&mut *allocator),
-            owned: Some(allocator),
-            message: None,
-            next_match: None,
-        };
+        let alloc_recv = AllocRecv::new(NonNull::from(&mut *allocator), Some(allocator));
         self.alloc_recvs.insert(owner, alloc_recv);
         owner
     }

@@ -226,6 +226,9 @@ impl Protocol {
     pub(super) fn deliver(&mut self, message: Message, receive: RequestId) {
         let peer = message.peer();
         message.trace_match();
+        if let Body::Returned { owner } = message.body {
+            self.consider_heir(owner, receive);
+        }
         let bytes =
             self.pair(receive, peer, message.envelope, message.signature, message.number, message.size);
         match message.body {

@@ -62,7 +62,7 @@ impl ProgressEngine {
     /// Yields a few times, for as long as the wait mode would. Ranks that take turns on a core then need no nudges.
     /// While the launcher wants the time of each wait, that is left to the receive.
     #[inline(never)]
-    fn yield_until(&self, awaited: Awaited, is_met: &dyn Fn() -> bool) -> bool {
+    pub(super) fn yield_until(&self, awaited: Awaited, is_met: &dyn Fn() -> bool) -> bool {
         let is_timed = OWN_STATUS.get().is_some_and(|status| status.wants_times.load(Relaxed) != 0);
         if is_timed || !matches!(self.wait_mode(), WaitMode::Adaptive | WaitMode::Yield) {
             return false;

@@ -7,6 +7,7 @@
 mod board;
 mod choosing;
 mod congestion;
+mod futures;
 mod hand_over;
 mod internal_work;
 mod mpi_request;
@@ -26,6 +27,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::task::Waker;
 
 use congestion::Congestion;
+pub use futures::Lingered;
 pub use hand_over::Call;
 pub(crate) use hand_over::Leaver;
 use lull_shm_transport::SharedHeap;

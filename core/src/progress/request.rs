@@ -201,6 +201,18 @@ impl Request {
         self.id.is_none()
     }
 
+    /// The engine that advances it.
+    #[inline(always)]
+    pub fn progress(&self) -> &'static ProgressEngine {
+        self.progress
+    }
+
+    /// Its place in the table, unless it is done.
+    #[inline]
+    pub(super) fn pending_id(&self) -> Option<RequestId> {
+        self.id.filter(|&id| self.progress.with(|p2p| p2p.completion(id).is_none()))
+    }
+
     /// Waits until the operation is done.
     #[inline(always)]
     pub fn wait(mut self) -> Completion {
@@ -211,11 +223,6 @@ impl Request {
     #[inline]
     pub fn wait_or_detach(self) -> Completion {
         self.detach_on_drop().wait()
-    }
-
-    #[inline(always)]
-    pub(crate) fn progress(&self) -> &'static ProgressEngine {
-        self.progress
     }
 
     /// Makes dropping it detach it.

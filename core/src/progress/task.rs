@@ -209,6 +209,16 @@ impl ProgressEngine {
         Some(output)
     }
 
+    /// [Polls once](Self::poll_once) for a call that only starts an operation.
+    #[inline]
+    pub fn try_at_once<F: Future + ?Sized>(&'static self, future: Pin<&mut F>) -> Option<F::Output> {
+        let inside = Inside::enter();
+        let output = self.poll_once(future)?;
+        drop(inside);
+        self.go_away_if_needed(Leaver::Starter);
+        Some(output)
+    }
+
     /// Runs a future to its end on the caller's stack, waiting in the rank's wait mode.
     #[inline]
     pub fn block_on<F: Future>(&'static self, future: F) -> F::Output {

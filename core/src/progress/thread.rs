@@ -2,7 +2,7 @@
 //!
 //! When a peer [solicits](super::hand_over) its rank, it visits the critical section until nothing moves any more.
 //! Its sleep has a limit only while the rank has left a solicitation of its own undone.
-//! For futures it waits like any thread, in the rank's wait mode, since an executor's threads never wait in lull.
+//! For [parked futures](super::futures) it waits like any thread, in the rank's wait mode, since an executor's threads never wait in lull.
 
 use std::cell::Cell;
 use std::io::{self, Write};
@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 use super::hand_over::{Inside, Leaver};
 use super::internal_work::InternalWork;
-use super::{ProgressEngine, State, mark_internal_thread};
+use super::{Interest, ProgressEngine, State, mark_internal_thread};
 use crate::config::ProgressMode;
 use crate::datatype::PooledBytes;
 use crate::net::{NetworkEvents, abort};
@@ -56,7 +56,7 @@ pub(super) struct ProgressThread {
     network_wakeups: AtomicU32,
     /// Whether an executor has had to wait for a future.
     has_executor: AtomicBool,
-    /// How many futures there are.
+    /// How many futures are parked.
     futures: AtomicUsize,
     is_forbidden: AtomicBool,
 }
@@ -95,7 +95,7 @@ impl Drop for ProgressGuard {
         if !self.is_future {
             self.progress.with(|p2p| p2p.count_server(false));
         } else if self.progress.thread.futures.fetch_sub(1, SeqCst) == 1 {
-            self.progress.rouse_thread();
+            self.progress.signal();
         }
     }
 }
@@ -146,8 +146,8 @@ impl ProgressEngine {
         Ok(ProgressGuard { progress: self, is_future: false })
     }
 
-    /// For an operation that is about to start, and may be awaited. It counts from [`serve_executor`](Self::serve_executor) on.
-    pub fn guard_future(&'static self) -> ProgressGuard {
+    /// For a future that is about to be parked. It counts from [`serve_executor`](Self::serve_executor) on.
+    pub(super) fn guard_future(&'static self) -> ProgressGuard {
         if self.thread.futures.fetch_add(1, SeqCst) == 0 && self.serves_executor() {
             self.ring_thread();
         }
@@ -175,7 +175,7 @@ impl ProgressEngine {
 
     /// Makes a thread that advances futures look again. It may have gone to sleep before there was anything to send.
     pub fn rouse_thread(&self) {
-        if self.serves_executor() {
+        if self.thread.has_futures() {
             self.signal();
         }
     }
@@ -265,7 +265,10 @@ impl ProgressEngine {
             if own.has_futures() {
                 // A waker may do anything, so the search for deadlocks can no longer discount this thread.
                 drop(enlisted.take());
-                self.wait_for(Awaited::Requests, |_| (!own.has_futures() || is_stopped()).then_some(()));
+                // Whoever finishes a request calls its waker, so only signals concern this wait.
+                self.wait_on(Awaited::Requests, &|| Interest::Requests(Default::default()), |_| {
+                    (!own.has_futures() || is_stopped()).then_some(())
+                });
                 if !is_stopped() {
                     self.go_away(Leaver::Thread);
                 }

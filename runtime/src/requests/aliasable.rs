@@ -4,14 +4,20 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 /// Owns a value on the heap. Unlike a `Box`, moving it does not claim that nothing else points there.
-pub struct AliasableBox<T>(NonNull<T>);
+pub struct AliasableBox<T: ?Sized>(NonNull<T>);
 
 // SAFETY: it owns its value.
-unsafe impl<T: Send> Send for AliasableBox<T> {}
+unsafe impl<T: Send + ?Sized> Send for AliasableBox<T> {}
 
-impl<T> AliasableBox<T> {
+impl<T: ?Sized> AliasableBox<T> {
     pub fn new(value: Box<T>) -> Self {
         Self(NonNull::from(Box::leak(value)))
+    }
+
+    /// # Safety
+    /// It comes from a box that nothing else owns.
+    pub unsafe fn from_pointer(pointer: NonNull<T>) -> Self {
+        Self(pointer)
     }
 
     pub fn pointer(&self) -> NonNull<T> {
@@ -24,7 +30,7 @@ impl<T> AliasableBox<T> {
     }
 }
 
-impl<T> Drop for AliasableBox<T> {
+impl<T: ?Sized> Drop for AliasableBox<T> {
     fn drop(&mut self) {
         // SAFETY: it came from a box.
         drop(unsafe { Box::from_raw(self.0.as_ptr()) });

@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::pending::{Operation, Pending};
+use super::slots::{BufferSlot, ValueSlot};
 use crate::Result;
 use crate::collective::movement::{self, SendBlocks};
 use crate::collective::reduction::{self, ReduceKind, ScatterValues};
@@ -32,8 +33,9 @@ use lull_core::{BackgroundCall, SendMode, SendOptions, TypeTag};
 /// # Ok::<(), lull_mpi::Error>(())
 /// ```
 ///
-/// Operations advance while the program computes. Once a future has had to wait, a thread of lull's waits for them all,
-/// and sleeps as any wait does. So futures need no particular executor, and never block one:
+/// Operations advance while the program computes. While messages flow, a future's first poll waits for some
+/// microseconds. Otherwise a thread of lull's waits for all futures, and sleeps as any wait does. So they need no
+/// particular executor, and do not block one:
 ///
 /// ```
 /// use std::time::Duration;
@@ -119,7 +121,23 @@ impl<C> Immediate<C> {
         from: impl Source,
         tag: impl Tag,
     ) -> Pending<(V, Status), C> {
-        Pending::new(Operation::receive(&self.raw, pattern(from, tag)), "receive", self.init_guard.clone())
+        let operation = Operation::receive(&self.raw, ValueSlot::<V>(None), V::BYTES, pattern(from, tag));
+        Pending::new(operation, "receive", self.init_guard.clone())
+    }
+
+    /// Starts a [`Comm::receive_into`], which gives the buffer back. If it is dropped, it is undone and no message is
+    /// lost.
+    pub fn receive_into<D: DataMut + Send + 'static>(
+        &self,
+        into: D,
+        from: impl Source,
+        tag: impl Tag,
+    ) -> Pending<(D, Status), C> {
+        let operation = match BufferSlot::new(into).map(|slot| (slot.bytes(), slot)) {
+            Ok((bytes, slot)) => Operation::receive(&self.raw, slot, Some(bytes), pattern(from, tag)),
+            Err(error) => Operation::failed(self.raw.progress(), error),
+        };
+        Pending::new(operation, "receive_into", self.init_guard.clone())
     }
 }
 

@@ -6,6 +6,7 @@ pub mod immediate;
 pub mod pending;
 pub mod persistent;
 pub mod scope;
+mod slots;
 mod transfer;
 
 use super::comm::named;

@@ -4,19 +4,19 @@ use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::aliasable::AliasableBox;
 use super::async_request;
+use super::slots::RecvSlot;
 use super::{Request, sealed};
 use crate::Result;
 use crate::comm::{Comm, named};
-use crate::data::{RecvStorage, Value};
 use crate::init_guard::InitGuard;
-use crate::status::Status;
-use lull_core::{Buffer, Completion, Pattern, ProgressEngine, ProgressGuard, RecvAllocator, RequestView};
+use lull_core::{Completion, Error, Pattern, ProgressEngine, RecvAllocator, RequestView};
 use parking_lot::Mutex;
 
 /// An operation of [`Immediate`](crate::Immediate) that has started. [`wait`](Self::wait) for it, or `.await` it on
@@ -42,122 +42,128 @@ pub struct Pending<T, C = Comm> {
 pub struct Operation<T> {
     progress: &'static ProgressEngine,
     /// `None` once its result has been taken.
-    in_flight: Option<InFlight<T>>,
-}
-
-struct InFlight<T> {
-    request: lull_core::Request,
-    ending: Ending<T>,
+    state: Option<State<T>>,
+    has_lingered: bool,
 }
 
 /// A task's result, or its panic.
-type TaskResult<T> = Arc<Mutex<Option<std::thread::Result<Result<T>>>>>;
+type Outcome<T> = std::thread::Result<Result<T>>;
 
-enum Ending<T> {
-    Task(TaskResult<T>),
-    Receive(Box<dyn RecvOwner<T>>, #[expect(dead_code, reason = "it acts by existing")] ProgressGuard),
-}
-
-/// Owns the memory that an allocating receive uses.
-trait RecvOwner<T>: Send {
-    fn finish(self: Box<Self>, completion: Completion) -> Result<T>;
-    /// Lets go of the memory without freeing it.
-    fn give_up(self: Box<Self>);
-}
-
-/// The storage for a message, once one has matched.
-struct RecvSlot<V>(Option<Result<RecvStorage<V>>>);
-
-// SAFETY: the storage stays in the slot, and its memory does not move.
-unsafe impl<V: Value + Send> RecvAllocator for RecvSlot<V> {
-    fn buffer_for(&mut self, size: usize) -> Buffer {
-        self.0.insert(RecvStorage::new(size)).as_mut().map_or(Buffer::EMPTY, RecvStorage::buffer)
-    }
-}
-
-impl<V: Value + Send> RecvOwner<(V, Status)> for AliasableBox<RecvSlot<V>> {
-    fn finish(self: Box<Self>, completion: Completion) -> Result<(V, Status)> {
-        let storage = self.into_box().0.expect("a message has matched")?;
-        let status = Status::of(completion, V::type_tag())?;
-        Ok((storage.finish()?, status))
-    }
-
-    fn give_up(self: Box<Self>) {
-        std::mem::forget(*self);
-    }
-}
-
-impl<V: Value + Send + 'static> Operation<(V, Status)> {
-    pub fn receive(comm: &lull_core::Comm, pattern: Pattern) -> Self {
-        let progress = comm.progress();
-        let (storage, guard) = (AliasableBox::new(Box::new(RecvSlot::<V>(None))), progress.guard_future());
-        // SAFETY: the storage is from a box. It is used again only after the request is done, or is requeued with it.
-        match unsafe { comm.start_alloc_recv(storage.pointer(), pattern) } {
-            Ok(request) => Self::new(progress, request, Ending::Receive(Box::new(storage), guard)),
-            Err(error) => Self::task(progress, async { Err(error) }),
-        }
-    }
+enum State<T> {
+    /// It has ended as it started, as most small sends do.
+    Done(Outcome<T>),
+    Task(lull_core::Request, Arc<Mutex<Option<Outcome<T>>>>),
+    Receive(lull_core::Request, AliasableBox<dyn RecvSlot<T>>),
 }
 
 impl<T: Send + 'static> Operation<T> {
+    /// Starts a receive that expects so many bytes, if that is known.
+    #[inline]
+    pub fn receive(
+        comm: &lull_core::Comm,
+        slot: impl RecvSlot<T> + RecvAllocator,
+        bytes: Option<usize>,
+        pattern: Pattern,
+    ) -> Self {
+        let allocator = NonNull::from(Box::leak(Box::new(slot)));
+        // SAFETY: it has just come from a box.
+        let slot = unsafe { AliasableBox::<dyn RecvSlot<T>>::from_pointer(allocator) };
+        // SAFETY: the slot is from a box. It is used again only after the request is done, or is requeued with it.
+        match unsafe { comm.start_alloc_recv(allocator, bytes, pattern) } {
+            Ok(request) => Self::new(comm.progress(), State::Receive(request, slot)),
+            Err(error) => Self::failed(comm.progress(), error),
+        }
+    }
+
     /// Runs `work` up to its first wait, and the rest in the background.
+    #[inline]
     pub fn task(
         progress: &'static ProgressEngine,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Self {
-        let (task_result, guard) = (TaskResult::default(), progress.guard_future());
-        let ending = Ending::Task(task_result.clone());
+        let mut work = Box::pin(work);
+        // A closure's or serde's panic belongs to whoever waits, not to the call that happens to run the task.
+        let mut work = poll_fn(move |context| {
+            catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context).map(Ok)))
+                .unwrap_or_else(|panic| Poll::Ready(Err(panic)))
+        });
+        if let Some(outcome) = progress.try_at_once(Pin::new(&mut work)) {
+            return Self::new(progress, State::Done(outcome));
+        }
+        let outcome = Arc::new(Mutex::new(None));
+        let place = outcome.clone();
         let request = progress.spawn(async move {
-            let (_guard, mut work) = (guard, pin!(work));
-            // A closure's or serde's panic belongs to whoever waits, not to the call that happens to run the task.
-            let result =
-                poll_fn(|context| match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))) {
-                    Ok(poll) => poll.map(Ok),
-                    Err(panic) => Poll::Ready(Err(panic)),
-                })
-                .await;
-            *task_result.lock() = Some(result);
+            let outcome = work.await;
+            *place.lock() = Some(outcome);
             Completion::EMPTY
         });
-        Self::new(progress, request, ending)
+        progress.rouse_thread();
+        Self::new(progress, State::Task(request, outcome))
     }
 }
 
 impl<T> Operation<T> {
-    fn new(progress: &'static ProgressEngine, request: lull_core::Request, ending: Ending<T>) -> Self {
-        progress.rouse_thread();
-        Self { progress, in_flight: Some(InFlight { request, ending }) }
+    #[inline(always)]
+    fn new(progress: &'static ProgressEngine, state: State<T>) -> Self {
+        Self { progress, state: Some(state), has_lingered: false }
     }
 
-    fn request(&mut self) -> &mut lull_core::Request {
-        &mut self.in_flight.as_mut().expect("the operation has given its result already").request
+    pub fn failed(progress: &'static ProgressEngine, error: Error) -> Self {
+        Self::new(progress, State::Done(Ok(Err(error))))
     }
 
-    fn complete(&mut self, completion: Completion) -> Result<T> {
-        match self.in_flight.take().expect("it has just finished").ending {
-            Ending::Receive(owner, _) => owner.finish(completion),
-            Ending::Task(task_result) => {
-                let result = task_result.lock().take();
-                result.expect("a task leaves its result").unwrap_or_else(|panic| resume_unwind(panic))
-            }
+    fn request(&self) -> Option<&lull_core::Request> {
+        match self.state.as_ref()? {
+            State::Done(_) => None,
+            State::Task(request, _) | State::Receive(request, _) => Some(request),
         }
     }
 
+    /// Gives the result, once `wait` has given the request's completion.
+    #[inline(always)]
+    fn poll_with(
+        &mut self,
+        wait: impl FnOnce(&mut lull_core::Request, &mut bool) -> Poll<Result<Completion>>,
+    ) -> Poll<Result<T>> {
+        let completion = match self.state.as_mut().expect("the operation has given its result already") {
+            State::Done(_) => {
+                self.progress.tick();
+                Completion::EMPTY
+            }
+            State::Task(request, _) | State::Receive(request, _) => {
+                ready!(wait(request, &mut self.has_lingered))?
+            }
+        };
+        let outcome = match self.state.take().expect("it has just finished") {
+            State::Done(outcome) => outcome,
+            State::Task(_, outcome) => outcome.lock().take().expect("a task leaves its result"),
+            State::Receive(_, slot) => Ok(slot.into_box().finish(completion)),
+        };
+        Poll::Ready(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+
+    #[inline]
     pub fn finish(mut self) -> Result<T> {
-        let completion = self.request().finish();
-        self.complete(completion)
+        match self.poll_with(|request, _| Poll::Ready(Ok(request.finish()))) {
+            Poll::Ready(result) => result,
+            Poll::Pending => unreachable!("the wait has blocked"),
+        }
     }
 
     pub fn is_done(&self) -> bool {
-        self.in_flight.as_ref().is_none_or(|in_flight| in_flight.request.test().is_some())
+        match self.request() {
+            Some(request) => request.test().is_some(),
+            None => self.progress.test(|_| Some(())).is_some(),
+        }
     }
 }
 
 impl<T> Drop for Operation<T> {
+    #[inline]
     fn drop(&mut self) {
-        if let Some(InFlight { mut request, ending: Ending::Receive(owner, _) }) = self.in_flight.take() {
-            owner.give_up();
-            // SAFETY: it is an allocating receive whose completion has not been taken, and its allocator has been given up.
+        if let Some(State::Receive(mut request, slot)) = self.state.take() {
+            std::mem::forget(slot);
+            // SAFETY: it is an allocating receive whose completion has not been taken, and its slot has been given up.
             unsafe { request.requeue() };
         }
     }
@@ -184,15 +190,14 @@ impl<T, C> Unpin for Pending<T, C> {}
 impl<T, C> Future for Pending<T, C> {
     type Output = Result<T>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         let Self { operation, name, init_guard, .. } = &mut *self;
-        let completion =
-            ready!(async_request::poll(operation.progress, init_guard, operation.request(), context));
-        Poll::Ready(
-            completion
-                .and_then(|completion| operation.complete(completion))
-                .map_err(|error| error.during(name)),
-        )
+        lull_monitor::name(name);
+        let poll = operation.poll_with(|request, has_lingered| {
+            async_request::poll(request, has_lingered, init_guard, context)
+        });
+        poll.map_err(|error| error.during(name))
     }
 }
 
@@ -206,7 +211,7 @@ impl<T, C> sealed::Request<T> for Pending<T, C> {
     }
 
     fn is_done_for(&self, view: &RequestView<'_>) -> bool {
-        self.operation.in_flight.as_ref().is_none_or(|in_flight| view.is_done(&in_flight.request))
+        self.operation.request().is_none_or(|request| view.is_done(request))
     }
 
     fn finish(self) -> Result<T> {
