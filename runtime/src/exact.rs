@@ -7,8 +7,7 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
-use super::data::element::{Single, Wire};
-use super::op::sealed::{Numeric, Summable};
+use super::data::element::{Single, Wire, reducible};
 use lull_core::{Predefined, TypeTag};
 
 const DIGIT_BITS: u32 = 32;
@@ -161,11 +160,8 @@ impl fmt::Debug for ExactSum {
 type Packed = ([i64; DIGITS], [i64; 3]);
 
 impl Single for ExactSum {}
-impl Summable for ExactSum {}
 
-impl Numeric for ExactSum {
-    const DATATYPE: Predefined = Predefined::Int64;
-}
+reducible!(ExactSum as Predefined::Int64: crate::op::Sum = Add::add);
 
 // SAFETY: it is not plain.
 unsafe impl Wire for ExactSum {

@@ -9,7 +9,7 @@ use crate::Result;
 use lull_core::coll::CollTransport;
 use lull_core::coll::topology::{self, Axis, Shape, fill_dims};
 use lull_core::fail;
-use lull_core::{Buffer, TypeTag};
+use lull_core::{Buffer, Transfer, TypeTag};
 
 /// A [`Comm`] whose ranks fill a grid of `N` dimensions, with the last coordinate varying fastest.
 ///
@@ -116,6 +116,7 @@ impl<const N: usize> Grid<N> {
     ///
     /// The tile is an array of the given `shape` whose last index varies fastest. Its outermost `width` elements on
     /// each side are the halo. Where there is no neighbour, the halo beside the rank's own points stays as it is.
+    /// [`halos`](Self::halos) does the same while the rank computes.
     pub fn exchange_halos<D: DataMut + ?Sized>(
         &self,
         tile: &mut D,
@@ -124,12 +125,8 @@ impl<const N: usize> Grid<N> {
     ) -> Result<()> {
         named("exchange_halos", || {
             let tile = tile.span_mut();
-            if !tile.has_shape(&shape) {
-                fail!(Count, "the tile, of {} elements, is no array of the shape {shape:?}", tile.length());
-            }
-            if shape.iter().any(|&length| length / 3 < width) {
-                fail!(Arg, "a tile of {shape:?} is too small for halos of {width} and as much between them");
-            }
+            check_shape(&tile, &shape)?;
+            check_width(&shape, width)?;
             // Each axis passes on the halos that the earlier ones have filled, which fills the corners.
             // SAFETY: the tile is borrowed until the call returns.
             (0..N).try_for_each(|axis| unsafe { self.exchange_along(axis, &tile, &shape, width) })
@@ -166,6 +163,20 @@ impl<const N: usize> Grid<N> {
     }
 }
 
+pub(super) fn check_shape<T: Element>(tile: &Span<T>, shape: &[usize]) -> Result<()> {
+    if !tile.has_shape(shape) {
+        fail!(Count, "the tile, of {} elements, is no array of the shape {shape:?}", tile.length());
+    }
+    Ok(())
+}
+
+pub(super) fn check_width(shape: &[usize], width: usize) -> Result<()> {
+    if shape.iter().any(|&length| length / 3 < width) {
+        fail!(Arg, "a tile of {shape:?} is too small for halos of {width} and as much between them");
+    }
+    Ok(())
+}
+
 /// Sends to and receives from the rank below and the rank above.
 ///
 /// # Safety
@@ -185,9 +196,14 @@ unsafe fn swap_sides(
             [above, below].map(|side| side.as_ref().map(|(rank, _, halo)| call.receive(*rank, halo.clone()))),
         )
     };
+    finish_all(comm, receives.into_iter().chain(sends).flatten())
+}
+
+/// Waits for all of them, and gives the first error.
+pub(super) fn finish_all(comm: &lull_core::Comm, transfers: impl Iterator<Item = Transfer>) -> Result<()> {
     comm.progress().block_on(async {
         let mut result = Ok(());
-        for transfer in receives.into_iter().chain(sends).flatten() {
+        for transfer in transfers {
             result = result.and(transfer.await.map(drop));
         }
         result

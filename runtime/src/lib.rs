@@ -29,10 +29,10 @@
 //! | Overlap them with work | [`Comm::scope`] to borrow buffers, [`Immediate`] to own them, [`Persistent`] to repeat |
 //! | Use `async` | [`Immediate`], whose [`Pending`] is a future |
 //! | Use threads | [`Shared`] |
-//! | Send structs, parts of arrays, or anything else | [`Element`](macro@Element), [`Strided`], `Serde` |
-//! | Arrange ranks | [`Grid`], [`Comm::graph`], [`Group`] |
+//! | Send structs, parts of arrays, or anything else | [`Element`](macro@Element), [`Strided`], [`Plain`], `Serde` |
+//! | Arrange ranks | [`Grid`], [`Halos`], [`Comm::graph`], [`Group`] |
 //! | Get the same sum on any number of ranks | [`ExactSum`] |
-//! | Reach other ranks' memory | [`Window`] |
+//! | Reach other ranks' memory | [`Window`], [`HostArray`] |
 //! | Choose how to wait | [`World`], [`WaitMode`], [`WaitStrategy`], [`ProgressMode`] |
 //! | Test | [`test`](macro@test) |
 //!
@@ -44,6 +44,10 @@
 //! |---|---|
 //! | `serde` | `Serde`, which sends whatever serde can |
 //! | `ndarray` | The arrays and views of `ndarray` 0.17 as [`Data`] |
+//! | `num-complex` | `Complex` of `num-complex` 0.4 as an [`Element`](trait@Element) |
+//! | `half` | `f16` and `bf16` of `half` 2 as elements |
+//! | `nalgebra` | Of `nalgebra` 0.35, fixed matrices, vectors, points and quaternions as elements, and other matrices and views as data |
+//! | `glam` | The vectors, quaternions, matrices and affine transforms of `glam` 0.34 as elements, but for narrow integers |
 
 mod collective;
 mod comm;
@@ -51,6 +55,8 @@ mod data;
 mod exact;
 mod grid;
 mod group;
+mod halos;
+mod host_array;
 mod init_guard;
 mod message;
 pub mod op;
@@ -62,15 +68,18 @@ mod status;
 mod window;
 mod world;
 
-pub use collective::parts::{Parts, PartsMut, Uneven};
+pub use collective::parts::{OwnedParts, Parts, PartsMut, Uneven};
 pub use comm::Comm;
+pub use data::foreign::plain::Plain;
 #[cfg(feature = "serde")]
 pub use data::serial::Serde;
-pub use data::strided::{Strided, StridedMut};
-pub use data::{Data, DataMut, Element, Payload, Scalar, Value};
+pub use data::strided::{Strided, StridedMut, StridedVec};
+pub use data::{Data, DataMut, Element, Payload, Scalar, Single, Value};
 pub use exact::ExactSum;
 pub use grid::Grid;
 pub use group::Group;
+pub use halos::Halos;
+pub use host_array::HostArray;
 pub use lull_core::{
     Counters, Error, ErrorKind, Pause, ProgressMode, Result, Stages, Wait, WaitAction, WaitEnd, WaitKind,
     WaitMode, WaitStrategy,
@@ -105,7 +114,9 @@ pub use lull_core::{
 ///
 /// Ranks agree on a type if its name and its fields' names and types are the same.
 ///
-/// A `#[repr(C)]` struct of numbers with no padding is sent from where it lies. Others are copied once more.
+/// A struct of numbers is sent from where it lies. One whose bits must be checked is copied once more.
+///
+/// An operator of [`op`] applies to a struct, field by field, if it applies to all its fields.
 pub use lull_macros::Element;
 /// Makes `cargo test` run a function as a job of real processes, once for each number of ranks. It needs no launcher.
 ///
@@ -150,7 +161,9 @@ pub mod __private {
     pub mod wire {
         pub use lull_core::{Predefined, TypeTag};
 
-        pub use crate::data::element::{Single, Wire, is_plain_struct, put_field, take_field};
+        pub use crate::data::element::{
+            Reducible, Single, Wire, common_number, is_plain_struct, put_field, take_field,
+        };
         pub use crate::data::{Incoming, Outgoing, Span};
     }
 }

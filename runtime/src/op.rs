@@ -1,34 +1,42 @@
 //! The operations that reductions apply.
 //!
-//! The operators here work number by number, also within arrays. A closure works on whole elements:
+//! The operators here work number by number, also within arrays, tuples and derived structs:
 //!
 //! ```
 //! # let world = lull_mpi::init()?;
-//! let height = 1.5 * world.rank() as f64;
-//! let (_, highest) = world.all_reduce(&(height, world.rank()), |a, b| if b > a { b } else { a })?;
+//! use lull_mpi::op::{MaxLoc, Sum};
+//!
+//! let (cells, mass) = world.all_reduce(&(100_usize, 0.5), Sum)?;
+//! assert_eq!((cells, mass), (100 * world.size(), 0.5 * world.size() as f64));
+//!
+//! let (_, highest) = world.all_reduce(&(1.5 * world.rank() as f64, world.rank()), MaxLoc)?;
 //! assert_eq!(highest, world.size() - 1);
 //! # Ok::<(), lull_mpi::Error>(())
 //! ```
 //!
-//! A closure must be associative, and do the same on all ranks. It need not commute, since its first argument always
-//! comes from lower ranks. It must not call lull.
+//! A closure works on whole elements. It must be associative, and do the same on all ranks. It need not commute, since
+//! its first argument always comes from lower ranks. It must not call lull.
+//!
+//! A function that is generic over its elements names one of [`Summable`], [`Number`], [`Real`] and [`Bits`].
 
-use super::data::element::Wire;
-use super::data::{Element, Scalar};
+use std::cmp::Ordering;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use super::data::element::{Reducible, Wire};
+use super::data::{Data, Element, wire_datatype};
 use crate::Result;
-use lull_core::coll::BufPtr;
-use lull_core::datatype::Constructor;
-use lull_core::{BoundOp, Builtin, Datatype, Op, Predefined};
+use lull_core::op::Loop;
+use lull_core::{BoundOp, Builtin, Op};
 
 /// An operation on elements of type `T`: one of this module's, or any `Fn(T, T) -> T`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot combine elements of type `{T}`",
-    note = "the operators in `op` apply to numbers; for other elements, pass a closure `|a, b| ...`"
+    note = "the operators in `op` apply to numbers, and to what consists of them; otherwise pass a closure `|a, b| ...`"
 )]
 pub trait Operator<T>: sealed::Operator<T> {}
 
 pub(crate) mod sealed {
-    use lull_core::{BoundOp, Predefined};
+    use lull_core::{BoundOp, Builtin};
 
     pub trait Operator<T> {
         /// It works on the elements' bytes in a message.
@@ -38,38 +46,67 @@ pub(crate) mod sealed {
         unsafe fn bind(&self) -> crate::Result<BoundOp>;
     }
 
-    /// In a message it consists of numbers of one type.
-    pub trait Numeric {
-        const DATATYPE: Predefined;
+    /// An operator that works number by number.
+    pub trait Named {
+        const BUILTIN: Builtin;
     }
-
-    pub trait Summable: Numeric {}
-    pub trait Bits: Numeric {}
 }
 
-impl sealed::Numeric for bool {
-    const DATATYPE: Predefined = Predefined::Uint8;
+macro_rules! bounds {
+    ($($(#[$doc:meta])* $name:ident: $parent:ident $(+ $op:ident)*;)*) => {$(
+        $(#[$doc])*
+        #[diagnostic::on_unimplemented(message = "`{Self}` does not consist of numbers that these operators apply to")]
+        pub trait $name: $parent $(+ Reducible<$op> + Data<Element: Reducible<$op>>)* {}
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $parent $(+ Reducible<$op> + Data<Element: Reducible<$op>>)*> $name for T {}
+    )*};
 }
 
-macro_rules! bits {
-    ($($bits:ty),*) => {$(impl sealed::Bits for $bits {})*};
+bounds! {
+    /// An [`Element`] that [`Sum`] applies to.
+    ///
+    /// ```
+    /// use lull_mpi::{Comm, ExactSum, Result, op::{Sum, Summable}};
+    ///
+    /// fn totals<T: Summable>(comm: &Comm, one: T, many: &[T]) -> Result<(T, Vec<T>)> {
+    ///     Ok((comm.all_reduce(&one, Sum)?, comm.all_reduce(many, Sum)?))
+    /// }
+    ///
+    /// let world = lull_mpi::init()?;
+    /// totals(&world, [1.0, 2.0], &[[3.0, 4.0]])?;
+    /// totals(&world, (1_u64, ExactSum::ZERO), &[])?;
+    /// # Ok::<(), lull_mpi::Error>(())
+    /// ```
+    Summable: Element + Sum;
+    /// An [`Element`] that [`Sum`] and [`Product`] apply to, such as a complex number.
+    Number: Summable + Product;
+    /// A [`Number`] that [`Min`] and [`Max`] apply to as well.
+    Real: Number + Min + Max;
+    /// An [`Element`] that [`BitAnd`], [`BitOr`] and [`BitXor`] apply to.
+    Bits: Element + BitAnd + BitOr + BitXor;
 }
-
-bits!(bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 
 macro_rules! operators {
-    ($($(#[$doc:meta])* $name:ident = $builtin:ident for $bound:path;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident = $builtin:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
-        #[diagnostic::do_not_recommend]
-        impl<T: Element<Leaf: $bound>> Operator<T> for $name {}
+        impl sealed::Named for $name {
+            const BUILTIN: Builtin = Builtin::$builtin;
+        }
 
-        impl<T: Element<Leaf: $bound>> sealed::Operator<T> for $name {
+        #[diagnostic::do_not_recommend]
+        impl<T: Element + Reducible<$name>> Operator<T> for $name {}
+
+        impl<T: Element + Reducible<$name>> sealed::Operator<T> for $name {
             #[inline(always)]
             unsafe fn bind(&self) -> Result<BoundOp> {
-                Op::builtin(Builtin::$builtin).bind(&<T::Leaf as sealed::Numeric>::DATATYPE.into())
+                match T::WIRE_NUMBER {
+                    Some(number) => Op::builtin(Builtin::$builtin).into_bound(&number.into()),
+                    None => standing_for(Builtin::$builtin, <T as Reducible<$name>>::combine_numbers),
+                }
             }
         }
     )*};
@@ -77,68 +114,116 @@ macro_rules! operators {
 
 operators! {
     /// The sum of numbers, or of [`ExactSum`](crate::ExactSum)s. Integers wrap around.
-    Sum = Sum for sealed::Summable;
+    Sum = Sum;
     /// The product of numbers. Integers wrap around.
-    Product = Prod for Scalar;
-    /// The least number.
-    Min = Min for Scalar;
-    /// The greatest number.
-    Max = Max for Scalar;
+    Product = Prod;
+    /// The least number. A NaN on any rank makes it NaN, and -0 is less than 0.
+    Min = Min;
+    /// The greatest number. A NaN on any rank makes it NaN, and 0 is greater than -0.
+    Max = Max;
     /// The bits that all integers have, or whether all `bool`s are true.
-    BitAnd = Band for sealed::Bits;
+    BitAnd = Band;
     /// The bits that any integer has, or whether any `bool` is true.
-    BitOr = Bor for sealed::Bits;
+    BitOr = Bor;
     /// The bits that an odd number of the integers or `bool`s have.
-    BitXor = Bxor for sealed::Bits;
+    BitXor = Bxor;
+}
+
+macro_rules! locators {
+    ($($(#[$doc:meta])* $name:ident = $wanted:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        #[diagnostic::do_not_recommend]
+        impl<V: Element + PartialOrd, L: Element + Ord> Operator<(V, L)> for $name {}
+
+        impl<V: Element + PartialOrd, L: Element + Ord> sealed::Operator<(V, L)> for $name {
+            #[inline(always)]
+            unsafe fn bind(&self) -> Result<BoundOp> {
+                standing_for(Builtin::$name, |a: (V, L), b| locate($wanted, a, b))
+            }
+        }
+    )*};
+}
+
+locators! {
+    /// Of pairs `(value, location)`, the one with the least value, or with a NaN. Among equals, the least location wins.
+    MinLoc = Ordering::Less;
+    /// Of pairs `(value, location)`, the one with the greatest value, or with a NaN. Among equals, the least location wins.
+    MaxLoc = Ordering::Greater;
+}
+
+#[inline(always)]
+fn locate<V: PartialOrd, L: Ord>(wanted: Ordering, a: (V, L), b: (V, L)) -> (V, L) {
+    let is_nan = |value: &V| value.partial_cmp(value).is_none();
+    let is_first = match (is_nan(&a.0), is_nan(&b.0), a.0.partial_cmp(&b.0)) {
+        (true, false, _) => true,
+        (false, true, _) => false,
+        (false, false, Some(order)) if order.is_ne() => order == wanted,
+        _ => a.1 < b.1,
+    };
+    if is_first { a } else { b }
 }
 
 impl<T: Element, F: Fn(T, T) -> T> Operator<T> for F {}
 
 impl<T: Element, F: Fn(T, T) -> T> sealed::Operator<T> for F {
+    #[inline(always)]
     unsafe fn bind(&self) -> Result<BoundOp> {
         // SAFETY: the caller's promise.
-        unsafe { erased(BufPtr(std::ptr::from_ref(self).cast_mut().cast()), apply::<T, F>, T::WIRE_SIZE) }
+        unsafe { looping(self, false) }
     }
 }
 
-/// Sets `rights[i] = closure(lefts[i], rights[i])`.
-///
+/// A function of no size, as the way to do a built-in operation.
+#[inline(always)]
+fn standing_for<T: Wire, F: Fn(T, T) -> T + Copy + Sync>(meaning: Builtin, function: F) -> Result<BoundOp> {
+    const { assert!(size_of::<F>() == 0) };
+    // SAFETY: any aligned address holds a value of no size, for ever.
+    Ok(unsafe { looping(&function, true) }?.standing_for(meaning))
+}
+
 /// # Safety
-/// `closure` points to an `F`.
-unsafe fn apply<T: Wire, F: Fn(T, T) -> T>(closure: BufPtr, lefts: &[u8], rights: &mut [u8]) {
-    // SAFETY: the caller's promise.
-    let (closure, size) = (unsafe { &*closure.0.cast::<F>() }, T::WIRE_SIZE.max(1));
-    for (left, right) in lefts.chunks_exact(size).zip(rights.chunks_exact_mut(size)) {
+/// The `closure` may be called whenever the result is used.
+#[inline(always)]
+unsafe fn looping<T: Wire, F: Fn(T, T) -> T>(closure: &F, is_commutative: bool) -> Result<BoundOp> {
+    let body =
+        Loop { context: std::ptr::from_ref(closure).cast(), function: combine::<T, F>, is_commutative };
+    // SAFETY: the caller's promise, and an item of the datatype has the bytes of one element.
+    Ok(unsafe { BoundOp::looping(body, wire_datatype::<T>()?) })
+}
+
+/// # Safety
+/// As for [`Loop::function`], and `closure` points to an `F`.
+unsafe fn combine<T: Wire, F: Fn(T, T) -> T>(
+    closure: *const (),
+    [lefts, rights, outs]: [*mut u8; 3],
+    count: usize,
+) {
+    let bytes = count * T::WIRE_SIZE;
+    // SAFETY: the caller's promise, by which the two slices of each case are apart.
+    unsafe {
+        let closure = &*closure.cast::<F>();
+        if outs == lefts {
+            return update(from_raw_parts_mut(outs, bytes), from_raw_parts(rights, bytes), closure);
+        } else if outs != rights {
+            outs.copy_from_nonoverlapping(rights, bytes);
+        }
+        update(from_raw_parts_mut(outs, bytes), from_raw_parts(lefts, bytes), |b, a| closure(a, b));
+    }
+}
+
+/// Sets `ours[i] = closure(ours[i], theirs[i])`.
+#[inline]
+fn update<T: Wire>(ours: &mut [u8], theirs: &[u8], closure: impl Fn(T, T) -> T) {
+    let size = T::WIRE_SIZE.max(1);
+    for (ours, theirs) in ours.chunks_exact_mut(size).zip(theirs.chunks_exact(size)) {
         // An invalid operand becomes the result, which every rank then refuses.
-        match (T::from_wire(left), T::from_wire(right)) {
-            (Some(a), Some(b)) => closure(a, b).to_wire(right),
-            (None, _) => right.copy_from_slice(left),
-            (_, None) => {}
+        match (T::from_wire(ours), T::from_wire(theirs)) {
+            (Some(a), Some(b)) => closure(a, b).to_wire(ours),
+            (None, _) => {}
+            (_, None) => ours.copy_from_slice(theirs),
         }
     }
-}
-
-/// # Safety
-/// `apply` may be called with `closure` whenever the `BoundOp` is used.
-unsafe fn erased(
-    closure: BufPtr,
-    apply: unsafe fn(BufPtr, &[u8], &mut [u8]),
-    size: usize,
-) -> Result<BoundOp> {
-    let datatype = match size {
-        0 | 1 => Predefined::Uint8.into(),
-        2 => Predefined::Uint16.into(),
-        4 => Predefined::Uint32.into(),
-        8 => Predefined::Uint64.into(),
-        16 => Predefined::Integer16.into(),
-        count => Datatype::derive(Constructor::Contiguous { count, item: Datatype::BYTE })?,
-    };
-    let function = move |lefts: *const u8, rights: *mut u8, count: usize, _: &Datatype| {
-        use std::slice::{from_raw_parts, from_raw_parts_mut};
-        // SAFETY: the caller's promise. The core passes two arrays of `count` items that do not overlap.
-        unsafe {
-            apply(closure, from_raw_parts(lefts, count * size), from_raw_parts_mut(rights, count * size))
-        }
-    };
-    Op::user(false, usize::MAX, function).bind(&datatype)
 }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use super::comm::Comm;
 
-/// A [`Comm`], a [`Grid`](crate::Grid) or a file that is `Send` and `Sync`. It has all their methods.
+/// A [`Comm`], a [`Grid`](crate::Grid), a [`Window`](crate::Window) or a file that is `Send` and `Sync`. It has all their methods.
 ///
 /// Once there has been one, every call of this process takes a lock. Threads that wait do not hold it.
 ///

@@ -52,10 +52,10 @@ impl<'a> Reduction<'a> {
         self.plain.map_or_else(|| self.bound_op.datatype().size(), NonZeroUsize::get)
     }
 
-    /// The size of an array, if it is plain bytes that a built-in operation combines.
+    /// The size of an array, if it is plain bytes that the operation can combine wherever they lie.
     #[inline(always)]
     pub(super) fn plain_size(&self) -> Option<usize> {
-        self.plain.filter(|_| !self.bound_op.is_user()).map(|size| size.get() * self.count)
+        self.plain.filter(|_| !self.bound_op.needs_own_arrays()).map(|size| size.get() * self.count)
     }
 
     #[inline]
@@ -172,7 +172,7 @@ impl<'a> Reduction<'a> {
     #[inline(never)]
     fn span(&self, count: usize) -> Range<isize> {
         let datatype = self.bound_op.datatype();
-        let margin = if self.bound_op.is_user() { datatype.extent().abs().min(4096) } else { 0 };
+        let margin = if self.bound_op.needs_own_arrays() { datatype.extent().abs().min(4096) } else { 0 };
         let data = datatype.span(count);
         data.start - margin..data.end + margin
     }

@@ -14,9 +14,26 @@ pub(super) enum Method {
     /// A built-in operation on a derived datatype that is made of one predefined type.
     ByElement(Kernel, Predefined),
     User(Counted<User>),
+    Loop(Loop),
     KeepLeft,
     KeepRight,
 }
+
+/// A Rust program's function, compiled for its elements. Unlike a C program's, it needs no alignment or scratch memory.
+#[derive(Clone, Copy)]
+pub struct Loop {
+    /// What `function` is given first.
+    pub context: *const (),
+    /// Takes the left operands, the right ones and the results, and their count, as [`BoundOp::combine`] does.
+    pub function: unsafe fn(*const (), [*mut u8; 3], usize),
+    /// Whether the operands may change places.
+    pub is_commutative: bool,
+}
+
+// SAFETY: the promise made to `BoundOp::looping`.
+unsafe impl Send for Loop {}
+// SAFETY: as above.
+unsafe impl Sync for Loop {}
 
 /// Reduces arrays of one datatype. Pointers are buffer addresses as MPI means them, and counts are in items.
 #[derive(Clone)]
@@ -30,6 +47,15 @@ impl BoundOp {
     #[inline]
     pub(super) fn new(method: Method, datatype: Datatype, meaning: Option<Builtin>) -> Self {
         Self { method, datatype, meaning }
+    }
+
+    /// An operation on items of a datatype without gaps.
+    ///
+    /// # Safety
+    /// The function may be called with its context whenever and wherever the result is used.
+    #[inline(always)]
+    pub unsafe fn looping(body: Loop, datatype: Datatype) -> Self {
+        Self::new(Method::Loop(body), datatype, None)
     }
 
     /// The built-in operation that it is, or stands for. Ranks compare that.
@@ -59,6 +85,7 @@ impl BoundOp {
         match &self.method {
             Method::Direct(_) | Method::ByElement(..) => true,
             Method::User(user) => user.is_commutative,
+            Method::Loop(body) => body.is_commutative,
             Method::KeepLeft | Method::KeepRight => false,
         }
     }
@@ -75,6 +102,12 @@ impl BoundOp {
     /// Whether reducing runs a user's code, which may panic or call MPI.
     #[inline]
     pub fn is_user(&self) -> bool {
+        matches!(self.method, Method::User(_) | Method::Loop(_))
+    }
+
+    /// Whether it needs aligned arrays in the rank's own memory, and may store to their padding.
+    #[inline]
+    pub(crate) fn needs_own_arrays(&self) -> bool {
         matches!(self.method, Method::User(_))
     }
 
@@ -115,6 +148,9 @@ impl BoundOp {
                     self.by_element(*kernel, *element, [left, right, out], count)
                 }
                 Method::User(user) => self.by_user(user, left, right, out, count),
+                Method::Loop(body) => {
+                    (body.function)(body.context, [left.cast_mut(), right.cast_mut(), out], count)
+                }
                 Method::KeepLeft => self.copy(left, out, count),
                 Method::KeepRight => self.copy(right, out, count),
             }

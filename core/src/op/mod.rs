@@ -9,8 +9,9 @@ mod tests;
 
 use std::fmt;
 
-pub use bound::BoundOp;
 use bound::Method;
+pub use bound::{BoundOp, Loop};
+pub use number::{Arithmetic, Scalar};
 pub use operand::Operand;
 
 use crate::datatype::Datatype;

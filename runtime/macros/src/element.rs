@@ -37,9 +37,12 @@ pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
             Self: ::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static
         });
     }
+    let reduction =
+        if let Data::Struct(data) = &input.data { reducible(&input, &data.fields) } else { quote!() };
     let (name, (parameters, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
         #checks
+        #reduction
 
         #[automatically_derived]
         impl #parameters ::lull_mpi::__private::wire::Single for #name #arguments #bounds {}
@@ -50,6 +53,36 @@ pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
             #body
         }
     })
+}
+
+/// Lets each operator apply that applies to all the fields.
+fn reducible(input: &DeriveInput, fields: &Fields) -> TokenStream {
+    let (wire, name, mut generics) =
+        (quote!(::lull_mpi::__private::wire), &input.ident, input.generics.clone());
+    let (members, types): (Vec<_>, Vec<_>) =
+        fields.members().zip(fields.iter().map(|field| &field.ty)).unzip();
+    generics.params.push(parse_quote!(__Op));
+    let ((parameters, ..), (_, arguments, _)) = (generics.split_for_impl(), input.generics.split_for_impl());
+    let bounds = input.generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    let own_bounds =
+        types.iter().map(|ty| quote_spanned!(ty.span()=> #ty: ::lull_mpi::__private::wire::Reducible<__Op>));
+    quote! {
+        #[automatically_derived]
+        impl #parameters #wire::Reducible<__Op> for #name #arguments
+        where
+            #(#bounds,)*
+            #(#own_bounds,)*
+        {
+            const WIRE_NUMBER: ::core::option::Option<#wire::Predefined> = #wire::common_number(&[
+                #((<#types as #wire::Wire>::WIRE_SIZE, <#types as #wire::Reducible<__Op>>::WIRE_NUMBER)),*
+            ]);
+
+            #[inline]
+            fn combine_numbers(__a: Self, __b: Self) -> Self {
+                Self { #(#members: #wire::Reducible::<__Op>::combine_numbers(__a.#members, __b.#members)),* }
+            }
+        }
+    }
 }
 
 fn of_struct(name: &Ident, fields: &Fields) -> TokenStream {
@@ -66,6 +99,11 @@ fn of_struct(name: &Ident, fields: &Fields) -> TokenStream {
             ::core::mem::size_of::<Self>(),
             &[#((::core::mem::offset_of!(Self, #members), #types::WIRE_SIZE, #types::WIRE_IS_PLAIN)),*],
         );
+        const WIRE_TAKES_ANY_BITS: bool = true #(&& #types::WIRE_TAKES_ANY_BITS)*;
+
+        fn list_wire_runs(__offset: usize, __runs: &mut ::std::vec::Vec<(usize, usize)>) {
+            #(#types::list_wire_runs(__offset + ::core::mem::offset_of!(Self, #members), __runs);)*
+        }
 
         #[inline]
         fn to_wire(&self, mut __bytes: &mut [u8]) {

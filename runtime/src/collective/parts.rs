@@ -22,6 +22,32 @@ pub trait Parts<T>: sealed::Parts<T> {}
 )]
 pub trait PartsMut<T>: sealed::PartsMut<T> {}
 
+/// What a [`Persistent`](crate::Persistent) operation keeps: data in equal parts, or `Uneven(data, &counts)`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not data in parts",
+    note = "pass `data` or `Uneven(data, &counts)`, where `data` consists of elements"
+)]
+pub trait OwnedParts<D>: sealed::OwnedParts<D> {}
+
+impl<D: Data> OwnedParts<D> for D {}
+impl<D: Data> OwnedParts<D> for Uneven<'_, D> {}
+
+impl<D: Data> sealed::OwnedParts<D> for D {
+    const IS_UNEVEN: bool = false;
+
+    fn into_counted(self) -> (D, Option<Vec<usize>>) {
+        (self, None)
+    }
+}
+
+impl<D: Data> sealed::OwnedParts<D> for Uneven<'_, D> {
+    const IS_UNEVEN: bool = true;
+
+    fn into_counted(self) -> (D, Option<Vec<usize>>) {
+        (self.0, Some(self.1.into()))
+    }
+}
+
 /// Data whose parts lie one after another, with the number of elements in each.
 ///
 /// ```
@@ -51,6 +77,12 @@ pub(crate) mod sealed {
 
         /// The parts, which are valid for as long as `self` is.
         fn parted(&mut self) -> super::Parted<'_, T>;
+    }
+
+    pub trait OwnedParts<D> {
+        const IS_UNEVEN: bool;
+
+        fn into_counted(self) -> (D, Option<Vec<usize>>);
     }
 
     /// The parts may be written. Without this seal, a program could claim that for a `&[T]` of its own `T`.

@@ -1,24 +1,30 @@
 //! What can be sent and received.
 //!
-//! The core moves only bytes. Plain elements that lie side by side are handed to it as they are. All else passes
-//! through a [`BounceBuffer`], which is where padding is left out and where received bits are checked.
+//! The core moves only bytes. Elements of numbers are handed to it where they lie, with a datatype if there are gaps.
+//! All else passes through a [`BounceBuffer`], which is where received bits are checked.
 
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod bounce;
 pub mod element;
+pub mod foreign;
+mod layouts;
+#[cfg(feature = "serde")]
+mod outline;
 #[cfg(feature = "serde")]
 pub mod serial;
 mod span;
 mod storage;
 pub mod strided;
 mod text;
+mod type_names;
 
 use std::sync::Arc;
 
 pub use bounce::BounceBuffer;
-pub use element::{Element, Scalar, type_tag_of};
-use element::{Single, Wire};
+use element::Wire;
+pub use element::{Element, Scalar, Single, type_tag_of};
+pub use layouts::wire_datatype;
 pub use span::{Axis, Incoming, Outgoing, Span};
 pub use storage::RecvStorage;
 

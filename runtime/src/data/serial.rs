@@ -3,11 +3,14 @@
 #![forbid(unsafe_code)]
 
 use std::any::type_name;
+use std::io::Write;
 use std::ops::{Deref, DerefMut};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::outline::{Mark, Outline};
+use super::type_names::signature_of;
 use super::{BounceBuffer, Outgoing, Payload, Value, sealed};
 use crate::Result;
 use lull_core::TypeTag;
@@ -33,7 +36,7 @@ use lull_core::fail;
 /// ```
 ///
 /// Sender and receiver must name the same type, but for references and module paths, and with `str` counting as
-/// `String` and a slice as a `Vec`.
+/// `String` and a slice as a `Vec`. The fields and variants that the value has must have the same names and types too.
 ///
 /// The format is postcard's, which does not describe itself. So it cannot carry `#[serde(flatten)]`,
 /// `#[serde(skip_serializing_if)]`, untagged or internally tagged enums, or `serde_json::Value`.
@@ -60,27 +63,33 @@ impl<T: Serialize> Payload for Serde<T> {
 
 impl<T: Serialize> sealed::Payload for Serde<T> {
     fn type_tag() -> TypeTag {
-        TypeTag { signature: signature(type_name::<T>()), name: type_name::<Self>() }
+        TypeTag { signature: signature_of(type_name::<T>(), 0), name: type_name::<Self>() }
     }
 
     fn outgoing(&self) -> Result<Outgoing> {
-        let mut bounce = BounceBuffer::new(0)?;
-        match postcard::to_io(&self.0, &mut bounce.0) {
-            Ok(_) => Ok(bounce.into()),
-            Err(cause) => fail!(Type, "cannot serialize {}: {cause}", type_name::<T>()),
+        let (mut bounce, outline) = (BounceBuffer::new(0)?, Outline::default());
+        if let Err(cause) = postcard::to_io(&outline.drawing(&self.0), &mut bounce.0) {
+            fail!(Type, "cannot serialize {}: {cause}", type_name::<T>());
         }
+        let marks = outline.into_marks();
+        let count = marks.len() as Mark;
+        marks.chain([count]).try_for_each(|word| bounce.0.write_all(&word.to_ne_bytes()))?;
+        Ok(bounce.into())
     }
 }
 
 impl<T: Serialize + DeserializeOwned> Value for Serde<T> {}
 
-impl<T: DeserializeOwned> sealed::Value for Serde<T> {
+impl<T: Serialize + DeserializeOwned> sealed::Value for Serde<T> {
     const BYTES: Option<usize> = None;
 
     fn decode(bytes: &[u8]) -> Result<Self> {
         let name = type_name::<T>();
+        let Some((bytes, marks)) = split_marks(bytes) else {
+            fail!(Type, "cannot deserialize {name}: the data was not sent as a `Serde`")
+        };
         match postcard::take_from_bytes(bytes) {
-            Ok((value, [])) => Ok(Self(value)),
+            Ok((value, [])) => check_outline(&value, marks).map(|()| Self(value)),
             Ok((_, rest)) => fail!(Type, "cannot deserialize {name}: {} bytes are left over", rest.len()),
             Err(postcard::Error::WontImplement) => fail!(
                 Type,
@@ -92,46 +101,27 @@ impl<T: DeserializeOwned> sealed::Value for Serde<T> {
     }
 }
 
-/// Hashes the words of a type's name that decide how it is serialized.
-fn signature(name: &str) -> u64 {
-    let is_in_path = |letter: char| letter.is_alphanumeric() || letter == '_' || letter == ':';
-    name.split_inclusive(|letter| !is_in_path(letter)).fold(0, |hash, piece| {
-        let path = piece.trim_end_matches(|letter| !is_in_path(letter));
-        let word = match path.rsplit(':').next().unwrap_or(path) {
-            _ if piece.ends_with('[') => "Vec",
-            _ if piece.ends_with(';') => piece,
-            "str" => "String",
-            "" | "mut" | "_" => return hash,
-            word => word,
-        };
-        TypeTag::hashed(word.rsplit(':').next().unwrap_or(word), &[hash])
-    }) | TypeTag::FIRST_INTRODUCED
+type MarkBytes = [u8; size_of::<Mark>()];
+
+/// A message holds the value, the marks of its outline, and their number.
+fn split_marks(message: &[u8]) -> Option<(&[u8], &[MarkBytes])> {
+    let (rest, &count) = message.split_last_chunk()?;
+    let length = (Mark::from_ne_bytes(count) as usize).checked_mul(size_of::<Mark>())?;
+    let (value, marks) = rest.split_at(rest.len().checked_sub(length)?);
+    Some((value, marks.as_chunks().0))
 }
 
-#[cfg(test)]
-mod tests {
-    use std::collections::HashMap;
-
-    use super::*;
-
-    fn of<T: ?Sized>() -> u64 {
-        signature(type_name::<T>())
-    }
-
-    #[test]
-    fn borrowed_types_count_as_their_owned_forms() {
-        assert_eq!(of::<&str>(), of::<String>());
-        assert_eq!(of::<&mut [(&u8, &str)]>(), of::<Vec<(u8, String)>>());
-        assert_eq!(of::<&HashMap<&str, &[f64]>>(), of::<HashMap<String, Vec<f64>>>());
-    }
-
-    #[test]
-    fn other_types_differ() {
-        let all =
-            [of::<()>(), of::<u8>(), of::<i8>(), of::<Vec<u8>>(), of::<Vec<Vec<u8>>>(), of::<[u8; 2]>()];
-        let all =
-            [&all[..], &[of::<[u8; 3]>(), of::<(u8, i8)>(), of::<(i8, u8)>(), of::<Option<u8>>()]].concat();
-        assert_eq!(std::collections::HashSet::<&u64>::from_iter(&all).len(), all.len());
-        assert!(all.iter().all(|signature| (TypeTag::FIRST_INTRODUCED..TypeTag::LIMIT).contains(signature)));
+/// Refuses a value that has a part which the sender's had not. It may lack some, as a `Weak` does once it is alone.
+fn check_outline<T: Serialize>(value: &T, marks: &[MarkBytes]) -> Result<()> {
+    let outline = Outline::default();
+    let _what_was_drawn_counts = postcard::serialize_with_flavor::<_, _, usize>(
+        &outline.drawing(value),
+        postcard::ser_flavors::Size::default(),
+    );
+    match outline.stranger(|mark| marks.binary_search_by_key(&mark, |&it| Mark::from_ne_bytes(it)).is_ok()) {
+        Some(part) => {
+            fail!(Type, "the sender's type has the name of {}, but differs in {part}", type_name::<T>())
+        }
+        None => Ok(()),
     }
 }

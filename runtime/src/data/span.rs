@@ -10,24 +10,21 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::element::{Wire, put_field, take_field};
+use super::element::Wire;
+use super::layouts::with_memory_datatype;
 use super::{BounceBuffer, count_of, invalid};
 use crate::Result;
-use lull_core::datatype::{Constructor, Unit};
-use lull_core::{Buffer, Datatype};
-
-/// Up to this many scattered bytes are cheaper to copy than to describe to the core.
-const COPIED: usize = 32 << 10;
+use lull_core::Buffer;
 
 /// One dimension of scattered elements.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Axis {
     pub length: usize,
     /// In elements.
     pub stride: isize,
 }
 
-type Axes = SmallVec<[Axis; 3]>;
+pub type Axes = SmallVec<[Axis; 3]>;
 
 /// Elements in memory, in the order in which a message holds them.
 #[derive(Clone)]
@@ -110,6 +107,12 @@ impl<T: Wire> Span<T> {
         Self::scattered(first, axes.into_iter().rev())
     }
 
+    /// The same elements of an array at `base`, if these are of one at address zero.
+    #[inline]
+    pub fn based_at(&self, base: *mut T) -> Self {
+        Self { first: base.wrapping_byte_add(self.first.addr()), ..self.clone() }
+    }
+
     /// How many elements there are.
     #[inline(always)]
     pub fn length(&self) -> usize {
@@ -128,27 +131,16 @@ impl<T: Wire> Span<T> {
         (T::WIRE_IS_PLAIN && self.axes.is_none()).then(|| Buffer::bytes(self.first.cast(), self.bytes()))
     }
 
-    /// The elements' own memory, if the core had best use it.
+    /// The elements' own memory, unless received bits must be checked.
     #[inline(always)]
     fn in_place(&self) -> Option<Buffer> {
-        self.as_run().or_else(|| (T::WIRE_IS_PLAIN && self.bytes() > COPIED).then(|| self.described())?)
+        self.as_run().or_else(|| (T::WIRE_TAKES_ANY_BITS && T::WIRE_SIZE > 0).then(|| self.described())?)
     }
 
+    #[inline]
     fn described(&self) -> Option<Buffer> {
-        let element =
-            Datatype::derive(Constructor::Contiguous { count: size_of::<T>(), item: Datatype::BYTE });
-        let datatype = self.long_axes().iter().rev().try_fold(element.ok()?, |item, axis| {
-            let stride = axis.stride * size_of::<T>().cast_signed();
-            Datatype::derive(Constructor::Vector {
-                count: axis.length,
-                block: 1,
-                stride,
-                unit: Unit::Bytes,
-                item,
-            })
-            .ok()
-        })?;
-        Some(Buffer::new(self.first.cast(), 1, &datatype))
+        let (axes, count) = self.axes.as_ref().map_or((&[][..], self.length), |axes| (axes, 1));
+        with_memory_datatype::<T, _>(axes, |datatype| Buffer::new(self.first.cast(), count, datatype)).ok()
     }
 
     fn long_axes(&self) -> Axes {
@@ -179,7 +171,13 @@ impl<T: Wire> Span<T> {
     /// The same, in a copy.
     pub unsafe fn copied(&self) -> Result<Outgoing> {
         let mut bounce = BounceBuffer::new(self.bytes())?;
-        let mut rest = &mut bounce.0[..];
+        // SAFETY: the caller's promise.
+        unsafe { self.pack(&mut bounce.0) };
+        Ok(bounce.into())
+    }
+
+    /// Fills `rest`, which has their size, with the elements' bytes.
+    pub unsafe fn pack(&self, mut rest: &mut [u8]) {
         for_each_row(self.first, &self.long_axes(), &mut |first, Axis { length, stride }| {
             // SAFETY: the caller's promise.
             unsafe {
@@ -187,13 +185,14 @@ impl<T: Wire> Span<T> {
                     let row = std::slice::from_raw_parts(first.cast::<u8>(), length * size_of::<T>());
                     rest.split_off_mut(..row.len())?.copy_from_slice(row);
                 } else {
-                    let mut row = rest.split_off_mut(..length * T::WIRE_SIZE)?;
-                    (0..length).for_each(|at| put_field(*first.offset(at.cast_signed() * stride), &mut row));
+                    let row = rest.split_off_mut(..length * T::WIRE_SIZE)?;
+                    for (at, bytes) in (0..).zip(row.chunks_exact_mut(T::WIRE_SIZE.max(1))) {
+                        (*first.offset(at * stride)).to_wire(bytes);
+                    }
                 }
             }
             Some(())
         });
-        Ok(bounce.into())
     }
 
     /// Room for the elements' bytes.
@@ -223,17 +222,17 @@ impl<T: Wire> Span<T> {
     }
 
     /// Overwrites the first elements, up to one that is not valid.
-    unsafe fn store(&self, mut bytes: &[u8]) -> Result<()> {
+    pub unsafe fn store(&self, mut bytes: &[u8]) -> Result<()> {
         for_each_row(self.first, &self.long_axes(), &mut |first, Axis { length, stride }| {
             let length = length.min(bytes.len().checked_div(T::WIRE_SIZE)?);
-            let mut row = &bytes[..length * T::WIRE_SIZE];
+            let row = &bytes[..length * T::WIRE_SIZE];
             // SAFETY: the caller's promise, and what is stored is plain or has been checked.
             unsafe {
                 if stride == 1 && T::WIRE_IS_PLAIN {
                     first.cast::<u8>().copy_from_nonoverlapping(row.as_ptr(), row.len());
                 } else {
-                    for at in 0..length {
-                        first.offset(at.cast_signed() * stride).write(take_field(&mut row)?);
+                    for (at, bytes) in (0..).zip(row.chunks_exact(T::WIRE_SIZE)) {
+                        first.offset(at * stride).write(T::from_wire(bytes)?);
                     }
                 }
             }

@@ -10,12 +10,19 @@ use lull_core::Buffer;
 pub enum RecvStorage<V> {
     /// Only for plain values, so dropping it never runs a user's code.
     Direct(V),
+    /// Only for a value whose size is fixed, and is that of the message.
+    Inline([u8; INLINE]),
     Bounced(BounceBuffer),
 }
+
+const INLINE: usize = 32;
 
 impl<V: Value> RecvStorage<V> {
     #[inline(always)]
     pub fn new(bytes: usize) -> Result<Self> {
+        if !V::IS_PLAIN && V::BYTES == Some(bytes) && bytes <= INLINE {
+            return Ok(Self::Inline([0; INLINE]));
+        }
         V::blank(bytes)
             .map_or_else(|| BounceBuffer::new(bytes).map(Self::Bounced), |value| Ok(Self::Direct(value)))
     }
@@ -25,6 +32,7 @@ impl<V: Value> RecvStorage<V> {
     pub fn buffer(&mut self) -> Buffer {
         match self {
             Self::Direct(value) => value.memory(),
+            Self::Inline(bytes) => Buffer::bytes(bytes.as_mut_ptr(), V::BYTES.unwrap_or(0)),
             Self::Bounced(bounce) => bounce.buffer(),
         }
     }
@@ -34,6 +42,7 @@ impl<V: Value> RecvStorage<V> {
     pub fn finish(self) -> Result<V> {
         match self {
             Self::Direct(value) => Ok(value),
+            Self::Inline(bytes) => V::decode(&bytes[..V::BYTES.unwrap_or(0)]),
             Self::Bounced(bounce) => V::decode(&bounce.0),
         }
     }

@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::null_mut;
 
 use super::{Axis, Element, Span, data, data_mut};
 use crate::Result;
@@ -27,6 +28,58 @@ pub struct Strided<'a, T: Element>(Span<T>, PhantomData<&'a [T]>);
 
 /// Like [`Strided`], and it can be received into.
 pub struct StridedMut<'a, T: Element>(Span<T>, PhantomData<&'a mut [T]>);
+
+/// A `Vec` that counts as only some of its elements, for the calls that own their buffers. It derefs to all of them.
+///
+/// ```
+/// # let world = lull_mpi::init()?;
+/// use lull_mpi::StridedVec;
+///
+/// let column = StridedVec::subarray(vec![0; 6], &[2, 3], &[0..2, 1..2])?;
+/// let mut receive = world.persistent().receive_into(column, world.rank(), 0);
+/// receive.start()?;
+/// world.send(&[12, 22], world.rank(), 0)?;
+/// assert_eq!(receive.wait()?[..], [0, 12, 0, 0, 22, 0]);
+/// # Ok::<(), lull_mpi::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct StridedVec<T: Element> {
+    elements: Vec<T>,
+    /// As if the elements began at address zero.
+    span: Span<T>,
+}
+
+impl<T: Element> StridedVec<T> {
+    /// See [`Strided::new`].
+    pub fn new(elements: Vec<T>, block: usize, period: usize) -> Result<Self> {
+        Ok(Self { span: blocks(null_mut(), elements.len(), block, period)?, elements })
+    }
+
+    /// See [`Strided::subarray`].
+    pub fn subarray(elements: Vec<T>, shape: &[usize], ranges: &[Range<usize>]) -> Result<Self> {
+        let whole = Span::scattered(null_mut(), [Axis { length: elements.len(), stride: 1 }]);
+        Ok(Self { span: subarray(&whole, shape, ranges)?, elements })
+    }
+
+    /// All the elements.
+    pub fn into_vec(self) -> Vec<T> {
+        self.elements
+    }
+}
+
+impl<T: Element> Deref for StridedVec<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.elements
+    }
+}
+
+impl<T: Element> DerefMut for StridedVec<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.elements
+    }
+}
 
 impl<'a, T: Element> Strided<'a, T> {
     /// The first `block` elements of every `period`, for as long as there are whole blocks.
@@ -55,6 +108,8 @@ impl<'a, T: Element> StridedMut<'a, T> {
 data!([T: Element] Strided<'_, T> => Vec<T>, |view| view.0.clone());
 data!([T: Element] StridedMut<'_, T> => Vec<T>, |view| view.0.clone());
 data_mut!([T: Element] StridedMut<'_, T>, |view| view.0.clone());
+data!([T: Element] StridedVec<T> => Vec<T>, |view| view.span.based_at(view.elements.as_ptr().cast_mut()));
+data_mut!([T: Element] StridedVec<T>, |view| view.span.based_at(view.elements.as_mut_ptr()));
 
 fn blocks<T: Element>(first: *mut T, length: usize, block: usize, period: usize) -> Result<Span<T>> {
     if period == 0 || block > period {
@@ -85,5 +140,11 @@ impl<T: Element> fmt::Debug for Strided<'_, T> {
 impl<T: Element> fmt::Debug for StridedMut<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StridedMut").field("length", &self.0.length()).finish()
+    }
+}
+
+impl<T: Element> fmt::Debug for StridedVec<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StridedVec").field("length", &self.span.length()).finish()
     }
 }

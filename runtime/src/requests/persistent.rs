@@ -9,6 +9,8 @@ use super::pending::Operation;
 use super::transfer::Transfer;
 use crate::Result;
 use crate::collective::movement;
+use crate::collective::parts::sealed::OwnedParts as _;
+use crate::collective::parts::{OwnedParts, Parted};
 use crate::collective::reduction::{self, ReduceKind};
 use crate::collective::route::Route;
 use crate::collective::runner::Runner;
@@ -134,7 +136,7 @@ impl<B> fmt::Debug for Persistent<B> {
     }
 }
 
-/// Sets up a collective, given how to make its future from the call, the buffers and the operator.
+/// Sets up a collective, given how to make its future from the call, the buffers, and the operator or the counts.
 ///
 /// The task owns all three, so the unsafe steps have their memory until they end.
 macro_rules! collective {
@@ -242,30 +244,67 @@ impl Preparer<'_> {
         })
     }
 
-    /// Sets up a [`Comm::reduce_scatter_into`], with equal parts.
+    /// Sets up a [`Comm::reduce_scatter_into`].
     pub fn reduce_scatter_into<
         D: Data + Send + 'static,
         R: DataMut<Element = D::Element> + Send + 'static,
     >(
         self,
-        data: D,
+        data: impl OwnedParts<D>,
         into: R,
         op: impl Operator<D::Element> + Send + Sync + 'static,
     ) -> Persistent<(D, R)> {
-        collective!(self, "reduce_scatter_into", (data, into), op, |call, (data, into), op| {
-            reduction::scatter_into(call, D::span(data).into(), into.span_mut(), op.bind()?)
-        })
+        let (data, counts) = data.into_counted();
+        collective!(
+            self,
+            "reduce_scatter_into",
+            (data, into),
+            (op, counts),
+            |call, (data, into), (op, counts)| {
+                reduction::scatter_into(
+                    call,
+                    Parted { span: D::span(data), counts: counts.as_deref() },
+                    into.span_mut(),
+                    op.bind()?,
+                )
+            }
+        )
     }
 
     fn deal<D: Data + Send + 'static, R: DataMut<Element = D::Element> + Send + 'static>(
         self,
         name: &'static str,
         route: Route,
-        buffers: (D, R),
+        (data, sent): (D, Option<Vec<usize>>),
+        (into, received): (R, Option<Vec<usize>>),
     ) -> Persistent<(D, R)> {
-        collective!(self, name, buffers, (), |call, (data, into), _| {
-            movement::deal_into(call, route, D::span(data).into(), into.span_mut().into())
+        collective!(self, name, (data, into), (sent, received), |call, (data, into), (sent, received)| {
+            let data = Parted { span: D::span(data), counts: sent.as_deref() };
+            movement::deal_into(
+                call,
+                route,
+                data,
+                Parted { span: into.span_mut(), counts: received.as_deref() },
+            )
         })
+    }
+
+    /// Sets up a [`Comm::all_to_all_into`].
+    pub fn all_to_all_into<D: Data + Send + 'static, R: DataMut<Element = D::Element> + Send + 'static>(
+        self,
+        data: impl OwnedParts<D>,
+        into: impl OwnedParts<R>,
+    ) -> Persistent<(D, R)> {
+        const fn check<D, R, P: OwnedParts<D>, Q: OwnedParts<R>>(_: &P, _: &Q) {
+            const {
+                assert!(
+                    P::IS_UNEVEN == Q::IS_UNEVEN,
+                    "either both sides of an all-to-all are uneven, or neither"
+                )
+            }
+        }
+        check(&data, &into);
+        self.deal("all_to_all_into", Route::AllToAll, data.into_counted(), into.into_counted())
     }
 
     fn combine<D: Data + Send + 'static, R: DataMut<Element = D::Element> + Send + 'static>(
@@ -282,28 +321,27 @@ impl Preparer<'_> {
 }
 
 macro_rules! movements {
-    ($($name:ident($($root:ident)?) = $route:expr;)*) => {
+    ($($name:ident($data:ty, $into:ty $(, $root:ident)?) = $route:expr;)*) => {
         impl Preparer<'_> {$(
-            #[doc = concat!("Sets up a [`Comm::", stringify!($name), "`], with equal parts.")]
+            #[doc = concat!("Sets up a [`Comm::", stringify!($name), "`].")]
             pub fn $name<D: Data + Send + 'static, R: DataMut<Element = D::Element> + Send + 'static>(
                 self,
-                data: D,
-                into: R,
+                data: $data,
+                into: $into,
                 $($root: usize,)?
             ) -> Persistent<(D, R)> {
-                self.deal(stringify!($name), $route, (data, into))
+                self.deal::<D, R>(stringify!($name), $route, data.into_counted(), into.into_counted())
             }
         )*}
     };
 }
 
 movements! {
-    gather_into(root) = Route::Gather(root);
-    scatter_into(root) = Route::Scatter(root);
-    all_gather_into() = Route::AllGather;
-    all_to_all_into() = Route::AllToAll;
-    neighbour_all_gather_into() = Route::NeighbourAllGather;
-    neighbour_all_to_all_into() = Route::NeighbourAllToAll;
+    gather_into(D, impl OwnedParts<R>, root) = Route::Gather(root);
+    scatter_into(impl OwnedParts<D>, R, root) = Route::Scatter(root);
+    all_gather_into(D, impl OwnedParts<R>) = Route::AllGather;
+    neighbour_all_gather_into(D, impl OwnedParts<R>) = Route::NeighbourAllGather;
+    neighbour_all_to_all_into(impl OwnedParts<D>, impl OwnedParts<R>) = Route::NeighbourAllToAll;
 }
 
 macro_rules! reductions {

@@ -2,7 +2,7 @@
 //!
 //! The scope owns the operations and a request only names one, so dropping or forgetting a request is harmless.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -19,13 +19,21 @@ use lull_core::{ProgressEngine, RequestView, SendMode};
 
 /// Starts operations that may borrow anything which outlives the [`Comm::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
-    list: RequestList,
+    list: RequestList<'env>,
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
-struct RequestList {
-    comm: Comm,
+struct RequestList<'env> {
+    comm: &'env Comm,
     transfers: RefCell<Slab<Transfer>>,
+}
+
+/// A list that has had room for more transfers than this is not used again.
+const KEPT: usize = 1024;
+
+thread_local! {
+    /// The memory of the latest scope's list.
+    static SPARE: Cell<Slab<Transfer>> = const { Cell::new(Slab::new()) };
 }
 
 impl Comm {
@@ -63,10 +71,31 @@ impl Comm {
     /// });
     /// ```
     pub fn scope<'env, R>(
-        &self,
+        &'env self,
         work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
     ) -> Result<R> {
-        let list = RequestList { comm: self.clone(), transfers: RefCell::default() };
+        self.try_scope(work)
+    }
+
+    /// A [`scope`](Self::scope) whose `work` fails with an error type of your own.
+    ///
+    /// ```
+    /// # let world = lull_mpi::init()?;
+    /// let (text, mut number) = ("7", 0_u32);
+    /// world.try_scope(|scope| -> Result<(), Box<dyn std::error::Error>> {
+    ///     scope.receive_into(&mut number, world.rank(), 0)?;
+    ///     Ok(world.send(&text.parse::<u32>()?, world.rank(), 0)?)
+    /// })?;
+    /// assert_eq!(number, 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn try_scope<'env, R, E: From<crate::Error>>(
+        &'env self,
+        work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> std::result::Result<R, E>,
+    ) -> std::result::Result<R, E> {
+        let list =
+            RequestList { comm: self, transfers: SPARE.try_with(Cell::take).unwrap_or_default().into() };
         let scope = Scope { list, lifetimes: PhantomData };
         let result = work(&scope)?;
         let transfers = scope.list.transfers.take();
@@ -79,6 +108,10 @@ impl Comm {
 fn finish_all(mut transfers: Slab<Transfer>) -> Result<()> {
     for (_, transfer) in &mut transfers {
         transfer.finish_in_place()?;
+    }
+    transfers.clear();
+    if transfers.capacity() <= KEPT {
+        let _the_thread_is_ending = SPARE.try_with(|spare| spare.set(transfers));
     }
     Ok(())
 }
@@ -142,7 +175,7 @@ impl<'scope> Scope<'scope, '_> {
 
 /// Names one of a scope's transfers. There is one for each.
 struct Handle<'scope> {
-    list: &'scope RequestList,
+    list: &'scope RequestList<'scope>,
     key: usize,
 }
 

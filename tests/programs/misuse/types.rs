@@ -30,7 +30,7 @@ fn both_sides(comm: &Comm, floats: &mut [f32]) {
 fn operators(comm: &Comm) {
     comm.all_reduce(&1.0_f64, BitOr); //~ cannot combine elements of type `f64`
     comm.all_reduce(&true, Sum); //~ cannot combine elements of type `bool`
-    comm.all_reduce(&Wrapper(1), Sum); //~ cannot combine
+    comm.all_reduce(&Wrapper(true), Sum); //~ cannot combine
     comm.all_reduce(&ExactSum::ZERO, Max); //~ cannot combine
     comm.all_reduce(&1_u8, |a: u16, b: u16| a + b); //~ type mismatch
 }

@@ -1,14 +1,16 @@
 //! Futures beside tokio's timers, sockets and tasks.
 
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use lull_mpi::op::Sum;
-use lull_mpi::{Any, Result, World};
+use lull_mpi::{Any, ErrorKind, Result, StridedVec, World};
 use nix::sys::resource::{UsageWho, getrusage};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
-use crate::{LARGE, executor};
+use crate::{LARGE, executor, refused};
 
 #[lull_mpi::test(ranks = 2)]
 fn receives_that_lose_a_select_lose_no_message(world: &World) -> Result<()> {
@@ -106,4 +108,74 @@ fn a_future_that_waits_sleeps(world: &World) -> Result<()> {
         "{cpu} of CPU and {switches} wake-ups"
     );
     Ok(())
+}
+
+/// Each receive is dropped after one poll. Were the message copied from each to the next, this would take hours.
+#[lull_mpi::test(ranks = 2)]
+fn a_receive_that_loses_again_and_again_completes(world: &World) -> Result<()> {
+    const BYTES: usize = 64 << 20;
+    if world.rank() == 0 {
+        return world.send(&vec![7_u8; BYTES], 1, 0);
+    }
+    world.probe(0, 0)?;
+    let world = world.immediate();
+    (0..20_000).for_each(|_| drop(world.receive::<Vec<u8>>(0, 0)));
+    let (message, _) = loop {
+        if let Poll::Ready(result) =
+            pin!(world.receive::<Vec<u8>>(0, 0)).poll(&mut Context::from_waker(Waker::noop()))
+        {
+            break result?;
+        }
+    };
+    assert!(message == vec![7; BYTES]);
+    Ok(())
+}
+
+#[lull_mpi::test(ranks = 2)]
+fn a_message_passes_whole_through_dropped_receives_of_any_kind(world: &World) -> Result<()> {
+    for length in [3, LARGE] {
+        let message = Vec::from_iter(0..length as u32);
+        if world.rank() == 0 {
+            (0..2).try_for_each(|_| world.send(&message, 1, 0))?;
+            continue;
+        }
+        let later = world.immediate();
+        world.probe(0, 0)?;
+        drop(later.receive::<Vec<u32>>(0, 0));
+        drop(later.receive_into(vec![0_u32; 2], 0, 0));
+        drop(later.receive::<[u32; 3]>(0, 0));
+        drop(later.receive::<[u32; 3]>(0, 0));
+        drop(later.receive_into(StridedVec::new(vec![0_u32; 2 * length + 10], 1, 2)?, 0, 0));
+        drop(later.receive::<Vec<u32>>(0, 0));
+        let (into, status) = later.receive_into(vec![9_u32; length + 1], 0, 0).wait()?;
+        assert!(into[..length] == message && into[length] == 9 && status.count::<u32>() == length);
+        refused(later.receive_into([0_u32; 2], 0, 0).wait(), ErrorKind::Truncate, &["room for 8"]);
+    }
+    Ok(())
+}
+
+#[lull_mpi::test(ranks = 2)]
+fn a_task_whose_messages_flow_leaves_room_for_timers(world: &World) -> Result<()> {
+    let (other, world) = (1 - world.rank(), world.immediate());
+    executor().block_on(async {
+        if other == 0 {
+            while world.receive::<bool>(0, 0).await?.0 {
+                world.send(true, 0, 0).await?;
+            }
+            return Ok(());
+        }
+        let has_rung = std::cell::Cell::new(false);
+        let timer = async {
+            sleep(Duration::from_millis(20)).await;
+            has_rung.set(true);
+            Ok(())
+        };
+        let traffic = async {
+            while world.send(!has_rung.get(), 1, 0).await? {
+                world.receive::<bool>(1, 0).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(timer, traffic).map(drop)
+    })
 }

@@ -7,12 +7,15 @@ mod futures;
 mod harness;
 mod mismatches;
 mod misuse;
+mod numbers;
+mod overlap;
 mod programs;
 mod requests;
 mod threads;
 mod topologies;
 mod types;
 mod views;
+mod windows;
 
 use std::fmt::Debug;
 

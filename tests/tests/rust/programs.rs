@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lull_tests::{Job, compile_mpi, eventually, example, is_alive, program, tempdir};
+use lull_tests::{Job, compile_mpi, compile_with_mpicc, eventually, example, is_alive, program, tempdir};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -26,6 +26,21 @@ fn the_examples_start_their_own_ranks() {
 fn under_a_launcher_they_start_none() {
     verifies(Job::new(3, example("sample_sort")), "on 3 ranks");
     verifies(Job::new(1, example("manager")), "from 1 workers");
+}
+
+#[test]
+fn the_fft_and_the_stencil_verify_themselves_as_their_twins_in_c_do() {
+    let folder = tempdir().unwrap();
+    for (name, sizes) in [("fft", ["16", "2"]), ("stencil", ["21", "9"])] {
+        let twin = compile_with_mpicc(
+            &format!("benches/programs/{name}.c"),
+            &["-Wl,--no-as-needed", "-lm"],
+            &folder,
+        );
+        verifies(Job::command(example(name)).args(sizes), "on 4 ranks");
+        verifies(Job::new(8, example(name)).on_fake_hosts("a:3,b:5").args(sizes), "on 8 ranks");
+        verifies(Job::new(4, twin).args(sizes), "on 4 ranks");
+    }
 }
 
 #[test]

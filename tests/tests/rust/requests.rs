@@ -209,3 +209,28 @@ fn requests_are_waited_for_as_they_finish(world: &World) -> Result<()> {
     refused(world.immediate().receive::<u8>(4, 0).wait(), ErrorKind::Rank, &["receive failed", "rank 4"]);
     Ok(())
 }
+
+#[lull_mpi::test(ranks = 1)]
+fn a_scope_gives_back_the_programs_own_error(world: &World) -> Result<()> {
+    #[derive(Debug, PartialEq)]
+    enum Failure {
+        Diverged,
+        Lull(ErrorKind),
+    }
+    impl From<lull_mpi::Error> for Failure {
+        fn from(error: lull_mpi::Error) -> Self {
+            Self::Lull(error.kind())
+        }
+    }
+    let mut number = 0_u8;
+    let result = world.try_scope(|scope| {
+        scope.receive_into(&mut number, 0, 0)?;
+        Err::<(), _>(Failure::Diverged)
+    });
+    assert_eq!(result, Err(Failure::Diverged));
+    // The receive was cancelled, so the message is left for the next, whose error comes as the scope ends.
+    world.send(&1.5, 0, 0)?;
+    let result = world.try_scope(|scope| Ok(scope.receive_into(&mut number, 0, 0).map(drop)?));
+    assert_eq!(result, Err(Failure::Lull(ErrorKind::Type)));
+    Ok(())
+}

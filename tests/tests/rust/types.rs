@@ -194,3 +194,43 @@ fn serde_carries_anything(world: &World) -> Result<()> {
     refused(world.receive::<Serde<serde_json::Value>>(rank, 0), ErrorKind::Type, &["describes itself"]);
     Ok(())
 }
+
+/// Types of one name, each in a module of its own.
+macro_rules! twins {
+    ($($module:ident { $($item:tt)* })*) => {$(
+        mod $module {
+            #[derive(Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+            pub $($item)*
+        }
+    )*};
+}
+
+twins! {
+    map { struct Place { pub latitude: f64, pub longitude: f64 } }
+    atlas { struct Place { pub latitude: f64, pub longitude: f64 } }
+    swapped { struct Place { pub longitude: f64, pub latitude: f64 } }
+    chart { struct Place { pub latitude: f64, pub depth: f64 } }
+    signed { struct Counts(pub Vec<Option<i32>>); }
+    unsigned { struct Counts(pub Vec<Option<u32>>); }
+    traffic { enum Light { #[default] Stop, Go } }
+    racing { enum Light { #[default] Go, Stop } }
+}
+
+#[lull_mpi::test(ranks = 1)]
+fn serde_types_of_one_name_need_the_same_fields(world: &World) -> Result<()> {
+    fn pass<A: Serialize, B: Serialize + serde::de::DeserializeOwned>(world: &World, value: A) -> Result<B> {
+        world.send(&Serde(value), 0, 0)?;
+        Ok(world.receive::<Serde<B>>(0, 0)?.0.0)
+    }
+    let places = || HashMap::from([(1, map::Place::default()), (2, map::Place::default())]);
+    assert_eq!(pass::<_, HashMap<i32, atlas::Place>>(world, places())?.len(), 2);
+    refused(pass::<_, HashMap<i32, chart::Place>>(world, places()), ErrorKind::Type, &["`depth` of `Place`"]);
+    refused(pass::<_, swapped::Place>(world, map::Place::default()), ErrorKind::Type, &["`latitude`"]);
+    refused(
+        pass::<_, unsigned::Counts>(world, signed::Counts(vec![None, Some(-1)])),
+        ErrorKind::Type,
+        &["`Counts`"],
+    );
+    refused(pass::<_, racing::Light>(world, traffic::Light::Stop), ErrorKind::Type, &["`Go` of `Light`"]);
+    Ok(())
+}
