@@ -209,7 +209,7 @@ impl ProgressEngine {
         Some(output)
     }
 
-    /// [Polls once](Self::poll_once) for a call that only starts an operation.
+    /// Polls a future once, for a call that only starts an operation. If it is not done, the caller must spawn it.
     #[inline]
     pub fn try_at_once<F: Future + ?Sized>(&'static self, future: Pin<&mut F>) -> Option<F::Output> {
         let inside = Inside::enter();

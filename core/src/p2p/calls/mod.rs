@@ -252,7 +252,7 @@ impl<T: Transport> P2p<T> {
         id
     }
 
-    /// Enters a call in a log. `flow` is what its [uneven blocks](flow_of) add to the balance.
+    /// Enters a call in a log. `flow` is what its uneven blocks add to the balance.
     #[inline(always)]
     pub fn log_call(&mut self, id: LogId, call: Call, flow: u64) -> Digests {
         let (calls, step, signature) = (&mut self.protocol.calls, call.step, call.signature);
