@@ -4,6 +4,7 @@
 
 use std::hint::black_box;
 
+use crate::atomic::{fetch_across_gaps, whole_item};
 use crate::callbacks::{self, Attribute};
 use crate::constants::MPI_SUCCESS;
 use crate::copies::Copies;

@@ -11,6 +11,7 @@
 // The standard fixes the names and the signatures.
 #![allow(non_snake_case, non_upper_case_globals, clippy::too_many_arguments)]
 
+mod atomic;
 mod callbacks;
 mod copies;
 mod datarep;

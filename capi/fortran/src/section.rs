@@ -65,16 +65,21 @@ pub unsafe fn unless_no_op(op: Address, count: Address) -> Address {
 
 /// The address of a buffer that only plain memory can be, or the code of an error.
 pub unsafe fn contiguous(call: &str, name: &str, descriptor: Address) -> Result<Address, i32> {
-    let message = || format!("{call}: {name} is a section with gaps, but must be a contiguous array");
-    // SAFETY: the caller's promise, and the message outlives the call.
+    // SAFETY: the caller's promise.
     unsafe {
         match Section::of(descriptor) {
             None => Ok(first_element(descriptor)),
             Some(_) => {
-                Err(PMPII_Error_code(MPI_ERR_BUFFER, CString::new(message()).unwrap_or_default().as_ptr()))
+                Err(refusal(format!("{call}: {name} is a section with gaps, but must be a contiguous array")))
             }
         }
     }
+}
+
+/// The code of an error about a buffer.
+pub fn refusal(message: String) -> i32 {
+    // SAFETY: the message outlives the call.
+    unsafe { PMPII_Error_code(MPI_ERR_BUFFER, CString::new(message).unwrap_or_default().as_ptr()) }
 }
 
 /// A buffer with its count and datatype. For a section they become one item of a datatype that skips the gaps, which

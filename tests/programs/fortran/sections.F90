@@ -24,6 +24,7 @@ program sections
   call collectives()
   call persistent()
   call one_sided()
+  call atomics()
   call files()
   call refusals()
   call MPI_Finalize(ierr)
@@ -175,6 +176,41 @@ contains
     call MPI_Win_fence(0, win, ierr)
     wanted(6:7, :) = spread(mine(2, :) + 1, 1, 2)
     CHECK(all(got == wanted))
+    call MPI_Win_free(win, ierr)
+  end subroutine
+
+  ! One item takes two elements of a row.
+  subroutine atomics()
+    integer(MPI_ADDRESS_KIND), parameter :: first = 0
+    integer, asynchronous :: exposed(2)
+    HANDLE(MPI_Win) :: win
+    call clear()
+    exposed = [-5, -6]
+    call MPI_Win_create(exposed, 8_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win, ierr)
+    call MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN, ierr)
+    call MPI_Win_fence(0, win, ierr)
+    call MPI_Fetch_and_op(mine(2, :), got(1, :), MPI_2INTEGER, other, first, MPI_MAXLOC, win, ierr)
+    call MPI_Win_fence(0, win, ierr)
+    CHECK(all(exposed == theirs(2, 1:2)))
+    call MPI_Win_fence(0, win, ierr)
+    call MPI_Fetch_and_op(mine(1, 1:1), got(2:1:-1, n), MPI_2INTEGER, other, first, MPI_NO_OP, win, ierr)
+    call MPI_Win_fence(0, win, ierr)
+    call MPI_Get_accumulate(mine(3, :), 1, MPI_2INTEGER, got(3, :), 1, MPI_2INTEGER, other, first, 1, MPI_2INTEGER, &
+                            MPI_MAXLOC, win, ierr)
+    call MPI_Win_fence(0, win, ierr)
+    call MPI_Compare_and_swap(mine(4, :), mine(3, :), got(4, n:1:-1), MPI_INTEGER, other, first, win, ierr)
+    call MPI_Win_fence(0, win, ierr)
+    call MPI_Fetch_and_op(mine(5, :), got(5, :), MPI_INTEGER, other, first, MPI_SUM, win, ierr)
+    call MPI_Win_fence(0, win, ierr)
+    wanted(1, 1:2) = [-5, -6]
+    wanted(2:1:-1, n) = mine(2, 1:2)
+    wanted(3, 1:2) = mine(2, 1:2)
+    wanted(4, n) = mine(3, 1)
+    wanted(5, 1) = mine(4, 1)
+    CHECK(all(got == wanted))
+    CHECK(all(exposed == [theirs(4, 1) + theirs(5, 1), theirs(3, 2)]))
+    call MPI_Compare_and_swap(mine(:, 1), mine(:, 2), got(6, :), MPI_INTEGER8, other, first, win, ierr)
+    CHECK(class_of(ierr) == MPI_ERR_BUFFER)
     call MPI_Win_free(win, ierr)
   end subroutine
 

@@ -28,6 +28,8 @@ pub enum Section {
     Typed,
     Copied,
     FirstElement,
+    /// Its first item, which must have no gap.
+    WholeItem,
     Refused,
 }
 

@@ -148,6 +148,10 @@ impl Routine<'_> {
         if self.has("result_count") {
             code += "let origin_count = unless_no_op(op, origin_count);";
         }
+        if call == "MPI_Fetch_and_op" {
+            code += "let all = [origin_addr, result_addr, datatype, target_rank, target_disp, op, win]; \
+                     if let Some(code) = fetch_across_gaps(all)? { return Ok(code) }";
+        }
         for (index, Argument { name, section, is_read_only, .. }) in arguments.iter().enumerate() {
             code += &match section {
                 None => continue,
@@ -161,6 +165,9 @@ impl Routine<'_> {
                 }
                 Some(Section::Copied) => format!("let {name} = copies.add({name}, {is_read_only});"),
                 Some(Section::FirstElement) => format!("let {name} = first_element({name});"),
+                Some(Section::WholeItem) => {
+                    format!("let {name} = whole_item(c\"{name}\", {name}, datatype)?;")
+                }
                 Some(Section::Refused) => {
                     format!("let {name} = contiguous(\"{call}\", \"{name}\", {name})?;")
                 }

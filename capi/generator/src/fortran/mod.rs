@@ -122,6 +122,8 @@ impl Routine<'_> {
             Section::Copied
         } else if self.has("size") || self.has("partitions") {
             Section::Refused
+        } else if self.has("compare_addr") {
+            Section::WholeItem
         } else {
             Section::FirstElement
         }
