@@ -35,6 +35,7 @@ mod allocator;
 mod api;
 mod exports;
 mod failure;
+mod guests;
 mod object;
 mod param;
 mod program;

@@ -1,8 +1,6 @@
 //! The life of a rank: joining its job, leaving it, and ending it.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 
 use lull_monitor::ExternalWaker;
@@ -17,7 +15,7 @@ use crate::dpm::Dpm;
 use crate::net::{HostOverflow, JobInfo, Router, abort, bootstrap, on_lost_link, watchdog};
 use crate::p2p::{Backlog, Limits, P2p};
 use crate::progress::{ProgressEngine, Publisher};
-use crate::sys::{on_exit, without_signals};
+use crate::sys::{claim_process, on_exit, without_signals};
 use crate::{Error, Result, fail};
 
 static PROGRESS: OnceLock<ProgressEngine> = OnceLock::new();
@@ -64,10 +62,7 @@ impl Runtime {
     }
 
     unsafe fn start(is_local: bool) -> Result<&'static Self> {
-        static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
-        if HAS_BEGUN.swap(true, Relaxed) {
-            fail!(Other, "this process has been initialised before, which can be done only once");
-        }
+        claim_process()?;
         let began = lull_monitor::now();
         let settings = Settings::from_environment()?;
         coll::force_algorithms(&settings.algorithms)?;

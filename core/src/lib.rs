@@ -39,6 +39,7 @@ pub use config::{Info, MAX_RANKS, ProgressMode, Stages, WaitMode};
 pub use datatype::{BYTE, Buffer, Datatype, Predefined};
 pub use dpm::{Program, Spawn};
 pub use init::Runtime;
+pub use lull_monitor::{InternalThread, name as name_call, named};
 pub use lull_shm_transport::MAX_RANKS as MAX_HOST_RANKS;
 pub use net::abort;
 pub use op::{BoundOp, Builtin, Op};

@@ -72,6 +72,15 @@ pub fn name(call: &'static str) {
     );
 }
 
+/// Runs the body of a call that the program has made.
+#[inline(always)]
+pub fn named<T>(call: &'static str, body: impl FnOnce() -> T) -> T {
+    enter(call);
+    let result = body();
+    leave();
+    result
+}
+
 /// Notes that the program has made a call, which [`leave`] ends.
 #[inline(always)]
 pub fn enter(call: &'static str) {

@@ -10,6 +10,7 @@ use lull_mpi::{Comm, Result, Shared};
 
 use crate::pending::Orphans;
 use crate::raw::{self, Whence};
+use crate::runtime::{RawFile, abort};
 use crate::view::signed;
 use crate::{OpenOptions, View};
 
@@ -22,7 +23,7 @@ use crate::{OpenOptions, View};
 /// this rank's outstanding writes, and ends the job if one is lost.
 pub struct File {
     /// `None` only while closing.
-    raw: Option<raw::File>,
+    raw: Option<RawFile>,
     pub(crate) orphans: Orphans,
     /// Keeps the runtime alive, and the file on its thread.
     pub(crate) comm: Comm,
@@ -42,11 +43,11 @@ fn whence(to: SeekFrom) -> (i64, Whence) {
 }
 
 impl File {
-    pub(crate) fn new(raw: raw::File, comm: &Comm) -> Self {
+    pub(crate) fn new(raw: RawFile, comm: &Comm) -> Self {
         Self { raw: Some(raw), orphans: Orphans::default(), comm: comm.clone() }
     }
 
-    pub(crate) fn raw(&self) -> &raw::File {
+    pub(crate) fn raw(&self) -> &RawFile {
         self.raw.as_ref().expect("the file is open")
     }
 
@@ -146,7 +147,7 @@ impl Drop for File {
             raw.flush_alone()
         };
         if let Err(error) = flushed {
-            lull_core::abort(1, &format!("dropped a file without closing it, and {}", error.cause()));
+            abort(1, &format!("dropped a file without closing it, and {}", error.cause()));
         }
     }
 }

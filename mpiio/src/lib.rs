@@ -24,6 +24,9 @@ mod access;
 mod file;
 mod options;
 mod pending;
+#[cfg(feature = "proxy")]
+#[doc(hidden)]
+pub mod proxy;
 #[doc(hidden)]
 pub mod raw;
 mod view;
@@ -33,3 +36,16 @@ pub use file::{File, delete};
 pub use options::OpenOptions;
 pub use pending::Pending;
 pub use view::View;
+
+/// What the safe half needs of the runtime that `lull_mpi` uses.
+mod runtime {
+    #[cfg(feature = "ffi")]
+    pub use {crate::proxy::File as RawFile, lull_bridge::Request, lull_bridge::abort};
+    #[cfg(not(feature = "ffi"))]
+    pub use {crate::raw::File as RawFile, lull_core::Request, lull_core::abort};
+
+    const _: () = assert!(
+        cfg!(feature = "ffi") == lull_mpi::__private::IS_GUEST,
+        "lull-mpi has the feature `ffi`, so lull-mpiio needs it too"
+    );
+}

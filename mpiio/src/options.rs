@@ -7,7 +7,8 @@ use lull_mpi::__private::named;
 use lull_mpi::{Comm, Result};
 
 use crate::File;
-use crate::raw::{self, Mode};
+use crate::raw::Mode;
+use crate::runtime::RawFile;
 
 /// How to open a [`File`], in the manner of [`std::fs::OpenOptions`]. All ranks must choose alike.
 #[derive(Clone, Debug, Default)]
@@ -74,7 +75,7 @@ impl OpenOptions {
             let mode = Mode { create: self.mode.create || self.mode.exclusive, ..self.mode };
             // SAFETY: the file holds a `Comm`, which keeps it on this thread, and its own threads turn locking on first.
             let untyped = unsafe { comm.raw() };
-            Ok(File::new(raw::File::open(untyped, Ok(path.as_ref()), mode, info)?, comm))
+            Ok(File::new(RawFile::open(untyped, Ok(path.as_ref()), mode, info)?, comm))
         })
     }
 }

@@ -5,14 +5,15 @@ use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use lull_core::{Buffer, Completion, Request};
+use lull_core::{Buffer, Completion};
 use lull_mpi::__private::wire::{Incoming, Span};
 use lull_mpi::__private::{AsyncRequest, named};
 use lull_mpi::{Element, Result};
 use parking_lot::Mutex;
 
 use crate::File;
-use crate::raw::{self, Direction, Operation};
+use crate::raw::{Direction, Operation};
+use crate::runtime::{RawFile, Request};
 
 /// A read or write that goes on in the background, and owns its buffer meanwhile. [`wait`](Self::wait) for it, or
 /// `.await` it on any executor.
@@ -36,7 +37,7 @@ use crate::raw::{self, Direction, Operation};
 /// write that has failed.
 #[must_use]
 pub struct Pending<'file, T: Element> {
-    file: &'file raw::File,
+    file: &'file RawFile,
     orphans: &'file Orphans,
     direction: Direction,
     /// `None` once it has given its result.
@@ -142,21 +143,21 @@ impl<T: Element> fmt::Debug for Pending<'_, T> {
 
 impl Orphans {
     /// Frees the oldest ones, as far as they are done.
-    fn reap(&self, file: &raw::File) {
+    fn reap(&self, file: &RawFile) {
         let mut list = self.0.lock();
         let done = list.iter().take_while(|orphan| orphan.0.peek().is_some()).count();
         list.drain(..done).for_each(|orphan| orphan.bury(file));
     }
 
     /// Waits for them all.
-    pub fn wait(&self, file: &raw::File) {
+    pub fn wait(&self, file: &RawFile) {
         let all = std::mem::take(&mut *self.0.lock());
         all.into_iter().for_each(|orphan| orphan.bury(file));
     }
 }
 
 impl Orphan {
-    fn bury(self, file: &raw::File) {
+    fn bury(self, file: &RawFile) {
         let Self(request, direction, buffer) = self;
         let error = request.wait().error;
         drop(ManuallyDrop::into_inner(buffer));

@@ -20,21 +20,26 @@ use lull_core::fail;
 pub struct Comm {
     raw: lull_core::Comm,
     pub(super) init_guard: Arc<InitGuard>,
+    #[cfg(feature = "ffi")]
+    pub(super) handle: Arc<crate::ffi::Handle>,
     thread: PhantomData<*const ()>,
 }
 
 /// Runs the body of a call, and names the call in its error and to the launcher.
 #[inline(always)]
 pub fn named<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    lull_monitor::enter(operation);
-    let result = body();
-    lull_monitor::leave();
-    result.map_err(|error| error.during(operation))
+    lull_core::named(operation, body).map_err(|error| error.during(operation))
 }
 
 impl Comm {
     pub(super) fn new(raw: lull_core::Comm, init_guard: Arc<InitGuard>) -> Self {
-        Self { raw, init_guard, thread: PhantomData }
+        Self {
+            #[cfg(feature = "ffi")]
+            handle: crate::ffi::Handle::of(&raw),
+            raw,
+            init_guard,
+            thread: PhantomData,
+        }
     }
 
     /// The untyped communicator, for lull's own crates.

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 
 use crate::Result;
@@ -19,6 +19,8 @@ pub const PANIC_STATUS: i32 = 101;
 
 /// The process that joined the job, as opposed to its forks.
 static PROCESS: OnceLock<u32> = OnceLock::new();
+/// Whether it was this code, and not another language, that started the runtime.
+static HAS_INITIALISED: AtomicBool = AtomicBool::new(false);
 /// Whether any thread may use the runtime: threads are enabled, or all communicators have been dropped.
 static IS_RELEASED: AtomicBool = AtomicBool::new(false);
 /// The standard lock, since an exit handler takes it.
@@ -32,22 +34,45 @@ thread_local! {
 pub struct InitGuard(&'static Runtime);
 
 impl InitGuard {
-    pub fn begin() -> Result<Self> {
+    #[cfg(not(feature = "ffi"))]
+    pub fn begin() -> Result<Arc<Self>> {
         // SAFETY: all that reaches the runtime holds the guard and stays on this thread until that is shared, or
         // is `at_exit`, which checks.
         let runtime = unsafe { Runtime::init() }?;
         runtime.progress().confine_to_thread();
-        if runtime.job().has_launcher() {
-            IS_OWNER.set(true);
-            PROCESS.get_or_init(std::process::id);
-            remember_panics();
-            lull_core::on_exit(at_exit);
+        note_owner(runtime.job().has_launcher());
+        Ok(Self(runtime).into())
+    }
+
+    /// Whichever language has initialised also finalizes.
+    #[cfg(feature = "ffi")]
+    pub fn begin() -> Result<Arc<Self>> {
+        let (runtime, has_initialised) = Runtime::join()?;
+        if has_initialised {
+            note_owner(runtime.has_launcher());
         }
-        Ok(Self(runtime))
+        Ok(Self::of(runtime))
+    }
+
+    /// The guard that all handles have, however they were come by.
+    #[cfg(feature = "ffi")]
+    pub fn of(runtime: &'static Runtime) -> Arc<Self> {
+        static CURRENT: Mutex<std::sync::Weak<InitGuard>> = Mutex::new(std::sync::Weak::new());
+        let current = &mut *CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let guard = current.upgrade().unwrap_or_else(|| Self(runtime).into());
+        *current = Arc::downgrade(&guard);
+        guard
     }
 
     pub fn runtime(&self) -> &'static Runtime {
         self.0
+    }
+
+    /// For a process that was alone, and now has others waiting for it.
+    pub fn finalize_at_exit(&self) {
+        if HAS_INITIALISED.load(Acquire) {
+            take_charge_of_exit();
+        }
     }
 
     pub fn share(&self) {
@@ -62,6 +87,21 @@ impl Drop for InitGuard {
             at_exit(PANIC_STATUS);
         }
         IS_RELEASED.store(true, Release);
+    }
+}
+
+fn note_owner(has_launcher: bool) {
+    IS_OWNER.set(true);
+    HAS_INITIALISED.store(true, Release);
+    if has_launcher {
+        take_charge_of_exit();
+    }
+}
+
+fn take_charge_of_exit() {
+    if PROCESS.set(std::process::id()).is_ok() {
+        remember_panics();
+        lull_core::on_exit(at_exit);
     }
 }
 
@@ -83,6 +123,10 @@ fn remember_panics() {
 fn at_exit(status: c_int) {
     // SAFETY: it is used below only on its owner's thread, or once it is released.
     let Some(runtime) = unsafe { Runtime::get() }.filter(|_| is_launched_rank()) else { return };
+    // Another language has seen to it.
+    if runtime.progress().is_finalized() {
+        return;
+    }
     if status != 0 {
         let panic = LATEST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).take();
         let cause = panic.filter(|_| status == PANIC_STATUS);

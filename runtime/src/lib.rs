@@ -48,11 +48,18 @@
 //! | `half` | `f16` and `bf16` of `half` 2 as elements |
 //! | `nalgebra` | Of `nalgebra` 0.35, fixed matrices, vectors, points and quaternions as elements, and other matrices and views as data |
 //! | `glam` | The vectors, quaternions, matrices and affine transforms of `glam` 0.34 as elements, but for narrow integers |
+//! | `ffi` | One runtime with the C, Fortran and Python of the same process, and `Comm::from_raw` and `as_raw` |
+
+// The same names, but what has state is in the C library.
+#[cfg(feature = "ffi")]
+extern crate lull_bridge as lull_core;
 
 mod collective;
 mod comm;
 mod data;
 mod exact;
+#[cfg(feature = "ffi")]
+mod ffi;
 mod grid;
 mod group;
 mod halos;
@@ -156,6 +163,9 @@ pub mod __private {
     pub use crate::requests::async_request::AsyncRequest;
     pub use crate::self_launch::testing::run_test;
     pub use crate::shared::share;
+
+    /// Whether the feature `ffi` is on.
+    pub const IS_GUEST: bool = cfg!(feature = "ffi");
 
     /// Elements as bytes, for the derive and for files.
     pub mod wire {

@@ -196,9 +196,11 @@ unsafe fn looping<T: Wire, F: Fn(T, T) -> T>(closure: &F, is_commutative: bool) 
 
 /// # Safety
 /// As for [`Loop::function`], and `closure` points to an `F`.
-unsafe fn combine<T: Wire, F: Fn(T, T) -> T>(
+unsafe extern "C-unwind" fn combine<T: Wire, F: Fn(T, T) -> T>(
     closure: *const (),
-    [lefts, rights, outs]: [*mut u8; 3],
+    lefts: *mut u8,
+    rights: *mut u8,
+    outs: *mut u8,
     count: usize,
 ) {
     let bytes = count * T::WIRE_SIZE;

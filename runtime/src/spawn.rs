@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::sync::OnceLock;
 
 use super::comm::{Comm, named};
+use super::self_launch::spawned;
 use super::world::World;
 use crate::Result;
 use lull_core::fail;
@@ -16,7 +17,8 @@ impl Comm {
     /// ranks followed by the new ones. All ranks must call it, and only the root's `command` and `ranks` count.
     ///
     /// The new ranks have a world of their own, and must call [`World::parent`] or, in C, `MPI_Intercomm_merge` with
-    /// `high` set. They are started by the `lull` command, which must be on the `PATH` unless it started this job.
+    /// `high` set. They are started by the `lull` command that started this job or is on the `PATH`. Without one the
+    /// root starts them itself, on its own host.
     pub fn spawn(
         &self,
         command: impl IntoIterator<Item = impl Into<OsString>>,
@@ -35,8 +37,9 @@ impl Comm {
                     );
                 }
                 let programs = vec![Program { ranks: ranks as u32, command, hints: Vec::new() }];
-                runtime.dpm().start_job(Spawn { programs, launcher: None })
+                runtime.dpm().start_job(Spawn { programs, launcher: None, stand_in: Some(spawned::serve) })
             })?;
+            self.init_guard.finalize_at_exit();
             Ok(self.sibling(runtime.progress().block_on(both.merge(false))?))
         })
     }

@@ -95,7 +95,10 @@ pub(super) fn check_type_tag(status: &lull_core::Status, type_tag: TypeTag) -> R
 
 #[cold]
 fn mismatch(lull_core::Status { source, tag, signature, .. }: lull_core::Status, type_tag: TypeTag) -> Error {
+    #[cfg(not(feature = "ffi"))]
     let (theirs, ours) = type_tag.contrast(signature);
+    #[cfg(feature = "ffi")]
+    let (theirs, ours) = lull_core::contrast(type_tag, signature);
     Error::new(
         ErrorKind::Type,
         format!("the message from rank {source} with tag {tag} holds {theirs}, not {ours}"),

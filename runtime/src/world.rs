@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 use std::ops::Deref;
-use std::sync::Arc;
 
 use super::comm::Comm;
 use super::init_guard::InitGuard;
@@ -15,6 +14,9 @@ use lull_core::{Chosen, ProgressEngine};
 /// It can be called once in a process. There is nothing to call at the end: a rank that exits with status 0 first
 /// waits for the others, and one that fails or panics ends the whole job.
 ///
+/// With the feature `ffi` it can be called at any time and again. If another language has called `MPI_Init`, it gives
+/// `MPI_COMM_WORLD`, and leaves `MPI_Finalize` to that language.
+///
 /// ```
 /// let world = lull_mpi::init()?;
 /// println!("rank {} of {}", world.rank(), world.size());
@@ -22,7 +24,7 @@ use lull_core::{Chosen, ProgressEngine};
 /// ```
 pub fn init() -> Result<World> {
     let init_guard = InitGuard::begin().map_err(|error| error.during("init"))?;
-    Ok(World(Comm::new(init_guard.runtime().process().world().clone(), Arc::new(init_guard))))
+    Ok(World(Comm::new(init_guard.runtime().process().world().clone(), init_guard)))
 }
 
 /// The [`Comm`] of all ranks, with the controls of this rank.

@@ -67,9 +67,20 @@ fn built(name: &str) -> PathBuf {
 }
 
 fn build_all() -> CargoResult<Vec<PathBuf>> {
+    build(CargoBuild::new().args(["--bins", "--examples"]))
+}
+
+/// Builds examples that need `features`, with these `variables` set, and gives their programs and libraries.
+pub fn build_examples(names: &[&str], features: &str, variables: &[(&str, &OsStr)]) -> Vec<PathBuf> {
+    let cargo = names.iter().fold(CargoBuild::new().features(features), CargoBuild::example);
+    let cargo = variables.iter().fold(cargo, |cargo, (name, value)| cargo.env(name, value));
+    build(cargo).unwrap_or_else(|error| panic!("{names:?} do not build: {error}"))
+}
+
+fn build(cargo: CargoBuild) -> CargoResult<Vec<PathBuf>> {
     // With the same packages and features as `cargo test --workspace`, so that nothing is compiled twice.
-    let cargo = CargoBuild::new().manifest_path(root().join("Cargo.toml")).current_release();
-    let cargo = cargo.args(["--quiet", "--workspace", "--bins", "--examples"]);
+    let cargo =
+        cargo.manifest_path(root().join("Cargo.toml")).current_release().args(["--quiet", "--workspace"]);
     // These describe the test's package, and build scripts that watch them would run again.
     let describes_test = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     let names =
@@ -77,7 +88,9 @@ fn build_all() -> CargoResult<Vec<PathBuf>> {
     let mut programs = Vec::new();
     for message in names.fold(cargo, CargoBuild::env_remove).exec()? {
         match message?.decode()? {
-            Message::CompilerArtifact(artifact) => programs.extend(artifact.executable.map(PathBuf::from)),
+            Message::CompilerArtifact(artifact) => {
+                programs.extend(artifact.filenames.into_iter().map(PathBuf::from))
+            }
             Message::CompilerMessage(said) => eprint!("{}", said.message.rendered.unwrap_or_default()),
             _ => {}
         }

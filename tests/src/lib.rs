@@ -17,7 +17,10 @@ mod running;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub use build::{compile_c, compile_mpi, compile_mpi_with, compile_with_mpicc, example, lull, program, root};
+pub use build::{
+    build_examples, compile_c, compile_mpi, compile_mpi_with, compile_with_mpicc, example, lull, program,
+    root,
+};
 pub use job::{Job, on_each_transport};
 pub use linger::{Lingering, Pastime, listening_addresses, status_number};
 pub use running::{Outcome, Running, eventually, is_alive};

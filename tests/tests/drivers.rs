@@ -27,6 +27,8 @@ fn drives(code: &str, program: &str) -> bool {
         ["rust", binary, ..] => ["program", "beside"]
             .iter()
             .any(|finder| code.contains(&format!("{finder}(\"{}\")", stem(Path::new(binary))))),
+        ["ffi", "Cargo.toml"] => code.contains("lull-ffi-programs"),
+        ["ffi", source] if source.ends_with(".rs") => quotes(&stem(path)),
         ["misuse", _] => has_path("misuse\""),
         [.., "CMakeLists.txt"] => has_path(path.parent().unwrap().to_str().unwrap()),
         ["c", folder, _] if code.contains(&format!("\"{folder}/")) => {

@@ -16,6 +16,7 @@ const CRATES: &[&str] = &[
     "pmi",
     "monitor",
     "core",
+    "bridge",
     "runtime/macros",
     "runtime",
     "mpiio",
@@ -26,6 +27,8 @@ const CRATES: &[&str] = &[
     "benches",
     "launcher",
     "examples",
+    "examples/ffi",
+    "tests/programs/ffi",
     "tests",
 ];
 const CORE: &[&str] = &[

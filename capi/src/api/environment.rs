@@ -9,6 +9,7 @@ use std::time::Duration;
 use lull_core::rma::alloc_mem;
 use nix::sys::pthread::{Pthread, pthread_self};
 use nix::time::ClockId;
+use parking_lot::Mutex;
 
 use super::info::environment;
 use crate::prelude::*;
@@ -50,6 +51,21 @@ fn initialise(level: c_int) -> Result<()> {
     Ok(())
 }
 
+/// For Rust, whose threads may all make calls. Says whether it has initialised.
+pub fn initialise_unless_done() -> Result<bool> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    if MAIN_THREAD.get().is_some() { Ok(false) } else { initialise(MPI_THREAD_MULTIPLE.get()).map(|()| true) }
+}
+
+pub fn is_main_thread() -> bool {
+    MAIN_THREAD.get() == Some(&pthread_self())
+}
+
+pub fn is_finalized() -> bool {
+    IS_FINALIZED.load(Relaxed)
+}
+
 pub fn MPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> Result<()> {
     initialise(default_thread_level()?)
 }
@@ -84,7 +100,7 @@ pub fn MPI_Init_thread(
 }
 
 pub fn MPI_Finalize() -> Result<(), Failure> {
-    if IS_FINALIZED.load(Relaxed) {
+    if is_finalized() {
         return Err(Error::new(ErrorKind::Other, "MPI_Finalize has been called before").into());
     }
     for comm in [MPI_COMM_SELF.get(), MPI_COMM_WORLD.get()] {
@@ -106,7 +122,7 @@ pub fn MPI_Initialized(flag: Out<Flag>) -> Result<()> {
 }
 
 pub fn MPI_Finalized(flag: Out<Flag>) -> Result<()> {
-    flag.set(IS_FINALIZED.load(Relaxed))
+    flag.set(is_finalized())
 }
 
 pub fn MPI_Query_thread(provided: Out<Int>) -> Result<()> {
@@ -116,7 +132,7 @@ pub fn MPI_Query_thread(provided: Out<Int>) -> Result<()> {
 
 pub fn MPI_Is_thread_main(flag: Out<Flag>) -> Result<()> {
     runtime()?;
-    flag.set(MAIN_THREAD.get() == Some(&pthread_self()))
+    flag.set(is_main_thread())
 }
 
 pub fn MPI_Get_version(version: Out<Int>, subversion: Out<Int>) -> Result<()> {

@@ -30,7 +30,7 @@ fn meet(
 }
 
 /// The `mpiexec` of the prefix that this library was loaded from.
-fn own_launcher() -> Option<PathBuf> {
+pub fn own_launcher() -> Option<PathBuf> {
     let mut found = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: on success the structure is filled, and its file name lives as long as this library.
     let library = unsafe {
@@ -60,7 +60,7 @@ fn spawn(
     let result = meet(root, comm, intercomm, |runtime| {
         let programs = programs()?;
         asked = programs.iter().map(|program| program.ranks as usize).sum();
-        runtime.dpm().start_job(Spawn { programs, launcher: own_launcher() })
+        runtime.dpm().start_job(Spawn { programs, launcher: own_launcher(), stand_in: None })
     });
     if !errcodes.address::<c_int>().is_null() {
         errcodes.fill(match result {

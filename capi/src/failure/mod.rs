@@ -71,6 +71,11 @@ impl Failure {
         self
     }
 
+    /// For a caller that has no error handler.
+    pub fn into_error(self) -> Error {
+        self.0.error
+    }
+
     /// A code that stands for the failure.
     pub fn code(&self, call: &'static str) -> c_int {
         let Details { error, code, .. } = &*self.0;

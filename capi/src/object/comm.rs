@@ -270,6 +270,22 @@ impl In<Comm> {
         Ok((comm, comm.remote_group().ok_or_else(error)?))
     }
 
+    /// Deletes the communicator's attributes and its handle. Operations in progress go on.
+    pub fn free(self) -> Result<(), Failure> {
+        let object = self.freeable()?;
+        object.name_and_attrs.attributes.clear(self.raw())?;
+        PARENT.lock().take_if(|parent| i64::from(*parent) == self.raw());
+        if let Some(session) = Session::find(object.session)
+            && let Some((_, bsend)) = &mut *object.buffer.enter()
+        {
+            session.adopt(bsend.flush(progress()?));
+        }
+        if object.usage.mark_freed() {
+            release(self.raw());
+        }
+        Ok(())
+    }
+
     /// A new object, with no communicator yet, that inherits the error handler.
     fn child(self) -> Result<(MPI_Comm, &'static CommObject)> {
         let parent = self.object()?;
@@ -313,20 +329,9 @@ impl Out<Comm> {
         Ok(request)
     }
 
-    /// Deletes the communicator's attributes and its handle. Operations in progress go on.
+    /// Frees the handle, and leaves a null one.
     pub fn free(self) -> Result<(), Failure> {
-        let comm = self.input();
-        let object = comm.freeable()?;
-        object.name_and_attrs.attributes.clear(comm.raw())?;
-        PARENT.lock().take_if(|parent| i64::from(*parent) == comm.raw());
-        if let Some(session) = Session::find(object.session)
-            && let Some((_, bsend)) = &mut *object.buffer.enter()
-        {
-            session.adopt(bsend.flush(progress()?));
-        }
-        if object.usage.mark_freed() {
-            release(comm.raw());
-        }
+        self.input().free()?;
         Ok(self.set_raw(MPI_COMM_NULL)?)
     }
 }

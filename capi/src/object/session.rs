@@ -51,12 +51,7 @@ pub fn open_runtime(world_level: Option<c_int>) -> Result<&'static Runtime> {
     };
     // Each session may have a thread of its own, which may open it while another thread is in a call.
     if world_level.is_none_or(|level| level == MPI_THREAD_MULTIPLE) {
-        if *users == 0 {
-            runtime.progress().enable_threads_on_demand()
-        } else {
-            runtime.progress().enable_threads_abruptly()
-        }
-        share_requests(*users > 0);
+        enable_threads(runtime, *users > 0);
     }
     if runtime.progress().is_finalized() {
         runtime.rejoin()?;
@@ -65,6 +60,25 @@ pub fn open_runtime(world_level: Option<c_int>) -> Result<&'static Runtime> {
     world_level.inspect(|&level| WORLD_LEVEL.store(level, Relaxed));
     *users += 1;
     Ok(runtime)
+}
+
+fn enable_threads(runtime: &Runtime, may_be_calls: bool) {
+    if may_be_calls {
+        runtime.progress().enable_threads_abruptly()
+    } else {
+        runtime.progress().enable_threads_on_demand()
+    }
+    share_requests(may_be_calls);
+}
+
+/// Lets any thread make calls from now on, as safe Rust may, whatever level the program has asked for.
+pub fn admit_threads(is_main_thread: bool) -> Result<()> {
+    let _nothing_opens = USERS.lock();
+    let runtime = runtime()?;
+    if is_serial() {
+        enable_threads(runtime, !is_main_thread || world_thread_level() == MPI_THREAD_SERIALIZED);
+    }
+    Ok(())
 }
 
 /// Ends the use that `MPI_Init` began, together with the other ranks.

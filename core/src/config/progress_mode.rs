@@ -8,6 +8,7 @@ use crate::Error;
 /// Where a rank's operations advance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum ProgressMode {
     /// Also while the rank computes: a peer that waits for it wakes its progress thread.
     #[default]

@@ -5,12 +5,12 @@
 //! socket until the job has ended: it passes a failure on while the two are connected, and answers for names if no
 //! `lull run` does.
 
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,6 +39,8 @@ pub struct Spawn {
     pub programs: Vec<Program>,
     /// The `lull` command that belongs to this library, for a process that `lull run` did not start.
     pub launcher: Option<PathBuf>,
+    /// What a thread runs in place of `lull spawn`, if there is no such command.
+    pub stand_in: Option<fn(UnixStream)>,
 }
 
 /// A job that this rank has spawned, as the root and the minding thread both see it.
@@ -90,12 +92,16 @@ fn refusal(cause: impl std::fmt::Display) -> Error {
 }
 
 /// The new job must be of this one's release, so the command that started this one comes first.
-fn start_launcher(running: Option<&Launcher>, own: Option<PathBuf>) -> Result<(process::Child, UnixStream)> {
-    let installed = env::var_os("LULL_LAUNCHER");
+/// A stand-in has no process.
+fn start_launcher(running: Option<&Launcher>, spawn: &Spawn) -> Result<(Option<process::Child>, UnixStream)> {
+    // A program that launches its own ranks names no command there.
+    let installed = env::var_os("LULL_LAUNCHER").filter(|path| Path::new(path).is_absolute());
     let executable =
         running.zip(installed.as_ref()).and_then(|(launcher, path)| launcher.own()?.executable(path));
-    let known =
-        [executable, installed.map(PathBuf::from), own].into_iter().flatten().find(|path| path.is_file());
+    let known = [executable, installed.map(PathBuf::from), spawn.launcher.clone()]
+        .into_iter()
+        .flatten()
+        .find(|path| path.is_file());
     let (path, (ours, theirs)) = (known.unwrap_or("lull".into()), above_stdio(UnixStream::pair)?);
     let mut command = Command::new(&path);
     // A job that a rank runs as a command inherits the variable too.
@@ -104,7 +110,16 @@ fn start_launcher(running: Option<&Launcher>, own: Option<PathBuf>) -> Result<(p
         command.env_remove(AGENT_SOCKET);
     }
     match above_stdio(|| command.arg0("lull").arg("spawn").stdin(OwnedFd::from(theirs)).spawn()) {
-        Ok(process) => Ok((process, ours)),
+        Ok(process) => Ok((Some(process), ours)),
+        Err(error) if let (io::ErrorKind::NotFound, Some(serve)) = (error.kind(), spawn.stand_in) => {
+            let (ours, theirs) = above_stdio(UnixStream::pair)?;
+            let serve = move || {
+                let _internal = InternalThread::enlist();
+                serve(theirs);
+            };
+            without_signals(|| thread::Builder::new().name("lull-spawn".into()).spawn(serve))?;
+            Ok((None, ours))
+        }
         Err(error) => Err(refusal(format!("cannot run {}: {error}; put lull on the PATH", path.display()))),
     }
 }
@@ -130,10 +145,10 @@ fn outlive(dpm: &'static Dpm, child: &Child) {
 
 impl Dpm {
     /// The intercomm for [`Comm::meet`] of the root that spawns.
-    pub fn start_job(&'static self, Spawn { programs, launcher }: Spawn) -> Result<Comm> {
+    pub fn start_job(&'static self, spawn: Spawn) -> Result<Comm> {
         self.progress().await_wire_up();
         on_disconnect(move || self.release_disconnected_jobs());
-        let (mut process, socket) = start_launcher(self.job().launcher.as_deref(), launcher)?;
+        let (mut process, socket) = start_launcher(self.job().launcher.as_deref(), &spawn)?;
         let child = Arc::new(Child {
             socket,
             state: Mutex::new(State::Starting),
@@ -141,10 +156,10 @@ impl Dpm {
             is_awaited: AtomicBool::new(false),
             minder: Mutex::default(),
         });
-        let ranks = programs.iter().map(|program| program.ranks as usize).sum();
+        let ranks = spawn.programs.iter().map(|program| program.ranks as usize).sum();
         // Ranks that each spawn one process must not all choose the same slot.
         let first_slot = self.process.peer() + self.spawned.fetch_add(ranks, Relaxed);
-        programs.into_iter().for_each(|program| child.order(&SpawnRequest::Run(program)));
+        spawn.programs.into_iter().for_each(|program| child.order(&SpawnRequest::Run(program)));
         let journal = self.with_journal(|journal| journal.file().as_raw_fd());
         child.order(&SpawnRequest::Plan {
             first_slot,
@@ -173,7 +188,7 @@ impl Dpm {
             Ok(port) => port,
             Err(error) => {
                 let _ = child.socket.shutdown(Shutdown::Both);
-                let _reaped_by_the_program = process.wait();
+                let _reaped_by_the_program = process.as_mut().map(process::Child::wait);
                 return Err(error);
             }
         };
@@ -186,7 +201,7 @@ impl Dpm {
             its_port.upgrade().inspect(|port| port.close());
             self.children.lock().retain(|other| !Arc::ptr_eq(other, &its_child));
             drop(its_child);
-            let _reaped_by_the_program = has_ended.then(|| process.wait());
+            let _reaped_by_the_program = process.as_mut().filter(|_| has_ended).map(process::Child::wait);
         };
         let minder = without_signals(|| thread::Builder::new().name("lull-spawned".into()).spawn(mind))?;
         *child.minder.lock() = is_adopted.then_some(minder);

@@ -19,13 +19,16 @@ pub(super) enum Method {
     KeepRight,
 }
 
+/// It has C's ABI, since the program may have been compiled apart from the runtime.
+pub type LoopFunction = unsafe extern "C-unwind" fn(*const (), *mut u8, *mut u8, *mut u8, usize);
+
 /// A Rust program's function, compiled for its elements. Unlike a C program's, it needs no alignment or scratch memory.
 #[derive(Clone, Copy)]
 pub struct Loop {
     /// What `function` is given first.
     pub context: *const (),
     /// Takes the left operands, the right ones and the results, and their count, as [`BoundOp::combine`] does.
-    pub function: unsafe fn(*const (), [*mut u8; 3], usize),
+    pub function: LoopFunction,
     /// Whether the operands may change places.
     pub is_commutative: bool,
 }
@@ -77,6 +80,12 @@ impl BoundOp {
     #[inline]
     pub fn standing_for(self, meaning: Builtin) -> Self {
         Self { meaning: Some(meaning), ..self }
+    }
+
+    /// Its loop, if it is a Rust program's.
+    #[inline]
+    pub fn as_loop(&self) -> Option<Loop> {
+        if let Method::Loop(body) = self.method { Some(body) } else { None }
     }
 
     /// Whether the operands may change places.
@@ -149,7 +158,7 @@ impl BoundOp {
                 }
                 Method::User(user) => self.by_user(user, left, right, out, count),
                 Method::Loop(body) => {
-                    (body.function)(body.context, [left.cast_mut(), right.cast_mut(), out], count)
+                    (body.function)(body.context, left.cast_mut(), right.cast_mut(), out, count)
                 }
                 Method::KeepLeft => self.copy(left, out, count),
                 Method::KeepRight => self.copy(right, out, count),

@@ -10,7 +10,7 @@ mod tests;
 use std::fmt;
 
 use bound::Method;
-pub use bound::{BoundOp, Loop};
+pub use bound::{BoundOp, Loop, LoopFunction};
 pub use number::{Arithmetic, Scalar};
 pub use operand::Operand;
 

@@ -37,7 +37,7 @@ pub use request::{Collector, Completer, DetachOnDrop, Request, RequestView};
 pub(crate) use sleeping::Interest;
 pub use task::{Affinity, mark_internal_thread};
 pub use thread::ProgressGuard;
-pub use wait::{Chosen, Counters, Pause, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy};
+pub use wait::{Chosen, Counters, Neighbours, Pause, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy};
 
 use crate::config::settings::Settings;
 use crate::net::{JobInfo, Router, WaitSet};

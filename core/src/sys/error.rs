@@ -13,6 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What kind of thing went wrong. Each kind is one of MPI's error classes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum ErrorKind {
     /// A buffer is missing, too small, or overlaps another.
     Buffer,
@@ -137,7 +138,8 @@ struct Details {
 /// This process's rank in the world, once it is known.
 static WORLD_RANK: OnceLock<usize> = OnceLock::new();
 
-pub(crate) fn set_world_rank(rank: usize) {
+/// Has errors name that rank.
+pub fn set_world_rank(rank: usize) {
     WORLD_RANK.get_or_init(|| rank);
 }
 

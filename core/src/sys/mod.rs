@@ -1,5 +1,6 @@
 //! Errors, and what the other layers need of the operating system.
 
+mod claim;
 mod counted;
 mod error;
 mod exit;
@@ -10,9 +11,10 @@ mod signals;
 mod threads;
 pub mod user_errors;
 
+pub(crate) use claim::claim_process;
 pub(crate) use counted::{Counted, WithCount};
-pub use error::{Error, ErrorKind, Result, host_name, with_cure};
-pub(crate) use error::{RankAndHost, set_world_rank};
+pub(crate) use error::RankAndHost;
+pub use error::{Error, ErrorKind, Result, host_name, set_world_rank, with_cure};
 pub use exit::on_exit;
 pub use lull_critical_section::{CriticalSection, CsGuard, Threads};
 pub use signals::without_signals;

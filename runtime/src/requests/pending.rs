@@ -193,7 +193,7 @@ impl<T, C> Future for Pending<T, C> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         let Self { operation, name, init_guard, .. } = &mut *self;
-        lull_monitor::name(name);
+        lull_core::name_call(name);
         let poll = operation.poll_with(|request, has_lingered| {
             async_request::poll(request, has_lingered, init_guard, context)
         });

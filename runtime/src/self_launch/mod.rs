@@ -2,6 +2,8 @@
 
 #[forbid(unsafe_code)]
 mod lines;
+#[forbid(unsafe_code)]
+pub mod spawned;
 mod supervisor;
 #[forbid(unsafe_code)]
 pub mod testing;

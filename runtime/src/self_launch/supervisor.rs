@@ -6,6 +6,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Child, Command, Stdio};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use lull_core::MAX_HOST_RANKS;
@@ -15,7 +17,7 @@ use lull_pmi::{Names, Reply, mapping};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl::set_pdeathsig;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SigSet, Signal};
 
 use super::lines::Lines;
 use lull_monitor::reader::{Finding, LocalDetector};
@@ -53,7 +55,8 @@ impl Job {
         if !(1..=MAX_HOST_RANKS).contains(&size) {
             return Err(io::Error::other(format!("a host runs 1 to {MAX_HOST_RANKS}")));
         }
-        let space = format!("local-{}", process::id());
+        static JOBS: AtomicUsize = AtomicUsize::new(0);
+        let space = format!("local-{}-{}", process::id(), JOBS.fetch_add(1, Relaxed));
         let mut job = Self {
             ranks: Vec::new(),
             detector: LocalDetector::new(&space, size)?,
@@ -74,6 +77,8 @@ impl Job {
                 [("PMI_FD", socket as usize), ("PMI_RANK", rank), ("PMI_SIZE", size)]
                     .map(|(name, number)| (name, number.to_string())),
             );
+            #[cfg(feature = "ffi")]
+            lull_core::preload_into(&mut command);
             if rank > 0 || is_relayed {
                 command.stdin(Stdio::null());
             }
@@ -188,6 +193,8 @@ fn spawn(mut command: Command, inherited: [RawFd; 2]) -> io::Result<Child> {
             // SAFETY: the caller keeps it open until the child has started.
             fcntl(unsafe { BorrowedFd::borrow_raw(descriptor) }, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }
+        // The thread that spawns a job has all signals blocked.
+        SigSet::empty().thread_set_mask()?;
         Ok(set_pdeathsig(Signal::SIGKILL)?)
     };
     // SAFETY: it makes only system calls, which are safe between fork and exec.

@@ -11,7 +11,7 @@ use nix::unistd::{getpid, gettid};
 use super::supervisor::{CURTAIN, Job};
 use crate::init_guard::PANIC_STATUS;
 use crate::world::{World, init};
-use lull_monitor::InternalThread;
+use lull_core::InternalThread;
 
 /// Names the test of which this process is a rank.
 const VARIABLE: &str = "LULL_TEST";

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use lull_tests::{Job, compile_mpi, compile_with_mpicc, eventually, example, is_alive, program, tempdir};
+use lull_tests::{
+    Job, compile_mpi, compile_with_mpicc, eventually, example, is_alive, lull, program, tempdir,
+};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -85,4 +87,21 @@ fn rust_and_c_ranks_share_a_job() {
 fn a_job_spawns_another() {
     let outcome = Job::new(2, program("scenarios")).arg("spawn").run().success();
     assert_eq!(outcome.stdout.matches("spawn: ok").count(), 2);
+}
+
+#[test]
+fn a_program_that_launched_itself_spawns_with_or_without_the_command() {
+    for path in ["".as_ref(), lull().parent().unwrap()] {
+        let run =
+            |name, ranks| Job::command(program("scenarios")).args([name, ranks]).env("PATH", path).run();
+        for (name, ranks) in [("spawn", "2"), ("spawn_slow", "1"), ("spawn_slow", "2")] {
+            let outcome = run(name, ranks).success();
+            assert_eq!(
+                (outcome.stdout.matches(": ok").count(), &*outcome.stderr),
+                (2, ""),
+                "{name} {path:?}"
+            );
+        }
+        run("spawn_failing", "2").failure(101, &["spawned a job that failed", "the child gives up"]);
+    }
 }

@@ -41,6 +41,15 @@ impl Topology {
             Shape::Graph(graph) => both_ways(graph.neighbours(rank).to_vec()),
             Shape::Distributed(edges) => (ends(&edges.incoming), ends(&edges.outgoing)),
         };
+        Self::with_neighbours(shape, sources, destinations)
+    }
+
+    /// One whose neighbours have been worked out already.
+    pub fn with_neighbours(
+        shape: Shape,
+        sources: Vec<Option<usize>>,
+        destinations: Vec<Option<usize>>,
+    ) -> Self {
         Self { shape, sources, destinations }
     }
 

@@ -11,6 +11,7 @@ macro_rules! collectives {
         /// A kind of collective call.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[allow(missing_docs, reason = "each has its name")]
+        #[repr(u8)]
         pub enum Collective {
             $($variant,)*
         }

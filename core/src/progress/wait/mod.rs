@@ -20,6 +20,5 @@ pub(crate) use choice::is_in_strategy;
 pub(super) use choice::{Choice, Opening};
 pub use counters::Counters;
 pub(super) use predict::Forecast;
-pub(super) use strategy::Neighbours;
-pub use strategy::{Pause, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy};
+pub use strategy::{Neighbours, Pause, Wait, WaitAction, WaitEnd, WaitKind, WaitStrategy};
 pub(super) use stretch::{Stretch, TimedStretch};

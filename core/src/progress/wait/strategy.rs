@@ -82,6 +82,7 @@ impl WaitAction {
 /// What a wait is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum WaitKind {
     /// A message, in a receive or a probe.
     Receive,
@@ -159,11 +160,12 @@ pub struct Pause<'a> {
     pub took: Duration,
     /// Whether a peer, a socket or a thread ended the sleep, and not its limit or a signal.
     pub was_woken: bool,
-    pub(in crate::progress) neighbours: &'a dyn Neighbours,
+    #[doc(hidden)]
+    pub neighbours: &'a dyn Neighbours,
 }
 
 /// What can be found out about the other threads on the caller's core.
-pub(in crate::progress) trait Neighbours {
+pub trait Neighbours {
     /// Whether another rank seems to wait for it.
     fn is_core_wanted(&self) -> bool;
 
@@ -192,6 +194,7 @@ impl Pause<'_> {
 /// What a thread had last done when its wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum WaitEnd {
     /// It had polled, so it lost no time.
     Polled,

@@ -89,7 +89,9 @@ fn mistakes(world: &World) -> Result<()> {
         ErrorKind::Count,
         &["2 elements"],
     );
-    refused(lull_mpi::init(), ErrorKind::Other, &["only once"]);
+    if !lull_mpi::__private::IS_GUEST {
+        refused(lull_mpi::init(), ErrorKind::Other, &["only once"]);
+    }
     if world.rank() == 0 {
         return [100, 1 << 20, 3, 4, 8].iter().try_for_each(|&size| world.send(&vec![7_u8; size], 1, 0));
     }

@@ -1,9 +1,12 @@
 //! Ranks that meet other programs: `tests/programs/c/beside_rust.c`, and copies of this one.
 
+use std::time::Duration;
+
 use lull_mpi::op::Sum;
 use lull_mpi::{Element, ErrorKind, Result, Uneven, World};
 
-pub const ALL: &[super::Scenario] = &[("beside_c", beside_c), ("spawn", spawn)];
+pub const ALL: &[super::Scenario] =
+    &[("beside_c", beside_c), ("spawn", spawn), ("spawn_slow", spawn_slow), ("spawn_failing", spawn_failing)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 enum Phase {
@@ -62,4 +65,30 @@ fn spawn(world: &World) -> Result<()> {
     assert_eq!((joint.rank(), joint.size()), (first + world.rank(), 5));
     assert_eq!(joint.all_gather(&world.size().to_string())?, ["2", "2", "3", "3", "3"]);
     Ok(())
+}
+
+/// Each job waits for the other for longer than it takes to find a deadlock, and the children speak last.
+fn spawn_slow(world: &World) -> Result<()> {
+    let parent = world.parent()?;
+    let joint = parent.clone().map_or_else(|| world.spawn(std::env::args_os(), 2, 0), Ok)?;
+    for sleeps in [parent.is_none(), parent.is_some()] {
+        if sleeps {
+            std::thread::sleep(Duration::from_millis(600));
+        }
+        joint.barrier()?;
+    }
+    if parent.is_some() {
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    Ok(())
+}
+
+fn spawn_failing(world: &World) -> Result<()> {
+    match world.parent()? {
+        Some(joint) => joint.barrier().map(|()| panic!("the child gives up")),
+        None => {
+            let joint = world.spawn(std::env::args_os(), 1, 0)?;
+            joint.barrier().and_then(|()| joint.barrier())
+        }
+    }
 }
