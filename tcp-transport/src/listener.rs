@@ -77,21 +77,26 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Starts to listen.
-    pub fn bind(options: &Options) -> io::Result<Self> {
+    /// The addresses that it would listen on, the preferred first.
+    pub fn addresses(options: &Options) -> io::Result<Vec<IpAddr>> {
         let local = local_addresses()?;
         if options.loopback_only && !local.iter().any(|address| address.net.addr().is_loopback()) {
             let cause = "loopback is down; raise it with `ip link set lo up`";
             return Err(io::Error::new(io::ErrorKind::NetworkDown, cause));
         }
-        let ips = match &options.interfaces {
+        Ok(match &options.interfaces {
             _ if options.loopback_only => vec![Ipv4Addr::LOCALHOST.into()],
             Some(interfaces) => interfaces.select(&local)?,
             None => {
                 let outward = local.iter().map(|address| address.net.addr()).filter(|ip| !ip.is_loopback());
                 outward.take(MAX_ADDRESSES - 1).chain([Ipv4Addr::LOCALHOST.into()]).collect()
             }
-        };
+        })
+    }
+
+    /// Starts to listen.
+    pub fn bind(options: &Options) -> io::Result<Self> {
+        let (ips, local) = (Self::addresses(options)?, local_addresses()?);
         let (mut sockets, mut unavailable) = (Vec::new(), None);
         for ip in ips.into_iter().take(MAX_ADDRESSES) {
             match listen(ip, options.ports) {

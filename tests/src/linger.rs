@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use nix::unistd::Pid;
 
@@ -49,6 +50,22 @@ impl Lingering {
             ranks[numbers[0] as usize] = Pid::from_raw(numbers[1]);
         }
         Self { job, ranks, folder }
+    }
+
+    /// Whether all ranks but the first, which holds them up, come to sleep without ever waking.
+    pub fn falls_asleep(&self) -> bool {
+        let activity = || -> Vec<_> {
+            let time = |pid| fs::read_to_string(format!("/proc/{pid}/stat")).expect("the process is ours");
+            self.ranks[1..]
+                .iter()
+                .map(|&pid| (time(pid), status_number(pid, "voluntary_ctxt_switches")))
+                .collect()
+        };
+        crate::eventually(Duration::from_secs(60), || {
+            let before = activity();
+            std::thread::sleep(Duration::from_millis(700));
+            activity() == before && before.iter().all(|(stat, _)| stat.contains(") S "))
+        })
     }
 
     /// Has every pair of ranks exchange a checked message, and waits for the end.

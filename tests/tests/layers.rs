@@ -13,6 +13,7 @@ const CRATES: &[&str] = &[
     "transport",
     "shm-transport",
     "tcp-transport",
+    "rdma-transport",
     "pmi",
     "monitor",
     "core",

@@ -6,9 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
-use lull_tests::{
-    Job, Lingering, Pastime, eventually, example, listening_addresses, program, status_number, tempdir,
-};
+use lull_tests::{Job, Lingering, Pastime, eventually, example, listening_addresses, program, tempdir};
 use nix::sys::signal::{Signal, kill};
 
 const MODES: [&str; 4] = ["adaptive", "poll", "yield", "block"];
@@ -120,19 +118,7 @@ fn abstract_sockets(pid: &str) -> Vec<String> {
 fn a_waiting_rank_does_not_wake() {
     for (configure, mode) in [(tcp_only as fn(_) -> _, "adaptive"), (mixed, "adaptive"), (mixed, "block")] {
         let job = Lingering::start(4, Pastime::Waiting, |job| configure(job).flags(["--wait", mode]));
-        let activity = || -> Vec<_> {
-            let time = |pid| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-            job.ranks[1..]
-                .iter()
-                .map(|&pid| (time(pid), status_number(pid, "voluntary_ctxt_switches")))
-                .collect()
-        };
-        let stands_still = || {
-            let before = activity();
-            std::thread::sleep(Duration::from_millis(700));
-            activity() == before && before.iter().all(|(stat, _)| stat.contains(") S "))
-        };
-        assert!(eventually(Duration::from_secs(60), stands_still));
+        assert!(job.falls_asleep());
         job.release().success();
     }
 }

@@ -107,6 +107,20 @@ fn operations_finish_while_their_ranks_compute() {
 }
 
 #[test]
+fn endings_and_progress_are_the_same_over_libfabric() {
+    let flags = ["--transport", "ofi"];
+    let (endings, on_demand) = (Scenarios::of("endings"), Scenarios::of("on_demand"));
+    for (scenarios, ranks, name) in [
+        (&endings, 3, "early_exit"),
+        (&endings, 2, "forsaken"),
+        (&on_demand, 2, "first_message"),
+        (&on_demand, 2, "reused_buffer"),
+    ] {
+        scenarios.run(ranks, &[name], &flags).success();
+    }
+}
+
+#[test]
 fn the_progress_thread_exists_only_where_it_is_needed_and_allowed() {
     let scenarios = Scenarios::of("on_demand");
     scenarios.run(2, &["blocking_calls_need_no_thread"], &[]).success();

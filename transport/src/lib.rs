@@ -83,6 +83,12 @@ pub trait Sink {
         unreachable!("this sink has no receive buffers")
     }
 
+    /// The [access](Transport::start_access) with this token has ended. If it has failed, so has its link, and a poll
+    /// has said that before.
+    fn accessed(&mut self, _token: u32) {
+        unreachable!("this sink has started no access")
+    }
+
     /// Whether the sink would rather get further frames in a later poll, when it may have a place for them.
     /// This is a hint, to be consulted only after something was delivered.
     fn should_pause(&self) -> bool {
@@ -133,9 +139,33 @@ pub enum Solicitation {
     Unexpected,
 }
 
-/// Lets a peer read some of this process's memory. Only the transport that made it interprets it.
+/// Lets a peer read or write some of this process's memory. Only the transport that made it interprets it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RemoteKey(pub [u64; 2]);
+
+/// Which way an [`Access`] moves bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the peer's memory.
+    Read,
+    /// Into it.
+    Write,
+}
+
+/// A copy between this process's memory and some that a peer has [registered](Transport::register).
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    /// The far end.
+    pub peer: Peer,
+    /// Which way it goes.
+    pub direction: Direction,
+    /// The bytes at this end, at least one.
+    pub local: *mut [u8],
+    /// The peer's.
+    pub key: RemoteKey,
+    /// Where the bytes start in the peer's registered memory, within which they lie.
+    pub offset: usize,
+}
 
 /// Moves frames between this process and other peers. No method waits.
 ///
@@ -191,6 +221,56 @@ pub trait Transport {
         false
     }
 
+    /// A key with which the peer can [send](Self::send_into) one payload straight into this memory, if that is the quicker
+    /// way. The key ends as that frame begins. A transport that gives keys never splits a payload of a key's size.
+    ///
+    /// # Safety
+    /// The memory stays valid until then, is as long as the payload, and is then the sink's
+    /// [`recv_buffer`](Sink::recv_buffer). Nothing else touches it meanwhile.
+    unsafe fn offer(&mut self, _peer: Peer, _into: *mut [u8]) -> Option<RemoteKey> {
+        None
+    }
+
+    /// [`send`](Self::send), for a frame for which the peer has [offered](Self::offer) a key.
+    ///
+    /// # Safety
+    /// A contiguous payload stays valid, unchanged and in its place until the frame has gone or failed.
+    unsafe fn send_into<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        _key: RemoteKey,
+        cursor: &mut Cursor,
+    ) -> Result<bool, TransportError> {
+        self.send(peer, header, payload, cursor)
+    }
+
+    /// The shortest [access](Self::start_access) that is worth its cost, if the transport has any.
+    fn shortest_access(&self) -> Option<usize> {
+        None
+    }
+
+    /// A key with which peers can read and write these bytes and no others, unless it cannot be had.
+    ///
+    /// # Safety
+    /// They stay valid until the key is [deregistered](Self::deregister).
+    unsafe fn register(&mut self, _bytes: *mut [u8]) -> Option<RemoteKey> {
+        None
+    }
+
+    /// Ends such a key, which no access may be using.
+    fn deregister(&mut self, _key: RemoteKey) {}
+
+    /// Starts an access, and says whether it could. It is in no order with frames or other accesses, and may need the
+    /// peer to poll. A poll tells the sink once it is complete at both ends.
+    ///
+    /// # Safety
+    /// Its local memory stays valid until then. Nothing changes that meanwhile, or reads what is being filled.
+    unsafe fn start_access(&mut self, _access: Access, _token: u32) -> bool {
+        false
+    }
+
     /// Notes that the frames so far need the peer to act, even if its program computes.
     fn solicit(&mut self, _peer: Peer, _why: Solicitation) {}
 
@@ -226,8 +306,8 @@ pub trait Transport {
     }
 
     /// Whether the frames that have gone to the peer would survive a [`close`](Self::close) or an exit, or else can
-    /// never arrive. Nothing wakes a sleeper when this becomes so.
-    fn is_flushed(&self, _peer: Peer) -> bool {
+    /// never arrive. Nothing wakes a sleeper when this becomes so, and the caller polls before it asks again.
+    fn is_flushed(&mut self, _peer: Peer) -> bool {
         true
     }
 

@@ -6,12 +6,14 @@ pub mod info;
 mod progress_mode;
 pub mod settings;
 mod stages;
+mod transport_choice;
 mod wait_mode;
 
 pub use info::Info;
 pub use progress_mode::ProgressMode;
 pub use stages::Stages;
 pub(crate) use stages::Verb;
+pub use transport_choice::TransportChoice;
 pub use wait_mode::WaitMode;
 
 /// The most ranks that a job can have.

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ProgressMode, WaitMode};
+use super::{ProgressMode, TransportChoice, WaitMode};
 use crate::{Error, ErrorKind, Result, fail};
 
 /// One environment variable.
@@ -49,9 +49,15 @@ pub const TABLE: &[Setting] = &[
     Setting {
         variable: "LULL_TRANSPORT",
         default: "auto",
-        help: "`auto` is shared memory within a host and TCP between hosts; `tcp` is TCP everywhere",
+        help: "`auto` is shared memory within a host, and RDMA or TCP between hosts; `tcp` or `ofi` serves everywhere",
+        store: |settings, text| text.parse().map(|choice| settings.transport = choice),
+    },
+    Setting {
+        variable: "LULL_VERBOSE",
+        default: "no",
+        help: "Whether rank 0 says which transport the network has, and why: `yes` or `no`",
         store: |settings, text| {
-            word(text, "transport", &["auto", "tcp"]).map(|word| settings.is_tcp_only = word == "tcp")
+            word(text, "answer", &["yes", "no"]).map(|it| settings.is_verbose = it == "yes")
         },
     },
     Setting {
@@ -177,7 +183,7 @@ pub(crate) fn nearest<'a>(text: &str, words: impl IntoIterator<Item = &'a str>) 
 }
 
 /// The one of `words` that `text` is, in whatever case.
-fn word(text: &str, kind: &str, words: &[&'static str]) -> Result<&'static str> {
+pub(super) fn word(text: &str, kind: &str, words: &[&'static str]) -> Result<&'static str> {
     words
         .iter()
         .copied()
@@ -202,7 +208,8 @@ pub(crate) struct Settings {
     pub wait: WaitMode,
     pub progress: ProgressMode,
     pub spin: Option<Duration>,
-    pub is_tcp_only: bool,
+    pub transport: TransportChoice,
+    pub is_verbose: bool,
     pub network: lull_tcp_transport::Options,
     pub has_outward_ports: bool,
     pub connect_timeout: Duration,

@@ -302,6 +302,10 @@ impl<S: Sink> Sink for DynamicPeerSink<'_, S> {
         unsafe { self.sink.commit(peer, count) };
     }
 
+    fn accessed(&mut self, token: u32) {
+        self.sink.accessed(token);
+    }
+
     #[inline]
     fn should_pause(&self) -> bool {
         self.sink.should_pause()

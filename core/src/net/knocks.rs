@@ -13,6 +13,8 @@ use crate::p2p::P2p;
 /// A peer that is inside MPI has answered within this time, apart from the network's own.
 const PATIENCE: Duration = Duration::from_micros(150);
 const ROUND_TRIPS: u32 = 3;
+/// A peer does not know of a remote access, and so may stop polling before its end.
+const ACCESS_PATIENCE: Duration = Duration::from_millis(20);
 
 /// The peers to knock at unless they answer in time.
 #[derive(Default)]
@@ -57,6 +59,9 @@ impl P2p<Router> {
             }
             if *due <= now {
                 self.transport.knock(peer);
+                if self.protocol.is_accessing(peer) {
+                    *due = now + ACCESS_PATIENCE;
+                }
             }
             *due > now
         });

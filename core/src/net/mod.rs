@@ -18,7 +18,7 @@ pub(crate) mod watchdog;
 
 pub use abort::abort;
 pub(crate) use abort::on_lost_link;
-pub use bootstrap::{JobInfo, is_launched, known_size};
+pub use bootstrap::{JobInfo, describe_network, is_launched, known_size};
 pub(crate) use connection::{Connection, ConnectionRef, on_disconnect, report_disconnect};
 pub(crate) use overflow::HostOverflow;
 pub(crate) use router::Router;

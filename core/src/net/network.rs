@@ -1,18 +1,20 @@
 //! The transports between hosts, as one type. The trait's methods are generic, so this is an enum and no trait object.
 
-#![forbid(unsafe_code)]
-
 use std::io;
 use std::time::Duration;
 
+use lull_rdma_transport::RdmaTransport;
 use lull_tcp_transport::{KeyPair, Listener, Secret, TcpTransport};
 use lull_transport::{
-    Cursor, Header, Payload, Peer, PeerAddress, PeerState, Sink, Transport, TransportError, WaitSource,
+    Access, Cursor, Header, Payload, Peer, PeerAddress, PeerState, RemoteKey, Sink, Transport,
+    TransportError, WaitSource,
 };
 
 /// The transport that reaches the peers which share no memory with this rank.
+#[expect(clippy::large_enum_variant, reason = "a rank has one, in a box")]
 pub enum NetworkTransport {
     Tcp(TcpTransport),
+    Rdma(Box<RdmaTransport>),
 }
 
 /// Evaluates the expression for whichever transport it is.
@@ -20,6 +22,7 @@ macro_rules! dispatch {
     ($network:expr, $transport:ident => $call:expr) => {
         match $network {
             NetworkTransport::Tcp($transport) => $call,
+            NetworkTransport::Rdma($transport) => $call,
         }
     };
 }
@@ -39,7 +42,7 @@ impl NetworkTransport {
         listener: Option<Listener>,
         identity: Option<(u64, KeyPair)>,
     ) -> io::Result<String> {
-        let Self::Tcp(tcp) = self;
+        let tcp = self.tcp();
         listener.map(|listener| tcp.listen_also(listener)).transpose()?;
         identity.into_iter().for_each(|(name, keys)| tcp.set_credential(name, keys));
         Ok(tcp.card().to_owned())
@@ -47,7 +50,15 @@ impl NetworkTransport {
 
     /// Undoes that. The job's own ranks can still connect, if it has any that are reached this way.
     pub(super) fn stop_listening(&mut self, job_has_network: bool) {
-        dispatch!(self, it => it.stop_listening(job_has_network));
+        self.tcp().stop_listening(job_has_network);
+    }
+
+    /// Other jobs are always reached over TCP.
+    fn tcp(&mut self) -> &mut TcpTransport {
+        match self {
+            Self::Tcp(tcp) => tcp,
+            Self::Rdma(rdma) => rdma.tcp(),
+        }
     }
 }
 
@@ -80,6 +91,41 @@ impl Transport for NetworkTransport {
         dispatch!(self, it => it.wait_source())
     }
 
+    unsafe fn offer(&mut self, peer: Peer, into: *mut [u8]) -> Option<RemoteKey> {
+        // SAFETY: the caller's promise.
+        unsafe { dispatch!(self, it => it.offer(peer, into)) }
+    }
+
+    unsafe fn send_into<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        key: RemoteKey,
+        cursor: &mut Cursor,
+    ) -> Result<bool, TransportError> {
+        // SAFETY: the caller's promise.
+        unsafe { dispatch!(self, it => it.send_into(peer, header, payload, key, cursor)) }
+    }
+
+    fn shortest_access(&self) -> Option<usize> {
+        dispatch!(self, it => it.shortest_access())
+    }
+
+    unsafe fn register(&mut self, bytes: *mut [u8]) -> Option<RemoteKey> {
+        // SAFETY: the caller's promise.
+        unsafe { dispatch!(self, it => it.register(bytes)) }
+    }
+
+    fn deregister(&mut self, key: RemoteKey) {
+        dispatch!(self, it => it.deregister(key));
+    }
+
+    unsafe fn start_access(&mut self, access: Access, token: u32) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { dispatch!(self, it => it.start_access(access, token)) }
+    }
+
     fn knock(&mut self, peer: Peer) {
         dispatch!(self, it => it.knock(peer));
     }
@@ -105,7 +151,7 @@ impl Transport for NetworkTransport {
         dispatch!(self, it => it.peer_state(peer))
     }
 
-    fn is_flushed(&self, peer: Peer) -> bool {
+    fn is_flushed(&mut self, peer: Peer) -> bool {
         dispatch!(self, it => it.is_flushed(peer))
     }
 

@@ -52,8 +52,12 @@ impl P2p<Router> {
             }
         }
         self.flush();
-        let is_queued = |peer: Peer| !self.protocol.endpoints[peer].queue.is_empty();
-        self.transport.linked_ranks().all(|peer| !is_queued(peer) && self.transport.is_flushed(peer))
+        let mut unsettled: Vec<_> = self.transport.linked_ranks().collect();
+        // Asking may start an exchange with the peer, so all are asked.
+        unsettled.retain(|&peer| {
+            !self.protocol.endpoints[peer].queue.is_empty() || !self.transport.is_flushed(peer)
+        });
+        unsettled.is_empty()
     }
 
     /// Adds a peer of another job to the end of the table. `who` is its rank there, and its description.

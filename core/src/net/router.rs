@@ -1,7 +1,5 @@
 //! The transports of one rank, as one.
 
-#![forbid(unsafe_code)]
-
 use std::io;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
@@ -9,7 +7,7 @@ use std::time::{Duration, Instant};
 use lull_shm_transport::{Desks, SharedHeap, SharesMemory, ShmTransport};
 use lull_tcp_transport::{KeyPair, Listener};
 use lull_transport::{
-    Cursor, Header, Payload, Peer, PeerAddress, PeerState, RemoteKey, Sink, Solicitation, Transport,
+    Access, Cursor, Header, Payload, Peer, PeerAddress, PeerState, RemoteKey, Sink, Solicitation, Transport,
     TransportError, WaitSource,
 };
 use rustc_hash::FxHashSet;
@@ -251,19 +249,35 @@ impl Router {
         self.wait_set.clone()
     }
 
+    /// Its arguments stay in registers, which a closure's would not on the way to shared memory.
     #[inline(never)]
-    fn send_far<P: Payload + ?Sized>(
+    fn send_plainly_far<P: Payload + ?Sized>(
         &mut self,
         peer: Peer,
         header: Header,
         payload: &P,
         cursor: &mut Cursor,
     ) -> Result<bool, TransportError> {
+        self.send_far(peer, cursor, |network, cursor| network.send(peer, header, payload, cursor))
+    }
+
+    /// The network, if it is the way to the peer.
+    fn network_to(&mut self, peer: Peer) -> Option<&mut Netmod> {
+        self.network.as_deref_mut().filter(|_| self.places[peer].is_none())
+    }
+
+    #[inline(always)]
+    fn send_far(
+        &mut self,
+        peer: Peer,
+        cursor: &mut Cursor,
+        send: impl FnOnce(&mut NetworkTransport, &mut Cursor) -> Result<bool, TransportError>,
+    ) -> Result<bool, TransportError> {
         let Some(network) = &mut self.network else {
             return Err(TransportError { peer, cause: io::Error::other("this rank has left the job") });
         };
         let before = *cursor;
-        let sent = network.transport.send(peer, header, payload, cursor);
+        let sent = send(&mut network.transport, cursor);
         let has_failed = sent.is_err();
         let is_open = !has_failed || network.is_open(peer);
         let gone = if network.dynamic_peers.contains(peer) {
@@ -327,7 +341,7 @@ impl Transport for Router {
     ) -> Result<bool, TransportError> {
         match self.places[peer] {
             Some(place) => self.shm.send(place as usize, header, payload, cursor),
-            None => self.send_far(peer, header, payload, cursor),
+            None => self.send_plainly_far(peer, header, payload, cursor),
         }
     }
 
@@ -390,6 +404,45 @@ impl Transport for Router {
         self.places[peer].is_some_and(|place| self.shm.read(place as usize, key, into, is_blocked))
     }
 
+    unsafe fn offer(&mut self, peer: Peer, into: *mut [u8]) -> Option<RemoteKey> {
+        // SAFETY: the caller's promise.
+        unsafe { self.network_to(peer)?.transport.offer(peer, into) }
+    }
+
+    unsafe fn send_into<P: Payload + ?Sized>(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &P,
+        key: RemoteKey,
+        cursor: &mut Cursor,
+    ) -> Result<bool, TransportError> {
+        // SAFETY: the caller's promise.
+        self.send_far(peer, cursor, |network, cursor| unsafe {
+            network.send_into(peer, header, payload, key, cursor)
+        })
+    }
+
+    fn shortest_access(&self) -> Option<usize> {
+        self.network.as_ref()?.transport.shortest_access()
+    }
+
+    unsafe fn register(&mut self, bytes: *mut [u8]) -> Option<RemoteKey> {
+        // SAFETY: the caller's promise.
+        unsafe { self.network.as_mut()?.transport.register(bytes) }
+    }
+
+    fn deregister(&mut self, key: RemoteKey) {
+        self.network.iter_mut().for_each(|network| network.transport.deregister(key));
+    }
+
+    unsafe fn start_access(&mut self, access: Access, token: u32) -> bool {
+        let Some(network) = self.network_to(access.peer) else { return false };
+        (network.used, network.due) = (None, None);
+        // SAFETY: the caller's promise.
+        unsafe { network.transport.start_access(access, token) }
+    }
+
     fn solicit(&mut self, peer: Peer, why: Solicitation) {
         self.expect_long_transfer();
         match self.places[peer] {
@@ -426,9 +479,8 @@ impl Transport for Router {
         }
     }
 
-    fn is_flushed(&self, peer: Peer) -> bool {
-        self.is_local_peer(peer)
-            || self.network.as_ref().is_none_or(|network| network.transport.is_flushed(peer))
+    fn is_flushed(&mut self, peer: Peer) -> bool {
+        self.network_to(peer).is_none_or(|network| network.transport.is_flushed(peer))
     }
 
     fn close(&mut self, peer: Peer) {

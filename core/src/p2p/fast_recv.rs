@@ -116,6 +116,10 @@ impl Sink for FastRecvSink<'_> {
         unsafe { self.post().commit(peer, count) };
     }
 
+    fn accessed(&mut self, token: u32) {
+        self.post().accessed(token);
+    }
+
     #[inline(always)]
     fn should_pause(&self) -> bool {
         matches!(self.result, Some(FastRecv::Done(_))) || self.protocol.should_pause()

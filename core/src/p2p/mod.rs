@@ -20,6 +20,7 @@ mod message;
 mod packet;
 mod quiesce;
 mod receiving;
+mod remote_access;
 mod requests;
 mod sending;
 #[cfg(test)]
@@ -59,6 +60,7 @@ use alloc_recv::AllocRecv;
 use calls::Calls;
 use flow::Flow;
 use message::UnexpectedQueue;
+use remote_access::PendingAccess;
 use requests::RequestTable;
 use sending::Outgoing;
 use traffic::TrafficCounts;
@@ -90,6 +92,8 @@ pub(crate) struct Protocol {
     volume: u64,
     /// By receive. An entry means nothing unless that request is allocating.
     alloc_recvs: FxHashMap<RequestId, AllocRecv>,
+    /// The remote reads and writes that are under way, by their request.
+    accesses: FxHashMap<RequestId, PendingAccess>,
     pub(crate) traffic: TrafficCounts,
     calls: Calls,
 }
@@ -149,6 +153,7 @@ impl<T: Transport> P2p<T> {
             has_received: false,
             volume: 0,
             alloc_recvs: FxHashMap::default(),
+            accesses: FxHashMap::default(),
             traffic: TrafficCounts::default(),
             calls: Calls::default(),
         };
@@ -246,10 +251,12 @@ impl<T: Transport> P2p<T> {
     }
 
     /// Makes a send or receive let go of its buffer at once, without the peer's help. A send goes on from a copy.
-    /// A receive is cancelled or, if a message has matched it, drops the rest of that.
+    /// A receive is cancelled or, if a message has matched it, drops the rest of that. Only a transfer that a fabric has
+    /// begun is waited for.
     pub fn detach(&mut self, id: RequestId) {
         let request = &mut self.protocol.requests[id];
         match request.state {
+            _ if request.is_lent => self.await_lent(id),
             TransferState::Posted(_) | TransferState::Parked => _ = self.cancel_receive(id),
             TransferState::Receiving => request.buffer = Buffer::EMPTY,
             TransferState::Sending if request.copy.is_none() => {

@@ -23,7 +23,7 @@ pub enum Packet {
     /// A message whose data stays with the sender until [`Packet::Cts`]. The payload is its size, perhaps [`DEFERRED`],
     /// and perhaps a key with which the receiver may read the data and answer [`Packet::Ack`] instead.
     Rts(Envelope, RequestId),
-    /// A receive has taken an RTS, and wants this many of its bytes.
+    /// A receive has taken an RTS, and wants this many of its bytes. The payload, if any, is a key to send them with.
     Cts { send: RequestId, receive: RequestId, bytes: usize },
     /// The accepted bytes, as the payload.
     RndvData { receive: RequestId },

@@ -198,9 +198,8 @@ impl Protocol {
             Packet::Inquiry { context, kind } => return self.hear_inquiry(peer, context, kind, &payload),
             _ => unreachable!("no other packet has such a payload"),
         };
-        let mut words = payload.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-        let size = words.next().expect("an RTS has a size");
-        let key = words.next().zip(words.next()).map(|words| RemoteKey(words.into()));
+        let (&size, key) = payload.split_first_chunk().expect("an RTS has a size");
+        let (size, key) = (u64::from_le_bytes(size), key_in(key));
         let (size, is_deferred) = ((size & !DEFERRED) as usize, size & DEFERRED != 0);
         let (number, signature) = (self.next_number(peer), self.signature_of(peer, header));
         self.arrive(Message::new(
@@ -331,7 +330,9 @@ impl Protocol {
             Packet::Rts(..) | Packet::Inquiry { .. } => {
                 self.continue_control(peer, header, size, SmallVec::from_slice(first))
             }
-            Packet::Cts { send, receive, bytes } => self.queue_data(peer, send, receive, bytes),
+            Packet::Cts { send, receive, bytes } => {
+                self.queue_data(peer, send, receive, bytes, key_in(first))
+            }
             Packet::RndvData { receive } => self.fill(peer, receive, 0, size, None, first),
             Packet::Ack { send } => self.requests.finish(send),
             Packet::Credit(credit) => self.endpoints[peer].flow.gain(credit),
@@ -357,6 +358,10 @@ impl Protocol {
         self.traffic.unfinished -= 1;
         std::mem::replace(&mut self.endpoints[peer].incoming, Incoming::Nothing)
     }
+}
+
+fn key_in(bytes: &[u8]) -> Option<RemoteKey> {
+    bytes.as_chunks().0.first_chunk().map(|words| RemoteKey(words.map(u64::from_le_bytes)))
 }
 
 #[cold]
@@ -420,6 +425,10 @@ impl Sink for Protocol {
             unreachable!("only a receive gives a receive buffer")
         };
         self.advance(peer, receive, offset + count, size, send);
+    }
+
+    fn accessed(&mut self, token: u32) {
+        self.finish_access(token);
     }
 
     /// Messages left in the transport go straight into their buffers once the caller has posted more receives.

@@ -100,6 +100,8 @@ pub struct RequestState {
     /// Whether it belongs to the collective `call`.
     pub is_watched: bool,
     pub call: CallId,
+    /// Whether a transport or a peer uses its memory between calls, until it is done.
+    pub is_lent: bool,
     /// Whether it counts among the transfers in flight.
     is_in_flight: bool,
     /// Whether it is a send that went by rendezvous only for want of credit, and has had no CTS.
@@ -142,7 +144,7 @@ impl RequestTable {
         let request = &mut self[id];
         (request.state, request.buffer, request.peer) = (state, buffer, peer);
         request.completion.status = Status::EMPTY;
-        (request.is_allocating, request.is_listening) = (false, false);
+        (request.is_allocating, request.is_listening, request.is_lent) = (false, false, false);
         (request.is_watched, request.is_in_flight) = (false, true);
         self.in_flight += 1;
         id
@@ -161,6 +163,7 @@ impl RequestTable {
             is_listening: false,
             is_watched: false,
             call: CallId::default(),
+            is_lent: false,
             is_in_flight: false,
             is_deferred: false,
             is_accepted: false,

@@ -5,7 +5,7 @@ use lull_transport::{Cursor, Header, Payload, Peer, RemoteKey, Solicitation, Tra
 
 use super::matching::Envelope;
 use super::packet::{DEFERRED, Packet};
-use super::requests::{RequestTable, TransferState};
+use super::requests::{RequestState, RequestTable, TransferState};
 use super::{P2p, Protocol, RequestId, SendOptions};
 use crate::datatype::Buffer;
 
@@ -65,12 +65,41 @@ enum PendingPayload {
     Size(u64, Option<RemoteKey>),
     /// Nothing, after a CTS that need not go if the data can be read with this key.
     Unread(RemoteKey),
+    /// Nothing, after a CTS for which the transport may offer a key.
+    Unoffered,
+    /// That key.
+    Offer(RemoteKey),
+    /// The bytes that such a CTS has asked for.
+    DataInto {
+        send: RequestId,
+        bytes: usize,
+        key: RemoteKey,
+    },
     /// The first bytes of a send's buffer, and whether the send is done once they have gone.
     Data {
         send: RequestId,
         bytes: usize,
         is_last: bool,
     },
+}
+
+/// The memory into which a receive takes so many bytes, if that is one piece.
+fn place_of(request: &RequestState, bytes: usize) -> Option<*mut [u8]> {
+    let start = request.buffer.contiguous().filter(|_| (1..=request.buffer.size()).contains(&bytes))?;
+    Some(std::ptr::slice_from_raw_parts_mut(start, bytes))
+}
+
+/// Asks for a key with which the data of a CTS can go straight into its buffer.
+fn offer(
+    transport: &mut impl Transport,
+    requests: &mut RequestTable,
+    peer: Peer,
+    cts: Header,
+) -> Option<RemoteKey> {
+    let Packet::Cts { receive, bytes, .. } = Packet::decode(cts) else { return None };
+    let request = &mut requests[receive];
+    // SAFETY: the buffer is valid and ours alone, and is not given up while it is lent.
+    unsafe { transport.offer(peer, place_of(request, bytes)?) }.inspect(|_| request.is_lent = true)
 }
 
 /// Tries to read the data that a CTS would ask for, and gives the packet that then takes its place.
@@ -84,9 +113,8 @@ fn read_instead(
 ) -> Option<Packet> {
     let Packet::Cts { send, receive, bytes } = Packet::decode(cts) else { return None };
     let request = Some(&requests[receive]).filter(|request| !request.is_allocating)?;
-    let start = request.buffer.contiguous().filter(|_| (1..=request.buffer.size()).contains(&bytes))?;
     // SAFETY: the buffer is valid and ours alone, and holds that many bytes.
-    let into = unsafe { std::slice::from_raw_parts_mut(start.cast(), bytes) };
+    let into = unsafe { std::slice::from_raw_parts_mut(place_of(request, bytes)?.cast(), bytes) };
     transport.read(peer, key, into, is_blocked).then(|| {
         requests.finish(receive);
         Packet::Ack { send }
@@ -239,10 +267,31 @@ impl<T: Transport> P2p<T> {
                         (*header, moved) = (ack.encode(), true);
                     }
                 }
+                if let PendingPayload::Unoffered = *payload {
+                    let key = offer(&mut self.transport, requests, peer, *header);
+                    *payload = key.map_or(PendingPayload::Nothing, PendingPayload::Offer);
+                }
                 let before = *cursor;
                 let sent = match *payload {
-                    PendingPayload::Nothing | PendingPayload::Unread(_) => {
+                    PendingPayload::Nothing | PendingPayload::Unread(_) | PendingPayload::Unoffered => {
                         self.transport.send(peer, *header, &[][..], cursor)
+                    }
+                    PendingPayload::Offer(RemoteKey(words)) => {
+                        self.transport.send(peer, *header, words.map(u64::to_le_bytes).as_flattened(), cursor)
+                    }
+                    PendingPayload::DataInto { send, bytes, key } => {
+                        let request = &mut requests[send];
+                        request.is_lent = request.buffer.contiguous().is_some();
+                        // SAFETY: the buffer is valid, and is not given up while it is lent.
+                        unsafe {
+                            self.transport.send_into(
+                                peer,
+                                *header,
+                                &Prefix(&request.buffer, bytes),
+                                key,
+                                cursor,
+                            )
+                        }
                     }
                     PendingPayload::Size(size, key) => {
                         let RemoteKey([first, second]) = key.unwrap_or(RemoteKey([0; 2]));
@@ -269,7 +318,9 @@ impl<T: Transport> P2p<T> {
                     return true;
                 }
                 solicitation.inspect(|&why| self.transport.solicit(peer, why));
-                if let PendingPayload::Data { send, is_last: true, .. } = *payload {
+                if let PendingPayload::Data { send, is_last: true, .. }
+                | PendingPayload::DataInto { send, .. } = *payload
+                {
                     requests.finish(send);
                 }
                 queue.pop_front();
@@ -310,20 +361,29 @@ impl Protocol {
 
     /// Queues the answer to an RTS.
     pub(super) fn queue_cts(&mut self, peer: Peer, cts: Packet, key: Option<RemoteKey>) {
-        let payload = key.map_or(PendingPayload::Nothing, PendingPayload::Unread);
+        let payload = key.map_or(PendingPayload::Unoffered, PendingPayload::Unread);
         self.queue(peer, Outgoing::new(cts.encode(), payload, Cursor::default()));
     }
 
     /// Queues the data of an RTS that was accepted.
-    pub(super) fn queue_data(&mut self, peer: Peer, send: RequestId, receive: RequestId, bytes: usize) {
+    pub(super) fn queue_data(
+        &mut self,
+        peer: Peer,
+        send: RequestId,
+        receive: RequestId,
+        bytes: usize,
+        key: Option<RemoteKey>,
+    ) {
         let request = &mut self.requests[send];
         assert!(bytes <= request.buffer.size(), "a CTS asks for more than its RTS announced");
         request.is_accepted = true;
         if std::mem::take(&mut request.is_deferred) {
             self.release_deferred(peer);
         }
-        let (header, payload) =
-            (Packet::RndvData { receive }.encode(), PendingPayload::Data { send, bytes, is_last: true });
-        self.queue(peer, Outgoing::new(header, payload, Cursor::default()));
+        let payload = match key {
+            Some(key) => PendingPayload::DataInto { send, bytes, key },
+            None => PendingPayload::Data { send, bytes, is_last: true },
+        };
+        self.queue(peer, Outgoing::new(Packet::RndvData { receive }.encode(), payload, Cursor::default()));
     }
 }

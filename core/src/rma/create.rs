@@ -16,7 +16,7 @@ use super::block::Block;
 use super::cross_memory::CrossMemory;
 use super::hints::{self, NO_LOCKS, NONCONTIGUOUS};
 use super::lock_words::{Control, LockWords};
-use super::{Flavour, Region, Target, WinShared, Window, am_handler};
+use super::{Flavour, Region, Target, WinShared, Window, am_handler, remote};
 use crate::comm::Comm;
 use crate::config::Info;
 use crate::p2p::Collective;
@@ -49,6 +49,8 @@ struct WinInfo {
     /// Its [`ProcessName`], or zeroes, and where it has created memory.
     process: [u64; 3],
     address: usize,
+    /// Not 0 if its transport has remote reads and writes.
+    has_fabric: usize,
 }
 
 impl WinInfo {
@@ -69,6 +71,7 @@ impl WinInfo {
             // Valgrind would not see what the kernel writes for another process.
             process: if valgrind::is_running() { [0; 3] } else { ProcessName::own().0 },
             address: region.address,
+            has_fabric: 0,
         })
     }
 
@@ -151,6 +154,8 @@ impl Window {
         if let Some(Lease { location, .. }) = lease {
             (info.key, info.offset) = (location.key, location.offset);
         }
+        info.has_fabric =
+            (local_peers.len() < comm.size() && remote::shortest_access(&comm).is_some()).into();
         let infos = process.progress().block_on(comm.call(Collective::Window).gather_all(info))?;
         if let Some(other) = infos.iter().position(|other| other.flavour != info.flavour) {
             fail!(NotSame, "rank {other} makes the window with another call than this rank");
@@ -209,6 +214,13 @@ impl Window {
         if flavour == Flavour::Created {
             addresses[rank] = memory.region.address;
         }
+        let (mut key, mut remotes) = (None, Vec::new());
+        if flavour != Flavour::Dynamic && infos.iter().any(|info| info.has_fabric != 0) {
+            // SAFETY: the caller's promise, or else the window keeps its block. Freeing it revokes the key first.
+            (key, remotes) = unsafe {
+                remote::exchange_keys(&comm, Region { address: addresses[rank], ..memory.region })?
+            };
+        }
         let target = |rank: usize| Target {
             region: Region { address: addresses[rank], size: infos[rank].size, unit: infos[rank].unit },
             control: controls[rank],
@@ -217,6 +229,7 @@ impl Window {
                 let WinInfo { process, address, .. } = infos[rank];
                 CrossMemory::new(ProcessName(process), (flavour == Flavour::Created).then_some(address))
             }),
+            remote: remotes.get_mut(rank).and_then(Option::take).filter(|_| words[rank].is_none()),
             access: Default::default(),
             op_queue: Mutex::default(),
         };
@@ -240,6 +253,7 @@ impl Window {
             shared,
             targets,
             has_distant_pairs,
+            key,
             epoch: 0.into(),
             locks: 0.into(),
             started: Mutex::default(),

@@ -9,7 +9,7 @@ use super::access::CompletesBy;
 use super::block::Block;
 use super::lock_words::{Control, LockKind, SPINS, Ticket};
 use super::wire::{Opcode, Stream};
-use super::{Target, Window};
+use super::{Target, Window, remote};
 use crate::p2p::{Collective, Group};
 use crate::progress::{Request, RequestView};
 use crate::{Result, coll, fail};
@@ -164,6 +164,7 @@ impl Window {
     /// Waits until no rank uses the window any more, and ends it. Epochs that are open are not looked at.
     pub fn free(self) -> Result<()> {
         let settled = self.settle();
+        remote::revoke(self.comm(), self.key);
         drop(self.command(self.comm().rank(), Opcode::Stop));
         let handler = self.handler.lock().take();
         handler.map(Request::wait);

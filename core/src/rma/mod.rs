@@ -2,7 +2,8 @@
 //!
 //! A rank reaches a target *directly*, by loads and stores, if it has the target's memory mapped. Otherwise it sends
 //! commands from its `op_queue` to the target's `am_handler`, a task that carries out each origin's commands in order.
-//! Within a host, a few accesses at a time go by `cross_memory` instead.
+//! Within a host, a few accesses at a time go by `cross_memory` instead. Over a fabric, contiguous puts and gets are `remote`
+//! reads and writes.
 //! All ways meet in the target's `lock_words`, so they exclude each other as locks and accumulates require.
 
 mod access;
@@ -17,12 +18,14 @@ mod epoch;
 mod hints;
 mod lock_words;
 mod op_queue;
+mod remote;
 mod wire;
 mod word;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 
+use lull_transport::RemoteKey;
 use parking_lot::Mutex;
 
 pub use access::{CompletesBy, TargetBuf};
@@ -41,6 +44,7 @@ use block::Block;
 use cross_memory::CrossMemory;
 use lock_words::Control;
 use op_queue::OpQueue;
+use remote::Remote;
 
 /// How a window got its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +76,8 @@ pub struct Window {
     distant: Box<[usize]>,
     /// Whether commands can pass between the caller and another rank, either way.
     has_distant_pairs: bool,
+    /// That of the caller's memory, if it is registered with a fabric.
+    key: Option<RemoteKey>,
     /// An [`epoch::Epoch`].
     epoch: AtomicU8,
     /// How many targets are locked one by one.
@@ -113,6 +119,8 @@ struct Target {
     words: Option<Control>,
     /// The way to one of those that is not mapped.
     cross_memory: Option<CrossMemory>,
+    /// The way to one whose memory is registered with a fabric.
+    remote: Option<Box<Remote>>,
     /// An [`epoch::AccessState`].
     access: AtomicU8,
     op_queue: Mutex<OpQueue>,

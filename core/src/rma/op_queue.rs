@@ -137,7 +137,13 @@ impl Window {
         (command.strides, command.operand) = (strides.len() / STRIDE, operand.size());
         let (has_long_strides, has_long_operand) = (strides.len() > INLINE, operand.size() > INLINE);
 
-        let Target { op_queue, words, cross_memory, .. } = &self.targets[rank];
+        let Target { op_queue, words, cross_memory, remote, .. } = &self.targets[rank];
+        if let Some(remote) = remote.as_ref().filter(|_| strides.is_empty())
+            // SAFETY: the caller's promise.
+            && let Some(request) = unsafe { remote.access((comm, rank), &command, operand, result, completes_by) }
+        {
+            return request;
+        }
         let mut op_queue = op_queue.lock();
         if let Some((cross_memory, control)) = cross_memory.as_ref().zip(*words)
             && op_queue.rhythm.count()
@@ -303,6 +309,7 @@ impl Window {
         }
         let (progress, mut began) = (self.comm().progress(), None);
         let _call = progress.begin_call();
+        self.await_remote(ranks);
         let asked: SmallVec<[_; 2]> = ranks.iter().filter_map(|&rank| ask(rank)).collect();
         if let Some(late) = asked.iter().position(|ack| !progress.is_done_soon(&ack.answer.0)) {
             began = Some(Instant::now());

@@ -48,7 +48,7 @@ pub struct Run {
     /// Operations advance while ranks compute (auto, the default), or only in their calls [env: LULL_PROGRESS]
     #[arg(long, value_name = "auto|calls", help_heading = "Job")]
     pub progress: Option<String>,
-    /// auto (shared memory within a host, TCP between hosts) or tcp [env: LULL_TRANSPORT]
+    /// auto (shared memory within a host, RDMA or TCP between hosts), tcp or ofi [env: LULL_TRANSPORT]
     #[arg(long, value_name = "KIND", help_heading = "Job")]
     pub transport: Option<String>,
     /// none, even, user:CPUS, PART or PART:N, with hwthread, core, l2cache, l3cache, numa or socket
@@ -66,7 +66,7 @@ pub struct Run {
     /// MPI_UNIVERSE_SIZE, which tells a program how many processes to spawn [default: the hosts' slots]
     #[arg(long, value_name = "N", value_parser = rank_count(), env = "MPIEXEC_UNIVERSE_SIZE", hide_env_values = true, help_heading = "Job")]
     pub universe_size: Option<u32>,
-    /// Time each phase of the launch on each host
+    /// Time each phase of the launch on each host, and say which transport the network has
     #[arg(short, long, help_heading = "Job")]
     pub verbose: bool,
     /// End with an account of each rank's time, and of who held up the others

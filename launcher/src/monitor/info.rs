@@ -1,10 +1,12 @@
-//! `lull info`: each setting, its value, and where that comes from.
+//! `lull info`: each setting, its value, and where that comes from, and what the transports would use on this host.
 
 use std::env;
 use std::io::Write;
 
 use anyhow::Result;
+use lull_core::config::TransportChoice;
 use lull_core::config::settings::{TABLE, misspelling};
+use lull_core::net::describe_network;
 
 use crate::{failure, text};
 
@@ -21,6 +23,10 @@ pub fn run() -> Result<u8> {
     let header = "setting,value,origin,meaning";
     let table = text::table(header, &header.split(',').collect::<Vec<_>>(), rows);
     text::print(&format!("lull {}\n\n{}\n", env!("CARGO_PKG_VERSION"), table.join("\n")))?;
+    for (name, choice) in [("auto", TransportChoice::Auto), ("ofi", TransportChoice::Ofi)] {
+        text::print(&format!("\nBetween hosts, --transport {name} uses {}.", describe_network(choice)))?;
+    }
+    text::print("\n")?;
     for name in env::vars_os().map(|(name, _)| text::printable(&name.to_string_lossy())) {
         let is_unknown = name.starts_with("LULL_") && TABLE.iter().all(|setting| setting.variable != name);
         let warning = misspelling(&name).or_else(|| is_unknown.then(|| format!("{name} is no setting")));

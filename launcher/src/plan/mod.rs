@@ -131,6 +131,7 @@ fn shared_variables(run: &Run, remote: &Remote) -> Result<Variables> {
     for (name, value) in settings {
         variables.extend(value.as_ref().map(|value| (name.into(), value.into())));
     }
+    variables.extend(run.verbose.then(|| ("LULL_VERBOSE".into(), "yes".into())));
     let has_chosen = run.rsh.is_some() || !run.rsh_args.trim().is_empty() || run.launcher == Launcher::Ssh;
     if let (true, RemoteShell::Command(words)) = (has_chosen, &remote.shell) {
         // For the jobs that ranks spawn.

@@ -148,9 +148,10 @@ impl TcpTransport {
         })
     }
 
-    /// Makes it an error, [`io::ErrorKind::ConnectionAborted`], that a rank of this job closes its link.
-    pub fn report_ends(&mut self) {
-        self.reports_ends = true;
+    /// Sets whether it is an error, [`io::ErrorKind::ConnectionAborted`], that a rank of this job closes its link. Says
+    /// whether it was one.
+    pub fn report_ends(&mut self, reports: bool) -> bool {
+        std::mem::replace(&mut self.reports_ends, reports)
     }
 
     /// Opens the links to these peers, which must be doing the same. No frame is read. `wait` returns once the descriptor
@@ -371,7 +372,7 @@ impl Transport for TcpTransport {
     }
 
     /// Flushed bytes are those that the peer's host has acknowledged.
-    fn is_flushed(&self, peer: Peer) -> bool {
+    fn is_flushed(&mut self, peer: Peer) -> bool {
         let ConnState::Open(connection) = &self.peers[peer].state else { return true };
         !matches!(socket::health(&connection.stream, self.identity.link_timeout), Ok(Health::Waiting { .. }))
     }

@@ -48,6 +48,7 @@ impl<F: Fixture> Node<F> {
     pub fn flush(&mut self, peer: Peer) {
         while !self.endpoint.is_flushed(peer) {
             thread::sleep(Duration::from_millis(1));
+            self.poll();
         }
     }
 

@@ -95,7 +95,7 @@ fn number<T: Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<u32> {
 pub fn judge(
     mapped: Option<&Placement>,
     ranks: &[Whereabouts],
-    is_tcp_only: bool,
+    is_network_only: bool,
     has_agent: bool,
 ) -> (Sharing, Vec<[u32; 2]>) {
     let hosts = match mapped {
@@ -104,7 +104,7 @@ pub fn judge(
     };
     let mut networks = number(hosts.iter().zip(ranks).map(|(host, rank)| (host, &rank.network)));
     // A rank that sleeps on sockets is rung by an abstract name, so only one without them can share across networks.
-    let needs_no_sockets = !is_tcp_only && hosts.iter().all(|&host| host == 0);
+    let needs_no_sockets = !is_network_only && hosts.iter().all(|&host| host == 0);
     if needs_no_sockets && networks != hosts {
         if ranks.iter().all(|rank| rank.processes == ranks[0].processes) {
             networks.clone_from(&hosts);

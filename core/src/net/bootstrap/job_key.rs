@@ -8,8 +8,10 @@ use std::{fmt, io};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
+use crate::config::TransportChoice;
+
 /// Raised whenever packets or the layout of shared memory change.
-pub const WIRE_VERSION: u32 = 4;
+pub const WIRE_VERSION: u32 = 5;
 
 pub struct JobKey {
     /// Knowing it is what makes a process one of the job's ranks.
@@ -18,14 +20,18 @@ pub struct JobKey {
     pub id: u64,
     /// How many the ranks of rank 0's host can use.
     pub cores: usize,
-    pub is_tcp_only: bool,
+    /// Rank 0's [`TransportChoice`], as a number.
+    pub transport: u8,
+    /// Whether the ranks try a fabric.
+    pub tries_fabric: bool,
 }
 
 impl JobKey {
-    pub fn draw_up(is_tcp_only: bool) -> io::Result<Self> {
+    pub fn draw_up(transport: TransportChoice, tries_fabric: bool) -> io::Result<Self> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
-        Ok(Self { secret, id: fresh_id()?, cores: usable_cores().unwrap_or(usize::MAX), is_tcp_only })
+        let cores = usable_cores().unwrap_or(usize::MAX);
+        Ok(Self { secret, id: fresh_id()?, cores, transport: transport as u8, tries_fabric })
     }
 }
 
@@ -43,8 +49,8 @@ fn usable_cores() -> Option<usize> {
 
 impl fmt::Display for JobKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tcp_only = u8::from(self.is_tcp_only);
-        write!(f, "{WIRE_VERSION}-{tcp_only}-{}-{}-{}", self.cores, self.id, hex::encode(self.secret))
+        let Self { secret, id, cores, transport, tries_fabric } = self;
+        write!(f, "{WIRE_VERSION}-{transport}-{tries_fabric}-{cores}-{id}-{}", hex::encode(secret))
     }
 }
 
@@ -53,11 +59,12 @@ impl FromStr for JobKey {
 
     fn from_str(text: &str) -> io::Result<Self> {
         match text.split('-').collect::<Vec<_>>()[..] {
-            [version, tcp_only, cores, id, secret] if version.parse() == Ok(WIRE_VERSION) => {
+            [version, transport, tries_fabric, cores, id, secret] if version.parse() == Ok(WIRE_VERSION) => {
                 let secret = hex::FromHex::from_hex(secret).map_err(io::Error::other)?;
                 let id = id.parse().map_err(io::Error::other)?;
                 let cores = cores.parse().map_err(io::Error::other)?;
-                Ok(Self { secret, id, cores, is_tcp_only: tcp_only == "1" })
+                let transport = transport.parse().map_err(io::Error::other)?;
+                Ok(Self { secret, id, cores, transport, tries_fabric: tries_fabric == "true" })
             }
             ref words => Err(io::Error::other(format!(
                 "rank 0 speaks wire version {} and this rank {WIRE_VERSION}; build them with one version of lull",

@@ -2,6 +2,7 @@
 
 mod ancestors;
 mod containers;
+mod fabric;
 mod foreign;
 mod job_key;
 mod launcher;
@@ -24,6 +25,7 @@ use lull_transport::Peer;
 
 use crate::config::MAX_RANKS;
 use crate::config::settings::Settings;
+pub use fabric::describe as describe_network;
 use foreign::Protocol;
 pub use job_key::WIRE_VERSION;
 pub use launcher::Launcher;
@@ -144,7 +146,7 @@ fn describe_job(settings: &Settings) -> io::Result<JobInfo> {
     let mapping = launcher.as_ref().map_or(Ok(None), |launcher| launcher.mapping(size, settings.wait))?;
     let is_mapped = mapping.is_some();
     let machines = mapping.unwrap_or_else(|| (0..size as u32).collect());
-    let first_placement = Placement::of_launcher(machines, rank, settings.is_tcp_only);
+    let first_placement = Placement::of_launcher(machines, rank, settings.transport.is_network_only());
     let (regrouped, wired) = Default::default();
     Ok(JobInfo { rank, size, first_placement, is_mapped, regrouped, launcher, wired })
 }

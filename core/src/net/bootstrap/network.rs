@@ -5,18 +5,19 @@
 use std::io;
 use std::sync::Arc;
 
-use lull_tcp_transport::{Listener, Options, Secret, TcpTransport};
+use lull_tcp_transport::{Listener, Options, TcpTransport};
 use lull_transport::{Peer, TransportError};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::containers::host_word;
+use super::fabric::Voter;
+use super::job_key::JobKey;
 use super::placement::Placement;
 use super::readable::until_readable;
 use super::{JobInfo, Launcher};
 use crate::config::WaitMode;
 use crate::config::settings::Settings;
 use crate::net::Router;
-use crate::net::network::NetworkTransport;
 
 /// For listeners, pollers and doorbells.
 const OWN_DESCRIPTORS: usize = 32;
@@ -28,9 +29,8 @@ pub fn listen(
     placement: &Placement,
     settings: &Settings,
 ) -> io::Result<Listener> {
-    let callers = placement.hosts.len() - placement.local_peers(rank).count();
-    make_room_for(callers);
-    let options = Options { loopback_only: !placement.is_spread, callers, ..settings.network.clone() };
+    let options = options_for(rank, placement, settings);
+    make_room_for(options.callers);
     let listener = Listener::bind(&options)?;
     launcher.put(
         &placement.key("tcp", rank),
@@ -38,6 +38,11 @@ pub fn listen(
         settings.wait,
     )?;
     Ok(listener)
+}
+
+fn options_for(rank: Peer, placement: &Placement, settings: &Settings) -> Options {
+    let callers = placement.hosts.len() - placement.local_peers(rank).count();
+    Options { loopback_only: !placement.is_spread, callers, ..settings.network.clone() }
 }
 
 /// Raises the soft limit on descriptors, if sockets to this many peers could take more than half of it.
@@ -59,19 +64,27 @@ pub fn join(
     router: &mut Router,
     listener: Listener,
     job: &'static JobInfo,
-    launcher: Arc<Launcher>,
-    secret: Secret,
+    launcher: &Arc<Launcher>,
+    key: &JobKey,
+    settings: &Settings,
     mode: WaitMode,
 ) -> io::Result<()> {
     let ring = (!launcher.is_lull()).then(|| job.placement().neighbours(job.rank));
-    let cards = Box::new(move |peer| Ok(look_up(job, &launcher, peer)?.0));
-    let mut tcp = TcpTransport::new(listener, job.rank, job.size, secret, cards)?;
+    let asked = launcher.clone();
+    let cards = Box::new(move |peer| Ok(look_up(job, &asked, peer)?.0));
+    let mut tcp = TcpTransport::new(listener, job.rank, job.size, key.secret, cards)?;
     if let Some(neighbours) = &ring {
-        tcp.report_ends();
+        tcp.report_ends(true);
         tcp.open_links(neighbours, |descriptor| until_readable(descriptor, mode))
             .map_err(|error| io::Error::other(unreachable(job, &error)))?;
     }
-    router.add_network(NetworkTransport::Tcp(tcp))?;
+    let options = options_for(job.rank, job.placement(), settings);
+    let fabric = key.tries_fabric.then(|| {
+        // A provider may take a descriptor for each peer too.
+        make_room_for(options.callers);
+        Listener::addresses(&options)
+    });
+    router.add_network(Voter { job, launcher, settings, mode }.choose(tcp, fabric.transpose()?)?)?;
     ring.inspect(|neighbours| router.guard(neighbours));
     Ok(())
 }

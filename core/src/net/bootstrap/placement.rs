@@ -25,15 +25,15 @@ fn count_beside(machines: &[u32], rank: Peer) -> usize {
 
 impl Placement {
     /// As seen by `rank`, from each rank's host.
-    pub(super) fn of_launcher(machines: Vec<u32>, rank: Peer, is_tcp_only: bool) -> Self {
-        Self { is_regrouped: false, ..Self::regrouped(machines.clone(), machines, rank, is_tcp_only) }
+    pub(super) fn of_launcher(machines: Vec<u32>, rank: Peer, is_network_only: bool) -> Self {
+        Self { is_regrouped: false, ..Self::regrouped(machines.clone(), machines, rank, is_network_only) }
     }
 
     /// The same, with a number that the ranks of a host have in common if they can share memory.
-    pub(super) fn regrouped(machines: Vec<u32>, groups: Vec<u32>, rank: Peer, is_tcp_only: bool) -> Self {
+    pub(super) fn regrouped(machines: Vec<u32>, groups: Vec<u32>, rank: Peer, is_network_only: bool) -> Self {
         let differ = |numbers: &[u32]| numbers.iter().any(|&number| number != numbers[rank]);
         let is_spread = differ(&groups);
-        let hosts = if is_tcp_only { (0..groups.len() as u32).collect() } else { groups };
+        let hosts = if is_network_only { (0..groups.len() as u32).collect() } else { groups };
         let ranks_on_host = count_beside(&machines, rank);
         Self { has_network: differ(&hosts), machines, hosts, ranks_on_host, is_spread, is_regrouped: true }
     }

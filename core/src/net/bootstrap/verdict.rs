@@ -48,7 +48,12 @@ fn tell_whereabouts(job: &JobInfo, launcher: &Launcher, mode: WaitMode) -> io::R
 }
 
 /// Gives the verdict. It may wait for all ranks to do the same.
-pub fn agree(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMode) -> io::Result<Verdict> {
+pub fn agree(
+    job: &JobInfo,
+    launcher: &Launcher,
+    is_network_only: bool,
+    mode: WaitMode,
+) -> io::Result<Verdict> {
     if let Some(agent) = launcher.own().filter(|_| job.is_mapped) {
         if agent.find(SOME_ARE_APART, mode)?.is_none() {
             return Ok(Verdict { sharing: Sharing::Direct, regrouped: None });
@@ -57,7 +62,7 @@ pub fn agree(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMo
         launcher.barrier(mode)?;
     }
     if job.rank == 0 {
-        publish(job, launcher, is_tcp_only, mode)?;
+        publish(job, launcher, is_network_only, mode)?;
     }
     launcher.barrier(mode)?;
     let garbled = || io::Error::other("the launcher has garbled what rank 0 published");
@@ -72,15 +77,15 @@ pub fn agree(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMo
         hex::decode_to_slice(text, bytemuck::cast_slice_mut(places)).map_err(|_| garbled())?;
     }
     let (machines, groups) = places.into_iter().map(<(u32, u32)>::from).unzip();
-    let regrouped = Some(Placement::regrouped(machines, groups, job.rank, is_tcp_only));
+    let regrouped = Some(Placement::regrouped(machines, groups, job.rank, is_network_only));
     Ok(Verdict { sharing, regrouped })
 }
 
-fn publish(job: &JobInfo, launcher: &Launcher, is_tcp_only: bool, mode: WaitMode) -> io::Result<()> {
+fn publish(job: &JobInfo, launcher: &Launcher, is_network_only: bool, mode: WaitMode) -> io::Result<()> {
     let read = |rank| Ok(Whereabouts::parse(&launcher.get(rank, &whereabouts_key(rank), mode)?));
     let ranks = (0..job.size).map(read).collect::<io::Result<Vec<_>>>()?;
     let mapped = job.is_mapped.then_some(&job.first_placement);
-    let (sharing, places) = containers::judge(mapped, &ranks, is_tcp_only, launcher.is_lull());
+    let (sharing, places) = containers::judge(mapped, &ranks, is_network_only, launcher.is_lull());
     for (part, places) in places.chunks(PLACES_IN_VALUE).enumerate() {
         launcher.put(&places_key(part), hex::encode(bytemuck::cast_slice::<_, u8>(places)), mode)?;
     }

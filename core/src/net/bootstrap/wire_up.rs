@@ -18,7 +18,7 @@ use super::containers::Sharing;
 use super::job_key::{self, JobKey};
 use super::placement::Placement;
 use super::readable::until_readable;
-use super::{JobInfo, Launcher, Terms, network, verdict};
+use super::{JobInfo, Launcher, Terms, fabric, network, verdict};
 use crate::config::WaitMode;
 use crate::config::settings::Settings;
 use crate::net::router::Router;
@@ -54,16 +54,17 @@ pub fn wire_up(job: &'static JobInfo, settings: &Settings, mode: WaitMode) -> io
     };
     let joiner = Joiner { rank, launcher, settings, mode };
     if rank == 0 {
-        launcher.put(JOB_KEY, JobKey::draw_up(settings.is_tcp_only)?.to_string(), mode)?;
+        let key = JobKey::draw_up(settings.transport, fabric::is_worth_trying(job, settings.transport))?;
+        launcher.put(JOB_KEY, key.to_string(), mode)?;
     }
     let mut offer = if job.is_mapped { joiner.offer(&job.first_placement)? } else { Offer::default() };
     verdict::report(job, launcher, mode)?;
     launcher.barrier(mode)?;
     let key: JobKey = launcher.get(0, JOB_KEY, mode)?.parse()?;
-    if key.is_tcp_only != settings.is_tcp_only {
+    if key.transport != settings.transport as u8 {
         return Err(io::Error::other("LULL_TRANSPORT differs from rank 0's; give all ranks the same"));
     }
-    let verdict = verdict::agree(job, launcher, settings.is_tcp_only, mode)?;
+    let verdict = verdict::agree(job, launcher, settings.transport.is_network_only(), mode)?;
     if let Some(placement) = verdict.regrouped {
         // A range of ports may have none to spare.
         drop(offer);
@@ -91,7 +92,7 @@ pub fn wire_up(job: &'static JobInfo, settings: &Settings, mode: WaitMode) -> io
     }
     let mut router = Router::new(shm, &local_peers, job.size);
     if let Some(listener) = offer.listener {
-        network::join(&mut router, listener, job, launcher.clone(), key.secret, mode)?;
+        network::join(&mut router, listener, job, launcher, &key, settings, mode)?;
     }
     Ok((Terms { id: key.id, is_crowded: placement.is_crowded(key.cores) }, router))
 }

@@ -1,4 +1,4 @@
-//! Runs seeded jobs and harms each at a random moment: `chaos harm|calm FIRST_SEED COUNT`.
+//! Runs seeded jobs and harms each at a random moment: `chaos harm|calm FIRST_SEED COUNT [TRANSPORT]`.
 //!
 //! It must run in `tests/envs/netns-lab`, where every process is the lab's own, and finds `lull` and `victim` beside itself.
 //! With `calm` the jobs are left alone.
@@ -19,13 +19,14 @@ fn main() -> ExitCode {
     let (Some(form @ ("harm" | "calm")), &[first, count], Ok(_)) =
         (words.first().map(String::as_str), &numbers[..], std::env::var("NETNS_LAB_HOSTS"))
     else {
-        eprintln!("usage: netns-lab -- chaos harm|calm FIRST_SEED COUNT");
+        eprintln!("usage: netns-lab -- chaos harm|calm FIRST_SEED COUNT [TRANSPORT]");
         return ExitCode::from(2);
     };
     harm::shell("mount -t tmpfs tmpfs /dev/shm");
+    let transport = words.get(3).map(|word| &*word.clone().leak());
     let (mut tally, mut bad_seeds) = (BTreeMap::<_, ([u32; 2], Duration)>::new(), Vec::new());
     for seed in first..first + count {
-        let trial = Trial::draw(seed, form == "harm");
+        let trial = Trial::draw(seed, form == "harm", transport);
         match std::panic::catch_unwind(|| trial.run()) {
             Ok(ending) => {
                 let (counts, slowest) = tally.entry(ending.harm).or_default();

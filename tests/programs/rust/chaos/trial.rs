@@ -50,7 +50,7 @@ fn beside(name: &str) -> PathBuf {
 }
 
 impl Trial {
-    pub fn draw(seed: u64, is_harmed: bool) -> Self {
+    pub fn draw(seed: u64, is_harmed: bool, transport: Option<&'static str>) -> Self {
         let rng = &mut SmallRng::seed_from_u64(seed);
         let hosts =
             if rng.random_bool(if is_harmed { 0.7 } else { 0.3 }) { rng.random_range(2..=4) } else { 0 };
@@ -61,7 +61,7 @@ impl Trial {
             (hosts > 0 && !uses_ssh, &["--rsh", "quick-ssh"][..]),
             (hosts > 0 && rng.random_bool(0.3), &["--fanout", "1"]),
             (rng.random_bool(if is_harmed { 0.2 } else { 0.02 }), &["--stage"]),
-            (rng.random_bool(0.15), &["--transport", "tcp"]),
+            (rng.random_bool(0.15) || transport.is_some(), &["--transport", transport.unwrap_or("tcp")]),
             (rng.random_bool(0.1), &["--progress", "calls"]),
         ] {
             flags.extend(words.iter().filter(|_| is_given));

@@ -1,0 +1,130 @@
+//! Giving the sink what has arrived, in the order in which it was sent.
+
+use std::io;
+
+use lull_transport::{Peer, RemoteKey, Sink, TransportError};
+
+use super::{Event, RdmaTransport};
+use crate::cells::Cell;
+use crate::link::Link;
+use crate::wire::{Label, Start};
+
+impl RdmaTransport {
+    #[inline]
+    pub(super) fn deliver_events(&mut self, sink: &mut impl Sink) -> Result<(), TransportError> {
+        while let Some(event) = self.events.pop_front() {
+            match event {
+                Event::Arrival(cell, length) => {
+                    self.take_in(&cell, length, sink);
+                    self.fabric.release(cell);
+                }
+                Event::Accessed(token) => sink.accessed(token),
+                Event::Failure(error) => return Err(error),
+            }
+            if sink.should_pause() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A cell without the password of a link is a stranger's, and is dropped.
+    #[inline]
+    fn take_in(&mut self, cell: &Cell, length: usize, sink: &mut impl Sink) {
+        let mut bytes = self.fabric.bytes(cell).get(..length).unwrap_or_default();
+        let Some(Label { password, source: peer, number }) = Label::read(&mut bytes) else { return };
+        let Some(link) = self.links.get_mut(peer).filter(|link| link.password == password) else { return };
+        if number != link.received as u32 {
+            link.early.insert(number, bytes.into());
+            return drop(self.links.list(peer));
+        }
+        if link.is_listed {
+            self.lifelines_due = None;
+            self.is_resumable |= link.is_blocked;
+        }
+        let mut delivered = deliver(link, peer, bytes, sink);
+        loop {
+            match delivered {
+                Ok(key) => key.into_iter().for_each(|key| self.fabric.revoke(key)),
+                Err(cause) => return self.fail(peer, cause),
+            }
+            let Some(link) = self.links.get_mut(peer).filter(|link| !link.early.is_empty()) else { return };
+            let Some(bytes) = link.early.remove(&(link.received as u32)) else { return };
+            delivered = deliver(link, peer, &bytes, sink);
+        }
+    }
+}
+
+/// Takes what follows the label of the link's next cell, and gives the key that ends with it.
+#[inline]
+fn deliver(
+    link: &mut Link,
+    peer: Peer,
+    mut bytes: &[u8],
+    sink: &mut impl Sink,
+) -> io::Result<Option<RemoteKey>> {
+    let garbled = || io::Error::new(io::ErrorKind::InvalidData, "the fabric has garbled one of its messages");
+    link.received += 1;
+    if link.received == 1 {
+        return Ok(None);
+    }
+    if link.owed > 0 {
+        link.owed = link.owed.checked_sub(bytes.len()).ok_or_else(garbled)?;
+        sink.more(peer, bytes);
+        return Ok(None);
+    }
+    let Start { header, size, key, is_placed } = Start::read(&mut bytes).ok_or_else(garbled)?;
+    link.owed = size.checked_sub(bytes.len()).ok_or_else(garbled)?;
+    sink.begin(peer, header, size, bytes);
+    if is_placed {
+        // A sink that has given the buffer up meanwhile may not be told that it is filled.
+        sink.recv_buffer(peer).filter(|place| place.len() == link.owed).ok_or_else(garbled)?;
+        // SAFETY: it is the buffer that was offered for this frame, and the peer has written all of it.
+        unsafe { sink.commit(peer, std::mem::take(&mut link.owed)) };
+    }
+    Ok(key)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+    use std::time::Duration;
+
+    use lull_tcp_transport::{Listener, Options, TcpTransport};
+    use lull_transport::conformance::{Frame, Inbox};
+
+    use super::*;
+    use crate::{Choice, Fabric};
+
+    #[test]
+    fn cells_need_their_password_and_are_put_in_order() {
+        let listener = Listener::bind(&Options { loopback_only: true, ..Options::default() }).unwrap();
+        let tcp =
+            TcpTransport::new(listener, 0, 2, [0; 32], Box::new(|_| Err(io::ErrorKind::NotFound.into())));
+        let choice = Choice { addresses: vec![Ipv4Addr::LOCALHOST.into()], ranks: 2, ..Choice::default() };
+        let mut rank =
+            RdmaTransport::new(Fabric::open(&choice).unwrap(), tcp.unwrap(), 0, 2, Duration::from_secs(3600))
+                .unwrap();
+        let link = rank.links.list(1).unwrap();
+        (link.sent, link.received, link.outbox) = (1, 1, Default::default());
+        let (password, mut inbox) = (link.password, Inbox::default());
+        let mut arrive = |password, source, number, serial| {
+            let (frame, cell) =
+                (Frame { source: 1, serial, size: 0 }, rank.fabric.take_cell(true).unwrap().unwrap());
+            let room = rank.fabric.bytes_mut(&cell);
+            let label = Label { password, source, number }.write(room);
+            let start = Start { header: frame.header(), size: 0, key: None, is_placed: false }
+                .write(&mut room[label..]);
+            rank.take_in(&cell, label + start, &mut inbox);
+            inbox.count(1)
+        };
+        assert_eq!(
+            [arrive(!password, 1, 1, 9), arrive(password, 7, 1, 9), arrive(password, 0, 1, 9)],
+            [0; 3]
+        );
+        assert_eq!(
+            [arrive(password, 1, 3, 2), arrive(password, 1, 2, 1), arrive(password, 1, 1, 0)],
+            [0, 0, 3]
+        );
+    }
+}
