@@ -24,10 +24,17 @@ use parking_lot::Mutex;
 
 use crate::Segment;
 use crate::layout::{BLOCK, BLOCKS, DESKS, NAME, NAMES, POSTED_INLINE, POSTS};
-use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, current_core, fence, prefetch_for_writing};
+use crate::non_temporal::{LEAST_STREAMED, NonTemporalCopy};
+use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, current_core, fence, prefetch, prefetch_for_writing};
 
 /// A mark holds a round above so many bits, and below them a count of chunks.
 const CHUNK_BITS: u32 = 24;
+
+/// A writer times a reader's beacon before each of its first so many long chunks, and then once in so many.
+const TIMED_CHUNKS: usize = 8;
+
+/// A reader that lags fetches the post so many rounds ahead. The writer itself fetches only its next one.
+const READ_AHEAD: u64 = 3;
 
 #[repr(C, align(128))]
 #[cfg_attr(loom, derive(Default))]
@@ -66,6 +73,8 @@ pub(crate) struct Desk {
     notice: CachePadded<Notice>,
     /// The owner has left all earlier rounds, and has read so many chunks of every post of this one.
     done: CachePadded<AtomicU64>,
+    /// It changes as the owner reads long chunks, so that a writer can time how far away its cache is.
+    beacon: CachePadded<AtomicU32>,
     posts: [Post; POSTS],
     names: [Name; NAMES],
 }
@@ -99,7 +108,7 @@ impl DeskId {
 
     fn locate(self, segment: &Segment) -> Member {
         let (desk, blocks) = segment.desk(self.rank.into(), self.desk.into());
-        Member { desk: desk.into(), blocks: blocks.into(), done: 0 }
+        Member { desk: desk.into(), blocks: blocks.into(), done: 0, beacon: 0 }
     }
 }
 
@@ -152,6 +161,8 @@ impl Desks {
             posts: [Loan::default(); POSTS],
             blocks: [Loan::default(); BLOCKS],
             last_named: 0,
+            copier: NonTemporalCopy::default(),
+            long_chunks: 0,
         })
     }
 }
@@ -163,6 +174,8 @@ struct Member {
     blocks: NonNull<Blocks>,
     /// Its `done` mark is known to be at least this.
     done: u64,
+    /// Its beacon, when that was last timed.
+    beacon: u32,
 }
 
 // SAFETY: the memory is shared anyway, under the rules of the module.
@@ -258,6 +271,9 @@ pub struct Board {
     posts: [Loan; POSTS],
     blocks: [Loan; BLOCKS],
     last_named: u64,
+    copier: NonTemporalCopy,
+    /// How many it has asked the copier for.
+    long_chunks: usize,
 }
 
 /// The blocks that a chunk takes. They begin at a multiple of this, so they never wrap around.
@@ -379,6 +395,25 @@ impl Board {
         None
     }
 
+    /// How to write a chunk of this stride for an audience that is not empty.
+    #[inline(always)]
+    pub fn copier(&mut self, stride: usize, audience: Audience) -> NonTemporalCopy {
+        if stride >= LEAST_STREAMED {
+            self.time_a_reader(audience);
+        }
+        self.copier
+    }
+
+    #[inline(never)]
+    fn time_a_reader(&mut self, audience: Audience) {
+        self.long_chunks = self.long_chunks.wrapping_add(1);
+        if self.long_chunks < TIMED_CHUNKS || self.long_chunks.is_multiple_of(TIMED_CHUNKS) {
+            let reader = audience.get(self.long_chunks / TIMED_CHUNKS % audience.count, self.members.len());
+            let reader = &mut self.members[reader];
+            reader.beacon = self.copier.measure(reader.beacon, || reader.desk().beacon.load(Relaxed));
+        }
+    }
+
     fn take_blocks(&mut self, stride: usize, audience: Audience, chunk: usize) -> Result<usize, Need> {
         assert!(stride <= Self::LONGEST_CHUNK && chunk < Self::MOST_CHUNKS);
         let span = span(stride);
@@ -447,6 +482,9 @@ impl Board {
             return post.data.with(|data| data.cast());
         }
         assert!(stride <= Self::LONGEST_CHUNK);
+        if stride >= LEAST_STREAMED {
+            self.own.desk().beacon.store((self.round << 12) as u32 ^ chunk as u32, Relaxed);
+        }
         let first = usize::from(post.place.load(Relaxed) as u8) & !(span - 1);
         member.block((first + chunk * span) % BLOCKS).with(|data| data.cast())
     }
@@ -469,6 +507,12 @@ impl Board {
     #[inline(always)]
     pub fn prepare_to_post(&self) {
         prefetch_for_writing(self.own.post(self.round + 1));
+    }
+
+    /// Asks for a later post of a member that may be some rounds ahead.
+    #[inline(always)]
+    pub fn prepare_to_read(&self, member: usize) {
+        prefetch(self.members[member].post(self.round + READ_AHEAD));
     }
 
     /// Asks the member of the need for a nudge under this tag, and says whether one will come. If not, the need is met.

@@ -77,6 +77,7 @@ pub use liveness::Liveness;
 pub use mapping::{Mapping, page_size};
 #[cfg(not(loom))]
 pub use memory::SharedMemory;
+pub use non_temporal::NonTemporalCopy;
 use outbound::Outbound;
 use presence::{Owed, Reason};
 #[cfg(not(loom))]

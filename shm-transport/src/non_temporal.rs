@@ -16,18 +16,18 @@ use crate::processor::{LONG_COPY, LongCopy};
 const FAR: Duration = Duration::from_nanos(85);
 
 /// Writing past the cache has a fixed cost, which smaller fragments do not earn back.
-const LEAST_STREAMED: usize = 2 << 10;
+pub const LEAST_STREAMED: usize = 2 << 10;
 
 /// The count of far readings less near ones is kept between zero and this.
 const CONVICTION: u8 = 5;
 
-/// What recent readings say of one receiver.
-#[derive(Default)]
+/// What recent readings say of those who read what it writes.
+#[derive(Clone, Copy, Default)]
 pub struct NonTemporalCopy(u8);
 
 impl NonTemporalCopy {
     /// Times the `load` of a word that only the receiver writes. The reading counts unless it is still `known`.
-    pub fn measure(&mut self, known: u32, load: impl FnOnce() -> u32) -> u32 {
+    pub(crate) fn measure(&mut self, known: u32, load: impl FnOnce() -> u32) -> u32 {
         if *LONG_COPY != LongCopy::FetchesAcrossChiplets {
             return load();
         }

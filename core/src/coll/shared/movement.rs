@@ -5,11 +5,11 @@
 
 use lull_shm_transport::{Audience, Board, Heading};
 
-use super::round::{Extras, Kind, LONGEST_POST, NOBODY, Round, Step, Stop, all_but, only};
+use super::round::{Extras, Kind, LONGEST_POST, NOBODY, Place, Round, Step, Stop, all_but, only};
+use crate::coll::CollTransport;
 use crate::coll::broadcast::{receive_whole, too_short};
 use crate::coll::selection::KIB;
 use crate::coll::team::Team;
-use crate::coll::{BufPtr, CollTransport};
 use crate::datatype::Buffer;
 
 /// The longest block that is posted for a single reader.
@@ -97,9 +97,9 @@ fn spread<P: CollTransport>(
     let (rank, size, length) = (round.team.rank, round.team.size, own.size());
     let is_long = length > if audience.count <= 1 { longest_for_one(round) } else { LONGEST_POST };
     let stride = if is_long { 0 } else { round.stride_for(length) };
-    let fill = |chunk: usize, place: BufPtr| {
+    let fill = |chunk: usize, place: Place| {
         // SAFETY: the range is within the buffer, and within the stride.
-        unsafe { own.pack_raw(chunk * stride, place.0, stride.min(length - chunk * stride)) }
+        unsafe { place.pack(own, chunk * stride, stride.min(length - chunk * stride)) }
     };
     let chunks = if is_long || length <= stride { usize::from(length > 0) } else { length.div_ceil(stride) };
     round.declare(length, stride, audience, chunks);
@@ -170,7 +170,7 @@ fn judge_length<P: CollTransport>(
 
 /// Writes and reads the chunks after the first.
 #[inline(never)]
-fn stream<P: CollTransport>(round: &mut Round<'_, '_, P>, fill: &dyn Fn(usize, BufPtr)) -> Step<P> {
+fn stream<P: CollTransport>(round: &mut Round<'_, '_, P>, fill: &dyn Fn(usize, Place)) -> Step<P> {
     while round.has_more_to_write() || !round.extras().longer.is_empty() {
         let chunk = round.progress().chunk;
         round.write_ahead(chunk + 1, fill)?;
@@ -278,10 +278,10 @@ fn deal<P: CollTransport>(
             // SAFETY: the words and these blocks add up to the stride, and a chunk is aligned.
             unsafe {
                 if length > 0 {
-                    block.pack_raw(0, place.0.add(end), length);
+                    place.after(end).pack(&block, 0, length);
                 }
                 end += length;
-                place.0.cast::<u32>().add(member).write(end as u32 | mark);
+                place.at.0.cast::<u32>().add(member).write(end as u32 | mark);
             }
         }
     })?;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use lull_shm_transport::{Audience, Board};
 
 use super::movement::meet;
-use super::round::{Kind, LONGEST_POST, NOBODY, Round, Step, all_but, only};
+use super::round::{Kind, LONGEST_POST, NOBODY, Place, Round, Step, all_but, only};
 use crate::Result;
 use crate::coll::order::{Combiner, Groups};
 use crate::coll::reduce_scatter::RecvCounts;
@@ -50,7 +50,9 @@ pub fn combine<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'
     };
     round.begin(kind, root);
     // Reading every array whole saves a wait, and costs a rank up to p·m bytes.
-    let is_whole = size == 2 || bytes.saturating_mul(size) <= most_read;
+    // Two ranks read no more that way, but each combines all, which a user's operation makes dear.
+    let is_whole = size == 2 && (goal != Goal::All || job.bound_op.meaning().is_some())
+        || bytes.saturating_mul(size) <= most_read;
     if bytes == 0 {
         Ok(())
     } else if !fits_narrow(job, size) || !is_whole && matches!(goal, Goal::Prefix { .. }) {
@@ -85,10 +87,10 @@ fn expect_all<P: CollTransport>(round: &mut Round<'_, '_, P>, sources: Audience)
 
 /// Packs some elements of an array at a place that has room for them.
 #[inline(always)]
-fn pack(job: &Reduction<'_>, array: BufPtr, range: Range<usize>, place: BufPtr) {
+fn pack(job: &Reduction<'_>, array: BufPtr, range: Range<usize>, place: Place) {
     let elements = job.buffer(array, range);
     // SAFETY: rules 1 and 2 of `Team`.
-    unsafe { elements.pack_raw(0, place.0, elements.size()) }
+    unsafe { place.pack(&elements, 0, elements.size()) }
 }
 
 /// The reverse of [`pack`].
@@ -282,7 +284,7 @@ fn in_slices<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_>
         let start = |member: usize| job.count.min((segment * size + member) * step);
         start(member)..start(member + 1)
     };
-    let place = |chunk: BufPtr, member: usize| after(chunk, member * step * job.width());
+    let start = |member: usize| member * step * job.width();
     let gets_result = goal == Goal::All || goal == Goal::Root(rank);
     round.declare(job.size(), stride, others, segments + 1);
     with_folder(
@@ -294,11 +296,11 @@ fn in_slices<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_>
             };
             for chunk in round.progress().chunk..=segments {
                 round.write(chunk + 1, |_, post| {
-                    others
-                        .among(size)
-                        .for_each(|member| pack(job, job.input, slice(chunk, member), place(post, member)));
+                    others.among(size).for_each(|member| {
+                        pack(job, job.input, slice(chunk, member), post.after(start(member)))
+                    });
                     if let Some(before) = chunk.checked_sub(1).filter(|_| goal != Goal::Root(rank)) {
-                        pack(job, sum(before), 0..slice(before, rank).len(), place(post, rank));
+                        pack(job, sum(before), 0..slice(before, rank).len(), post.after(start(rank)));
                     }
                 })?;
                 if chunk == segments && !gets_result {
@@ -309,10 +311,10 @@ fn in_slices<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_>
                 let (own, posted) = (slice(chunk, rank), |member| round.chunk(member, stride, chunk));
                 folder.fold(job, (sum(chunk), own.len()), 0..size, |member| match member == rank {
                     true => Operand::Own(job.at(job.input, own.start)),
-                    false => Operand::Posted(place(posted(member), rank)),
+                    false => Operand::Posted(after(posted(member), start(rank))),
                 });
                 for member in others.among(size).filter(|_| chunk > 0 && gets_result) {
-                    unpack(job, job.output, slice(chunk - 1, member), place(posted(member), member));
+                    unpack(job, job.output, slice(chunk - 1, member), after(posted(member), start(member)));
                 }
                 round.finish_chunk();
             }
@@ -342,13 +344,11 @@ pub fn combine_and_deal<P: CollTransport>(
         let share = counts.of(member);
         share.end.min(share.start + chunk * step)..share.end.min(share.start + (chunk + 1) * step)
     };
-    let place = |chunk: BufPtr, writer: usize, reader: usize| {
-        after(chunk, (reader - usize::from(reader > writer)) * step * job.width())
-    };
-    let fill = |chunk, post| {
+    let start = |writer: usize, reader: usize| (reader - usize::from(reader > writer)) * step * job.width();
+    let fill = |chunk, post: Place| {
         others
             .among(size)
-            .for_each(|member| pack(job, job.input, piece(chunk, member), place(post, rank, member)));
+            .for_each(|member| pack(job, job.input, piece(chunk, member), post.after(start(rank, member))));
     };
     round.declare(job.size(), stride, others, chunks);
     for chunk in round.progress().chunk..chunks {
@@ -365,7 +365,7 @@ pub fn combine_and_deal<P: CollTransport>(
             let sum = if job.is_in_place() { folder.temp(0) } else { output };
             folder.fold(job, (sum, own.len()), 0..size, |member| match member == rank {
                 true => Operand::Own(job.at(job.input, own.start)),
-                false => Operand::Posted(place(round.chunk(member, stride, chunk), member, rank)),
+                false => Operand::Posted(after(round.chunk(member, stride, chunk), start(member, rank))),
             });
             job.copy(round.team, sum, output, own.len());
         }

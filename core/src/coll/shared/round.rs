@@ -6,7 +6,9 @@
 //! A wait that outlasts a few polls is a receive of an empty message, the nudge. So it sleeps, wakes a progress thread
 //! and shows in the search for deadlocks as any receive does.
 
-use lull_shm_transport::{Audience, Board, Heading, Need};
+use std::slice;
+
+use lull_shm_transport::{Audience, Board, Heading, Need, NonTemporalCopy};
 
 use super::reduction::Folder;
 use super::{Seat, SeatPtr, movement};
@@ -48,6 +50,39 @@ pub fn only(member: usize) -> Audience {
 #[inline(always)]
 pub fn all_but(member: usize, size: usize) -> Audience {
     Audience { first: member + 1, count: size - 1 }
+}
+
+/// Where in a chunk a rank writes, and how.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub at: BufPtr,
+    copier: NonTemporalCopy,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn after(self, bytes: usize) -> Self {
+        Self { at: BufPtr(self.at.0.wrapping_add(bytes)), ..self }
+    }
+
+    /// Packs so many bytes of the buffer here, from `offset` on.
+    ///
+    /// # Safety
+    /// As for [`Buffer::pack_raw`].
+    #[inline(always)]
+    pub unsafe fn pack(self, data: &Buffer, offset: usize, length: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.copier.streams(length)
+                && let Some(start) = data.contiguous()
+            {
+                let bytes = slice::from_raw_parts(start.add(offset), length);
+                self.copier.fill(slice::from_raw_parts_mut(self.at.0, length), bytes, 0);
+            } else {
+                data.pack_raw(offset, self.at.0, length);
+            }
+        }
+    }
 }
 
 /// Why a round does not go on.
@@ -215,7 +250,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
 
     /// Writes the chunks before `due`. `fill` is given a chunk's number and place, and writes at most the stride.
     #[inline(always)]
-    pub fn write(&mut self, due: usize, fill: impl Fn(usize, BufPtr)) -> Step<P> {
+    pub fn write(&mut self, due: usize, fill: impl Fn(usize, Place)) -> Step<P> {
         while self.seat.progress.written < self.seat.progress.chunks.min(due) {
             if let Some(need) = self.write_next(&fill)
                 && !self.linger(need, false)
@@ -227,7 +262,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     }
 
     /// The same for a rank that reads too. It writes a little further if there is room, and tells its readers.
-    pub fn write_ahead(&mut self, due: usize, fill: &dyn Fn(usize, BufPtr)) -> Step<P> {
+    pub fn write_ahead(&mut self, due: usize, fill: &dyn Fn(usize, Place)) -> Step<P> {
         self.write(due, fill)?;
         let end = self.seat.progress.chunks.min(due + if self.is_crowded() { 7 } else { 1 });
         while self.seat.progress.written < end && self.write_next(&fill).is_none() {}
@@ -235,9 +270,15 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     }
 
     #[inline(always)]
-    fn write_next(&mut self, fill: &impl Fn(usize, BufPtr)) -> Option<Need> {
-        let Seat { board, progress: own, .. } = &mut *self.seat;
+    fn write_next(&mut self, fill: &impl Fn(usize, Place)) -> Option<Need> {
+        let Seat { board, progress: own, is_crowded, .. } = &mut *self.seat;
         let chunk = own.written;
+        // Readers that share the writer's core would lose what the others gain.
+        let copier = if *is_crowded {
+            NonTemporalCopy::default()
+        } else {
+            board.copier(own.heading.stride, own.audience)
+        };
         // SAFETY: the chunks come in order, and `fill` keeps to the stride.
         let need = unsafe {
             board.write(
@@ -245,7 +286,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
                 own.audience,
                 chunk,
                 #[inline(always)]
-                |place| fill(chunk, BufPtr(place)),
+                |at| fill(chunk, Place { at: BufPtr(at), copier }),
             )
         };
         if need.is_none() {
@@ -264,7 +305,13 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
             self.mind(member);
         }
         self.seat.count_looks(1);
-        if self.seat.board.is_posted(need) { Ok(()) } else { self.expect_soon(need, chunk) }
+        if !self.seat.board.is_posted(need) {
+            return self.expect_soon(need, chunk);
+        }
+        if !self.is_full() {
+            self.seat.board.prepare_to_read(member);
+        }
+        Ok(())
     }
 
     /// Notes that this rank may be in the member's audience, and so be needed for room.
