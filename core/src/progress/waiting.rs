@@ -8,14 +8,14 @@ use super::congestion::STALLED_AFTER;
 use super::hand_over::Leaver;
 use super::publisher::WaitContext;
 use super::sleeping::{Doze, Interest, Poller};
-use super::wait::{Stretch, WaitAction};
+use super::wait::{Opening, Stretch, WaitAction};
 use super::{ProgressEngine, State};
 use crate::config::WaitMode;
 use crate::datatype::Buffer;
 use crate::net::Router;
 use crate::p2p::matching::Envelope;
 use crate::p2p::{Awaited, FastRecv, P2p};
-use crate::sys::{AllThreads, Threads};
+use crate::sys::{AllThreads, CsGuard, Threads};
 
 /// One call's wait.
 struct Waiter<'a> {
@@ -218,22 +218,37 @@ impl ProgressEngine {
             congestion.tests_in_vain(p2p, awaited);
         }
         state.solicit_overdue(Instant::now, false);
+        if should_yield {
+            state = self.yield_between_tests(state);
+        }
         self.leave_last(state, false, Leaver::Waiter);
         if result.is_some() {
             self.tick();
         } else {
             self.obey_launcher();
         }
-        if should_yield {
-            let began = Instant::now();
-            let off_core = self.wait_set().doorbell().leave_core();
-            std::thread::yield_now();
-            drop(off_core);
-            let (ended, mut state) = (Instant::now(), self.cs.enter());
-            state.counters.yields += 1;
-            state.adaptive.yielded_between_tests(began, ended, self.wait_set());
-            state.publisher.yielded_between_tests(began, ended);
-        }
         result
+    }
+
+    /// The rank is not away meanwhile, or its peers would wake its thread for what its next test does anyway.
+    #[inline(never)]
+    fn yield_between_tests<'a>(
+        &'a self,
+        mut state: CsGuard<'a, State, AllThreads>,
+    ) -> CsGuard<'a, State, AllThreads> {
+        state.p2p.transport.shm_mut().mark_present();
+        self.leave(state, false);
+        let began = Instant::now();
+        let off_core = self.wait_set().doorbell().leave_core();
+        std::thread::yield_now();
+        drop(off_core);
+        let (ended, mut state) = (Instant::now(), self.cs.enter());
+        state.counters.yields += 1;
+        state.adaptive.yielded_between_tests(began, ended, self.wait_set());
+        state.publisher.yielded_between_tests(began, ended);
+        if self.choice.opening() == Opening::Adaptive {
+            state.adaptive.mind_crowding(ended, || self.wait_set().doorbell().even_out());
+        }
+        state
     }
 }

@@ -84,7 +84,7 @@ pub struct Adaptive {
     /// For how long a wait polls while yields are avoided.
     budget_while_shunning: Duration,
     yields_until_rebalancing: u32,
-    /// How many tests in a row have found nothing, when their latest round began, and whether that was tight.
+    /// How many tests in a row have found nothing, when their latest round began, and whether the last whole one was tight.
     fruitless_tests: u32,
     round_began: Option<Instant>,
     is_looping: bool,
@@ -224,7 +224,7 @@ impl Adaptive {
     /// Notes a test or probe that found something.
     #[inline]
     pub fn test_succeeded(&mut self) {
-        (self.fruitless_tests, self.round_began, self.is_looping) = (0, None, false);
+        (self.fruitless_tests, self.round_began) = (0, None);
     }
 
     /// Notes a test or probe that found nothing, and says whether to yield. A caller that computes between its
@@ -234,15 +234,17 @@ impl Adaptive {
         let ends_round = self.fruitless_tests.is_multiple_of(ROUND / 4);
         if ends_round {
             let now = clock();
-            self.is_looping =
-                self.round_began.replace(now).is_some_and(|began| now - began < ROUND / 4 * TIGHT_LOOP);
+            if let Some(began) = self.round_began.replace(now) {
+                self.is_looping = now - began < ROUND / 4 * TIGHT_LOOP;
+            }
         }
         match opening {
             Opening::Poll => false,
             Opening::Adaptive if self.sharing == 0 => {
                 self.is_looping && self.fruitless_tests.is_multiple_of(ROUND)
             }
-            _ => self.is_looping && ends_round,
+            // A loop that was tight last time yields sooner at first, since what it waits for may need just one turn.
+            _ => self.is_looping && (ends_round || self.fruitless_tests == 2),
         }
     }
 
