@@ -82,6 +82,8 @@ const MISMATCHES: &[(&str, &[&str])] = &[
     ("missing_part", &["about a length", "world rank 3 does not give what that one expects"]),
     ("dropped_part", &["MPI_Finalize", "its rank 0 sent a part for which its rank 3 gave no room"]),
     ("tested", &["about the operation", "as non-blocking collective call", "world rank 3 allreduce (min"]),
+    ("skipped", &["about the call", "world rank 3 is finalizing without having made it"]),
+    ("sign", &["about the type", "4-byte integers", "4-byte unsigned integers"]),
     ("persistent", &["about a length", "the persistent collective of call", "(root 0, 8 bytes)"]),
     ("freed", &["MPI_Finalize", "about the root", "as collective call 1 "]),
     ("extra", &["MPI_Finalize", "world rank 3 made broadcast (root 3, 4 bytes), but", "made none"]),

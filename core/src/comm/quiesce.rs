@@ -49,7 +49,11 @@ impl CollContext<&Comm> {
 
     /// The same for all ranks of the job. If each `is_done` with collectives, it gives any mismatch that none has noticed.
     pub(crate) async fn meet_to_finalize(self, is_done: bool) -> Result<Option<Error>> {
-        let own = if is_done { self.comm().progress().with(|p2p| p2p.balance()) } else { Balance::UNSETTLED };
+        let progress = self.comm().progress();
+        if is_done && !progress.has_tasks() {
+            progress.with(|p2p| p2p.close_logs());
+        }
+        let own = if is_done { progress.with(|p2p| p2p.balance()) } else { Balance::UNSETTLED };
         let balance = self.quiesce(own).await?;
         Box::pin(self.audit(balance)).await
     }

@@ -100,7 +100,8 @@ pub(super) fn refuse(
     if type_tag.accepts(signature) {
         let sent = if bytes == size { "more".into() } else { format!("{bytes} bytes") };
         let details = format!("world rank {source} sent {sent}, and world rank {own} expects {size} bytes");
-        return Error::new(ErrorKind::Count, format!("the ranks disagree about a length: {details}"));
+        let kind = if type_tag.signature == 0 { ErrorKind::Truncate } else { ErrorKind::Count };
+        return Error::new(kind, format!("the ranks disagree about a length: {details}"));
     }
     let (theirs, ours) = type_tag.contrast(signature);
     let details = format!("world rank {source} has {theirs}, and world rank {own} {ours}");
@@ -123,7 +124,7 @@ impl Future for Transfer {
         };
         self.witness.check_error(completion.error.as_ref())?;
         Poll::Ready(match (self.check(completion.status), completion.error) {
-            (Ok(_), Some(_)) if self.expected.0.signature != 0 => {
+            (Ok(_), Some(error)) if self.expected.0.signature != 0 || error.kind() == ErrorKind::Truncate => {
                 let (progress, source) = (self.request.0.progress(), self.peer as Peer);
                 Err(refuse(progress, (self.call, source), self.expected, completion.status))
             }

@@ -15,6 +15,8 @@ pub struct Operand(u8);
 
 const REAL: u8 = 32;
 const COMPLEX: u8 = 64;
+/// The same bit, in an integer.
+const UNSIGNED: u8 = COMPLEX;
 const PAIR: u8 = 128;
 
 impl Operand {
@@ -31,9 +33,10 @@ impl Operand {
         let code = OF_CODE[element as usize];
         Self(match op {
             Builtin::Band | Builtin::Bor | Builtin::Bxor => 0,
-            // A complex sum is one of twice as many reals.
-            Builtin::Sum => code & !COMPLEX,
-            _ => code,
+            Builtin::Min | Builtin::Max | Builtin::MinLoc | Builtin::MaxLoc => code,
+            Builtin::Prod if code & REAL != 0 => code,
+            // A sign changes no other result's bits, and a complex sum is one of twice as many reals.
+            _ => code & !UNSIGNED,
         })
     }
 
@@ -42,6 +45,7 @@ impl Operand {
         const REALS: [&str; 6] = ["half", "bfloat16", "single", "double", "extended", "quadruple"];
         let (code, kind) = (self.0 % REAL, if self.0 & COMPLEX == 0 { "reals" } else { "complex numbers" });
         let name = match self.0 & REAL {
+            0 if self.0 & UNSIGNED != 0 => format!("{code}-byte unsigned integers"),
             0 => (code > 0).then(|| format!("{code}-byte integers"))?,
             _ => format!("{}-precision {kind}", REALS.get(usize::from(code))?),
         };
@@ -54,7 +58,8 @@ const fn code_of(element: Predefined) -> u8 {
         REAL | real as u8
     }
     match element.class() {
-        Class::Signed | Class::Unsigned | Class::Logical => element.size() as u8,
+        Class::Signed | Class::Logical => element.size() as u8,
+        Class::Unsigned => UNSIGNED | element.size() as u8,
         Class::Byte | Class::Opaque => 0,
         Class::Float(kind) => real(kind),
         Class::Complex(kind) => COMPLEX | real(kind),

@@ -201,6 +201,11 @@ impl ProgressEngine {
         unsafe { Waker::new(std::ptr::from_ref(self).cast(), &BLOCKING) }
     }
 
+    /// Whether a task can go on, or waits for a request.
+    pub(crate) fn has_tasks(&self) -> bool {
+        self.tasks.kinds.load(Acquire) != 0 || blocked_tasks() > 0
+    }
+
     /// Polls a future that mostly ends at once. If it does not, the caller must block on it or spawn it.
     #[inline(always)]
     pub(crate) fn poll_once<F: Future + ?Sized>(&'static self, future: Pin<&mut F>) -> Option<F::Output> {

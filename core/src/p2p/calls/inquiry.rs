@@ -143,6 +143,18 @@ impl<T: Transport> P2p<T> {
         }
     }
 
+    /// Notes that this process has finished its last call, and tells those who test for one that it never made.
+    pub fn close_logs(&mut self) {
+        let calls = &mut self.protocol.calls;
+        calls.is_closed = true;
+        let mut kept = Vec::from_iter(calls.early.drain(..));
+        for log in calls.logs.iter_mut().flatten() {
+            kept.extend(log.questions.drain(..).map(|question| (log.context, Early::Question(question))));
+        }
+        kept.into_iter().for_each(|(context, heard)| self.protocol.take_in(context, heard));
+        self.flush();
+    }
+
     /// Makes a call fail on all ranks that are still in it, since this one has been sent data of another type.
     #[cold]
     pub fn report_other_type(&mut self, call: CallId, details: &str) {
@@ -190,10 +202,10 @@ impl Protocol {
         kind: InquiryKind,
         payload: &[u8],
     ) {
-        let id = self.calls.by_context.get(&context).copied();
         let heard = match kind {
             InquiryKind::Answer => {
-                let records = bytemuck::pod_collect_to_vec(payload);
+                let (id, records) =
+                    (self.calls.by_context.get(&context).copied(), bytemuck::pod_collect_to_vec(payload));
                 return id.into_iter().for_each(|id| self.hear_calls(id, peer, &records));
             }
             InquiryKind::Mismatch => Early::Mismatch(Mismatch::decode(payload)),
@@ -203,9 +215,21 @@ impl Protocol {
                 Early::Question(Question { asker: peer, record, is_demand })
             }
         };
-        match (id, heard) {
+        self.take_in(context, heard);
+    }
+
+    /// A rank that waits in vain in a blocking call is left to the search for deadlocks.
+    fn is_final_for(&self, question: &Question) -> bool {
+        self.calls.is_closed && question.record.step.number != 0
+    }
+
+    fn take_in(&mut self, context: ContextId, heard: Early) {
+        match (self.calls.by_context.get(&context).copied(), heard) {
             (Some(id), Early::Mismatch(mismatch)) => self.keep_mismatch(id, mismatch),
             (Some(id), Early::Question(question)) => self.answer_or_keep(id, question),
+            (None, Early::Question(question)) if self.is_final_for(&question) => {
+                self.send_records(context, question, Vec::new())
+            }
             (None, heard) => {
                 if matches!(heard, Early::Mismatch(_)) {
                     note_mismatch();
@@ -226,25 +250,30 @@ impl Protocol {
     }
 
     fn answer_or_keep(&mut self, id: LogId, question: Question) {
-        let log = self.calls.log(id);
+        let (is_final, log) = (self.is_final_for(&question), self.calls.log(id));
         // Its finder may not have told the asker yet, who would take this rank's failure for another mismatch.
         if let Some(known) = log.mismatches.iter().find(|known| known.covers(question.record.step)) {
             let packet = Packet::Inquiry { context: log.context, kind: InquiryKind::Mismatch };
             let payload = known.encode();
             return self.queue_with_payload(question.asker, packet, payload);
         }
-        match log.must_answer(&question) {
+        match log.must_answer(&question).or(is_final.then_some(true)) {
             Some(true) => {
-                let own = log.ring_of(question.record.step).iter().map(Record::from);
-                let records: Vec<_> = [question.record].into_iter().chain(own).collect();
-                let packet = Packet::Inquiry { context: log.context, kind: InquiryKind::Answer };
-                self.queue_with_payload(question.asker, packet, bytemuck::cast_slice(&records).into());
+                let (context, own) =
+                    (log.context, log.ring_of(question.record.step).iter().map(Record::from).collect());
+                self.send_records(context, question, own);
             }
             None if log.questions.len() < MOST_KEPT && !log.has_passed(question.record.step) => {
                 log.questions.push(question)
             }
             _ => {}
         }
+    }
+
+    fn send_records(&mut self, context: ContextId, question: Question, mut records: Vec<Record>) {
+        records.insert(0, question.record);
+        let packet = Packet::Inquiry { context, kind: InquiryKind::Answer };
+        self.queue_with_payload(question.asker, packet, bytemuck::cast_slice(&records).into());
     }
 
     /// Takes in an answer, which follows the record that was asked about.
@@ -277,8 +306,10 @@ impl Protocol {
                 self.requests.finish(request);
             }
             state => {
+                let has_later = theirs.iter().any(|record| record.step.follows(asked.step));
                 let (aspect, what) = match state {
-                    _ if same.is_none() => (Aspect::Call, "made another call long ago"),
+                    _ if same.is_none() && has_later => (Aspect::Call, "made another call long ago"),
+                    _ if same.is_none() => (Aspect::Call, "is finalizing without having made it"),
                     TransferState::Sending => (Aspect::Length, "has no room for what that one sends it"),
                     _ => (Aspect::Length, "does not give what that one expects of it"),
                 };

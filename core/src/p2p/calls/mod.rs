@@ -186,6 +186,8 @@ pub(super) struct Calls {
     /// What logs that are gone, and uneven calls, have added to the job's balance.
     balance: Balance,
     has_forgotten_logs: bool,
+    /// Whether this process has finished every call that it will make.
+    is_closed: bool,
 }
 
 enum Early {

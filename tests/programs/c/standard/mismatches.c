@@ -55,6 +55,15 @@ static void tested(void) {
     for (int is_done = 0; !is_done;) MPI_Test(&request, &is_done, IGNORE);
 }
 
+static void skipped(void) {
+    MPI_Request request;
+    if (IS_ODD) return;
+    MPI_Iallreduce(in, out, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    for (int is_done = 0; !is_done;) MPI_Test(&request, &is_done, IGNORE);
+}
+
+static void sign(void) { MPI_Allreduce(in, out, 1, IS_ODD ? MPI_UNSIGNED : MPI_INT, MPI_MAX, WORLD); }
+
 static void persistent(void) {
     MPI_Request request;
     MPI_Bcast_init(out, 1 + IS_ODD, MPI_INT, 0, WORLD, MPI_INFO_NULL, &request);
@@ -122,6 +131,8 @@ int main(int argc, char **argv) {
     SCENARIO(missing_part);
     SCENARIO(dropped_part);
     SCENARIO(tested);
+    SCENARIO(skipped);
+    SCENARIO(sign);
     SCENARIO(persistent);
     SCENARIO(freed);
     SCENARIO(extra);
