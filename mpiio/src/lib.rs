@@ -38,7 +38,8 @@ pub use pending::Pending;
 pub use view::View;
 
 /// What the safe half needs of the runtime that `lull_mpi` uses.
-mod runtime {
+#[doc(hidden)]
+pub mod runtime {
     #[cfg(feature = "ffi")]
     pub use {crate::proxy::File as RawFile, lull_bridge::Request, lull_bridge::abort};
     #[cfg(not(feature = "ffi"))]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
 use std::marker::PhantomData;
 
-use lull_core::{Buffer, SendMode};
+use lull_core::{Buffer, SendMode, SendOptions};
 use lull_mpi::{Any, Comm, Element, ErrorKind, Result, Serde, Value, World};
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +48,7 @@ struct Nothing;
 fn send_untyped(comm: &Comm, bytes: &[u8], to: usize) -> Result<()> {
     let bytes = Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len());
     // SAFETY: the bytes are borrowed until the call returns.
-    unsafe { comm.raw().send(&bytes, to, 0, SendMode::Standard) }
+    unsafe { comm.raw().send(&bytes, to, 0, SendOptions::from(SendMode::Standard)) }
 }
 
 /// Rank 0 sends the value, and it arrives in a message of so many bytes by every kind of receive.

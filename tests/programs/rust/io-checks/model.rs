@@ -9,6 +9,7 @@ use lull_core::datatype::{Constructor, Unit};
 use lull_core::{Datatype, Info};
 use lull_mpi::Result;
 use lull_mpiio::raw::{self, At, Direction, Memory, Mode, Operation, Scope};
+use lull_mpiio::runtime::RawFile;
 use lull_mpiio::{File, View};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
@@ -80,7 +81,7 @@ fn draw_hints(rng: &mut SmallRng, period: usize) -> Result<Info> {
 /// Moves `data` in a way that all ranks draw alike: alone or together, waiting or not, from solid memory or not.
 fn transfer(
     rng: &mut SmallRng,
-    file: &raw::File,
+    file: &RawFile,
     direction: Direction,
     at: usize,
     data: &mut [u8],
@@ -113,7 +114,7 @@ pub fn run(site: &Site, cases: u64) -> Result<()> {
         let mode = Mode { read: true, write: true, ..Mode::default() };
         // SAFETY: the file stays on this thread, and is closed before the world is dropped.
         let comm = unsafe { site.world.raw() };
-        let file = raw::File::open(comm, Ok(&site.path(name)), mode, draw_hints(rng, pattern.period))?;
+        let file = RawFile::open(comm, Ok(&site.path(name)), mode, draw_hints(rng, pattern.period))?;
         file.set_view(pattern.view(site.rank), Ok(Info::new()))?;
         let offsets: Vec<_> = (0..site.ranks).map(|rank| pattern.offsets(rank)).collect();
 
