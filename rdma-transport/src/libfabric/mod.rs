@@ -53,7 +53,8 @@ pub fn error(call: &str, code: c_int) -> io::Error {
     let code = code.saturating_abs();
     // SAFETY: it takes any number, and gives a string that lives for ever.
     let cause = load().map(|library| unsafe { text((library.strerror)(code)) }).unwrap_or_default();
-    io::Error::new(io::Error::from_raw_os_error(code).kind(), format!("{call}: {cause}"))
+    let cure = if code == libc::EFAULT { "; part of the program's buffer is not mapped" } else { "" };
+    io::Error::new(io::Error::from_raw_os_error(code).kind(), format!("{call}: {cause}{cure}"))
 }
 
 pub fn check(call: &str, code: c_int) -> io::Result<()> {
