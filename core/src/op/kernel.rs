@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, compiler_fence};
 
 use super::Builtin;
-use super::number::{Arithmetic, Brain, Complex, Extended, Half, Quad, Scalar};
+use super::narrow::{Brain, Half};
+use super::number::{Arithmetic, Complex, Extended, Quad, Scalar};
 use crate::datatype::{Class, Kernel, Predefined, Real};
 
 trait Binary<T> {

@@ -2,6 +2,7 @@
 
 mod bound;
 mod kernel;
+mod narrow;
 mod number;
 mod operand;
 #[cfg(test)]

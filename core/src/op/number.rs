@@ -72,32 +72,26 @@ macro_rules! extreme {
 native!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize: Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul, Ord::max, Ord::min);
 native!(f32, f64: std::ops::Add::add, std::ops::Sub::sub, std::ops::Mul::mul, extreme!(>, &), extreme!(<, |));
 
-/// A float that Rust lacks, stored as `Bits` and computed in software with IEEE rounding.
+/// A float that Rust lacks, stored in 16 bytes and computed in software with IEEE rounding.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct Soft<F, Bits>(Bits, PhantomData<F>);
+pub(super) struct Soft<F>(u128, PhantomData<F>);
 
-pub(super) type Half = Soft<ieee::Half, u16>;
-pub(super) type Brain = Soft<ieee::BFloat, u16>;
-pub(super) type Extended = Soft<ieee::X87DoubleExtended, u128>;
-pub(super) type Quad = Soft<ieee::Quad, u128>;
+pub(super) type Extended = Soft<ieee::X87DoubleExtended>;
+pub(super) type Quad = Soft<ieee::Quad>;
 
-pub(super) trait Storage: Copy + Into<u128> + TryFrom<u128> + Default {}
-impl Storage for u16 {}
-impl Storage for u128 {}
-
-impl<F: Float, Bits: Storage> Soft<F, Bits> {
+impl<F: Float> Soft<F> {
     /// Bits above the format's own are padding, and may hold anything.
     fn get(self) -> F {
-        F::from_bits(self.0.into() & (u128::MAX >> (128 - F::BITS)))
+        F::from_bits(self.0 & (u128::MAX >> (128 - F::BITS)))
     }
 
     fn new(value: F) -> Self {
-        Self(value.to_bits().try_into().unwrap_or_default(), PhantomData)
+        Self(value.to_bits(), PhantomData)
     }
 }
 
-impl<F: Float, Bits: Storage> Arithmetic for Soft<F, Bits> {
+impl<F: Float> Arithmetic for Soft<F> {
     const IS_NATIVE: bool = false;
 
     fn add(self, other: Self) -> Self {
@@ -113,19 +107,19 @@ impl<F: Float, Bits: Storage> Arithmetic for Soft<F, Bits> {
     }
 }
 
-impl<F: Float, Bits: Storage> PartialEq for Soft<F, Bits> {
+impl<F: Float> PartialEq for Soft<F> {
     fn eq(&self, other: &Self) -> bool {
         self.get() == other.get()
     }
 }
 
-impl<F: Float, Bits: Storage> PartialOrd for Soft<F, Bits> {
+impl<F: Float> PartialOrd for Soft<F> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         self.get().partial_cmp(&other.get())
     }
 }
 
-impl<F: Float, Bits: Storage> Scalar for Soft<F, Bits> {
+impl<F: Float> Scalar for Soft<F> {
     fn is_true(self) -> bool {
         !self.get().is_zero()
     }
