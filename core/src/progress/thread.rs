@@ -263,7 +263,7 @@ impl ProgressEngine {
         let mut reminder = None;
         while !is_stopped() {
             if own.has_futures() {
-                // A waker may do anything, so the search for deadlocks can no longer discount this thread.
+                // A waker may do anything, so the search for deadlocks cannot discount this thread meanwhile.
                 drop(enlisted.take());
                 // Whoever finishes a request calls its waker, so only signals concern this wait.
                 self.wait_on(Awaited::Requests, &|| Interest::Requests(Default::default()), |_| {
@@ -272,6 +272,7 @@ impl ProgressEngine {
                 if !is_stopped() {
                     self.go_away(Leaver::Thread);
                 }
+                enlisted = Some(InternalThread::enlist());
                 continue;
             }
             let wait_set = self.wait_set();

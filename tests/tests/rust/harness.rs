@@ -51,6 +51,16 @@ fn a_future_that_can_never_end_is_a_deadlock(world: &World) -> Result<()> {
 
 #[lull_mpi::test(ranks = 2)]
 #[should_panic = "the waits form a cycle"]
+fn so_is_a_blocking_call_after_a_future_was_parked(world: &World) -> Result<()> {
+    let receive = world.immediate().receive::<u8>(1 - world.rank(), 0);
+    crate::executor()
+        .block_on(async { tokio::time::timeout(Duration::from_millis(5), receive).await })
+        .unwrap_err();
+    world.receive::<u8>(1 - world.rank(), 0).map(drop)
+}
+
+#[lull_mpi::test(ranks = 2)]
+#[should_panic = "the waits form a cycle"]
 fn so_is_a_task_among_idle_workers(world: &World) -> Result<()> {
     let executor = tokio::runtime::Builder::new_multi_thread().worker_threads(3).enable_all().build()?;
     let task = executor.spawn(world.shared().immediate().receive::<u8>(1 - world.rank(), 0));
