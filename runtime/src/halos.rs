@@ -4,7 +4,6 @@
 //! corners included, are served in one round.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -38,41 +37,47 @@ use lull_core::{Buffer, CollContext, Collective, Transfer, fail};
 pub struct Halos<T: Element, const N: usize> {
     /// They come first, so that they let go of the sides' memory before that is freed.
     transfers: Vec<Transfer>,
-    /// In the order of their directions, in which each one's opposite is as far from the other end.
-    sides: Vec<Side<N>>,
+    /// In an order of directions whose reverse is that of their opposites.
+    sides: Vec<Side<T, N>>,
     /// The first error of the transfers that are over, if it is active.
     outcome: Option<Result<()>>,
     shape: [usize; N],
     call: CollContext,
     grid: Grid<N>,
-    element: PhantomData<T>,
 }
 
 /// What passes between a rank and its neighbour in one direction.
-struct Side<const N: usize> {
-    rank: usize,
+struct Side<T, const N: usize> {
+    /// `None` if that is the rank itself. The edge is then the opposite one, and is copied straight to the halo.
+    rank: Option<usize>,
     is_face: bool,
-    edge: Slab<N>,
-    halo: Slab<N>,
+    edge: Slab<T, N>,
+    halo: Slab<T, N>,
 }
 
 /// A box within the tile, and its elements as a message.
-struct Slab<const N: usize> {
+struct Slab<T, const N: usize> {
     ranges: [Range<usize>; N],
+    /// The box in a tile without gaps at address zero, which spares most tiles the arithmetic.
+    unplaced: Span<T>,
     bytes: Vec<u8>,
 }
 
-impl<const N: usize> Slab<N> {
-    fn new<T: Element>(ranges: [Range<usize>; N]) -> Result<Self> {
+impl<T: Element, const N: usize> Slab<T, N> {
+    fn new(shape: &[usize], ranges: [Range<usize>; N]) -> Result<Self> {
         let size = ranges.iter().fold(T::WIRE_SIZE, |size, range| size.saturating_mul(range.len()));
         let Ok(bytes) = bytemuck::try_zeroed_vec(size) else {
             fail!(NoMem, "there is no memory for {size} bytes")
         };
-        Ok(Self { ranges, bytes })
+        let whole = Span::unplaced(shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length)));
+        Ok(Self { unplaced: whole.part(shape, |axis| ranges[axis].clone()), ranges, bytes })
     }
 
-    fn within<T: Element>(&self, tile: &Span<T>, shape: &[usize]) -> Span<T> {
-        tile.part(shape, |axis| self.ranges[axis].clone())
+    fn within(&self, tile: &Span<T>, shape: &[usize]) -> Span<T> {
+        match tile.start() {
+            Some(start) => self.unplaced.based_at(start),
+            None => tile.part(shape, |axis| self.ranges[axis].clone()),
+        }
     }
 
     fn buffer(&mut self) -> Buffer {
@@ -97,7 +102,6 @@ impl<const N: usize> Grid<N> {
                 shape,
                 call,
                 grid: self.clone(),
-                element: PhantomData,
             })
         })
     }
@@ -118,7 +122,7 @@ impl<const N: usize> Grid<N> {
         direction: [isize; N],
         shape: [usize; N],
         width: usize,
-    ) -> Result<Option<Side<N>>> {
+    ) -> Result<Option<Side<T, N>>> {
         let own = self.coordinates().map(usize::cast_signed);
         let neighbour =
             |step: &dyn Fn(usize) -> isize| self.rank_at(std::array::from_fn(|axis| own[axis] + step(axis)));
@@ -128,15 +132,20 @@ impl<const N: usize> Grid<N> {
         // A halo that no neighbour fills holds the program's boundary values, which travel with the edge.
         let margin =
             |axis, step| neighbour(&|other| if other == axis { step } else { 0 }).map_or(0, |_| width);
-        let slab = |depth: usize| {
-            Slab::new::<T>(std::array::from_fn(|axis| match (direction[axis], shape[axis]) {
-                (-1, _) => depth..depth + width,
-                (1, end) => end - depth - width..end - depth,
-                (_, end) => margin(axis, -1)..end - margin(axis, 1),
-            }))
+        let slab = |direction: [isize; N], depth: usize| {
+            Slab::new(
+                &shape,
+                std::array::from_fn(|axis| match (direction[axis], shape[axis]) {
+                    (-1, _) => depth..depth + width,
+                    (1, end) => end - depth - width..end - depth,
+                    (_, end) => margin(axis, -1)..end - margin(axis, 1),
+                }),
+            )
         };
         let is_face = direction.iter().filter(|&&step| step != 0).count() == 1;
-        Ok(Some(Side { rank, is_face, edge: slab(width)?, halo: slab(0)? }))
+        let rank = Some(rank).filter(|&rank| rank != self.rank());
+        let edge = slab(if rank.is_some() { direction } else { direction.map(|step| -step) }, width)?;
+        Ok(Some(Side { rank, is_face, edge, halo: slab(direction, 0)? }))
     }
 }
 
@@ -165,12 +174,13 @@ impl<T: Element, const N: usize> Halos<T, N> {
             // SAFETY: the tile is borrowed, and the slabs are not touched again until their transfers are over.
             unsafe {
                 // One rank may be on several sides. What it sends in one direction arrives from the opposite one.
-                for side in self.sides.iter_mut().rev() {
-                    self.transfers.push(self.call.receive(side.rank, side.halo.buffer()));
+                for Side { rank, halo, .. } in self.sides.iter_mut().rev() {
+                    self.transfers.extend(rank.map(|rank| self.call.receive(rank, halo.buffer())));
                 }
-                for Side { rank, edge, .. } in &mut self.sides {
-                    edge.within(&tile, &self.shape).pack(&mut edge.bytes);
-                    self.transfers.push(self.call.send(*rank, edge.buffer()));
+                for Side { rank, edge, halo, .. } in &mut self.sides {
+                    let elements = edge.within(&tile, &self.shape);
+                    elements.pack(if rank.is_some() { &mut edge.bytes } else { &mut halo.bytes });
+                    self.transfers.extend(rank.map(|rank| self.call.send(rank, edge.buffer())));
                 }
             }
             Ok(())

@@ -1,7 +1,9 @@
 //! The blocking point-to-point calls.
 
 use super::comm::{Comm, named};
-use super::data::{DataMut, Payload, RecvStorage, Value, misfit};
+use super::data::{
+    DataMut, Element, Outgoing, Payload, RecvStorage, Short, Span, Value, count_of, misfit, type_tag_of,
+};
 use super::status::{Source, Status, Tag, pattern};
 use crate::Result;
 use lull_core::{Buffer, Message, Pattern, SendMode, SendOptions};
@@ -24,8 +26,19 @@ impl Comm {
 
     #[inline(always)]
     fn send_in<P: Payload + ?Sized>(&self, mode: SendMode, data: &P, to: usize, tag: i32) -> Result<()> {
-        // SAFETY: the data is borrowed until the call returns.
-        unsafe { self.untyped().send(&data.outgoing()?.buffer, to, tag, SendOptions(mode, P::type_tag())) }
+        let (mut short, options) = (Short::default(), SendOptions(mode, P::type_tag()));
+        match data.outgoing_within(&mut short) {
+            // SAFETY: the data and the copy are borrowed until the call returns.
+            Some(buffer) => unsafe { self.untyped().send(&buffer, to, tag, options) },
+            None => self.send_outgoing(&data.outgoing()?, to, tag, options),
+        }
+    }
+
+    /// Apart, so that most calls have no bounce buffer to move about.
+    #[inline(never)]
+    fn send_outgoing(&self, data: &Outgoing, to: usize, tag: i32, options: SendOptions) -> Result<()> {
+        // SAFETY: the caller borrows the data.
+        unsafe { self.untyped().send(&data.buffer, to, tag, options) }
     }
 
     /// Receives an element, or a `Vec` or `String` of whatever length was sent.
@@ -92,14 +105,34 @@ impl Comm {
         tag: impl Tag,
     ) -> Result<Status> {
         named("receive_into", || {
-            let into = into.span_mut().incoming()?;
-            // SAFETY: the data is borrowed until the call returns.
+            let (into, from, mut short) = (into.span_mut(), pattern(from, tag), Short::default());
+            let copy = into.is_short_copy().then(|| Buffer::bytes(short.as_mut_ptr(), into.bytes()));
+            let Some(buffer) = (if copy.is_some() { copy } else { into.in_place() }) else {
+                // SAFETY: the data is borrowed until the call returns.
+                return unsafe { self.receive_bounced(&into, from) };
+            };
+            // SAFETY: the data and the copy are borrowed until the call returns.
             unsafe {
-                let completion = self.untyped().receive(into.buffer.clone(), pattern(from, tag))?;
-                let status = Status::of(completion, D::type_tag())?;
-                into.finish(status.bytes()).map(|()| status)
+                let status = Status::of(self.untyped().receive(buffer, from)?, D::type_tag())?;
+                count_of::<D::Element>(status.bytes())?;
+                if into.is_short_copy() {
+                    into.store_short(&short[..status.bytes()])?;
+                }
+                Ok(status)
             }
         })
+    }
+
+    /// # Safety
+    /// The elements are valid for writing.
+    #[inline(never)]
+    unsafe fn receive_bounced<T: Element>(&self, into: &Span<T>, from: Pattern) -> Result<Status> {
+        let mut into = into.incoming()?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let status = Status::of(self.untyped().receive(into.take_buffer(), from)?, type_tag_of::<T>())?;
+            into.finish(status.bytes()).map(|()| status)
+        }
     }
 
     /// Sends one message and receives another at the same time, so that ranks which do this in a ring do not
@@ -121,12 +154,12 @@ impl Comm {
         (into, from, tag): (&mut D, impl Source, impl Tag),
     ) -> Result<Status> {
         named("send_receive", || {
-            let (data, into, from) = (data.outgoing()?, into.span_mut().incoming()?, pattern(from, tag));
+            let (data, mut into, from) = (data.outgoing()?, into.span_mut().incoming()?, pattern(from, tag));
             // SAFETY: both are borrowed until the call returns.
             unsafe {
                 let data = (&data.buffer, P::type_tag());
                 let completion =
-                    self.untyped().exchange_typed(data, to, send_tag, into.buffer.clone(), from)?;
+                    self.untyped().exchange_typed(data, to, send_tag, into.take_buffer(), from)?;
                 let status = Status::of(completion, D::type_tag())?;
                 into.finish(status.bytes()).map(|()| status)
             }
@@ -144,10 +177,10 @@ impl Comm {
             let (span, from) = (data.span_mut(), pattern(from, tag));
             // SAFETY: the data is borrowed until the call returns, and is sent from a copy.
             unsafe {
-                let (copy, into) = (span.copied()?, span.incoming()?);
+                let (copy, mut into) = (span.copied()?, span.incoming()?);
                 let copy = (&copy.buffer, D::type_tag());
                 let completion =
-                    self.untyped().exchange_typed(copy, to, send_tag, into.buffer.clone(), from)?;
+                    self.untyped().exchange_typed(copy, to, send_tag, into.take_buffer(), from)?;
                 let status = Status::of(completion, D::type_tag())?;
                 into.finish(status.bytes()).map(|()| status)
             }

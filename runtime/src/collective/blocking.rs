@@ -182,6 +182,7 @@ impl Comm {
         })
     }
 
+    #[inline(always)]
     fn deal_into<T: Element>(&self, route: Route, data: Parted<'_, T>, into: Parted<'_, T>) -> Result<()> {
         // SAFETY: see the top of this file.
         at_once(unsafe { movement::deal_into(self.untyped(), route, data, into) })

@@ -116,7 +116,7 @@ async fn learn_sizes(
     let mut own: Vec<usize> =
         (0..send_blocks.count).map(|index| send_blocks.blocks.get(index).size()).collect();
     let blocks = |sizes: &mut [usize]| even(sizes.as_mut_ptr().cast(), size_of::<usize>());
-    let collective = route.collective(runner.comm(), blocks(&mut own), blocks(sizes), true)?;
+    let collective = route.collective(runner.comm(), blocks(&mut own), blocks(sizes), true);
     // SAFETY: both lists have a number for each part, and outlive the step.
     unsafe { runner.run(collective, TypeTag::LENGTHS) }.await
 }
@@ -129,8 +129,9 @@ pub async unsafe fn deal<V: Value>(
 ) -> Result<Vec<V>> {
     let count = route.parts(runner.comm())?.1;
     let step = async |into| {
+        route.check(runner.comm().rank(), &send_blocks.blocks, &into)?;
         let collective =
-            route.collective(runner.comm(), send_blocks.blocks.clone(), into, V::BYTES.is_some())?;
+            route.collective(runner.comm(), send_blocks.blocks.clone(), into, V::BYTES.is_some());
         // SAFETY: the caller's promise, and each room below outlives the step.
         unsafe { runner.run(collective, V::type_tag()) }.await
     };
@@ -165,13 +166,15 @@ pub async unsafe fn scatter<V: Value>(
     }
     let mut storage = RecvStorage::new(size[0])?;
     let into = even(start_of(&storage.buffer()), size[0]);
-    let collective = route.collective(runner.comm(), send_blocks.blocks.clone(), into, V::BYTES.is_some())?;
+    route.check(runner.comm().rank(), &send_blocks.blocks, &into)?;
+    let collective = route.collective(runner.comm(), send_blocks.blocks.clone(), into, V::BYTES.is_some());
     // SAFETY: the caller's promise, and the storage outlives the step.
     unsafe { runner.run(collective, V::type_tag()) }.await?;
     storage.finish()
 }
 
 /// Sends the parts of `data`, and fills those of `into`. A side that has no parts on this rank is not used.
+#[inline(always)]
 pub async unsafe fn deal_into<T: Element>(
     runner: &impl Runner,
     route: Route,
@@ -179,14 +182,27 @@ pub async unsafe fn deal_into<T: Element>(
     into: Parted<'_, T>,
 ) -> Result<()> {
     let (sent, received) = route.parts(runner.comm())?;
+    if sent > 0 {
+        data.total(sent)?;
+    }
+    let total = if received > 0 { into.total(received)? } else { 0 };
     // SAFETY: the caller's promise, and the bounce buffers outlive the step.
     unsafe {
-        let outgoing = (sent > 0).then(|| data.span.outgoing_run()).transpose()?;
-        let incoming = (received > 0).then(|| into.span.incoming_run()).transpose()?;
-        let send = outgoing.as_ref().map_or(Ok(NO_PARTS), |it| data.cut(&it.buffer, sent))?;
-        let receive = incoming.as_ref().map_or(Ok(NO_PARTS), |it| into.cut(&it.buffer, received))?;
+        // Runs are used as they are, since moving what describes them would cost a small call a tenth of its time.
+        let (mut outgoing, mut incoming) = (None, None);
+        let send = match data.span.as_run() {
+            _ if sent == 0 => NO_PARTS,
+            Some(run) => data.cut(&run, sent),
+            None => data.cut(&outgoing.insert(data.span.copied()?).buffer, sent),
+        };
+        let receive = match into.span.as_run() {
+            _ if received == 0 => NO_PARTS,
+            Some(run) => into.cut(&run, received),
+            None => into.cut(&incoming.insert(into.span.incoming_run()?).buffer, received),
+        };
         let is_even = data.counts.is_none() && into.counts.is_none();
-        runner.run(route.collective(runner.comm(), send, receive, is_even)?, type_tag_of::<T>()).await?;
-        incoming.map_or(Ok(()), |it| it.finish(into.total(received)? * T::WIRE_SIZE))
+        route.check(runner.comm().rank(), &send, &receive)?;
+        runner.run(route.collective(runner.comm(), send, receive, is_even), type_tag_of::<T>()).await?;
+        incoming.map_or(Ok(()), |it| it.finish(total * T::WIRE_SIZE))
     }
 }

@@ -104,7 +104,7 @@ impl<T> From<Span<T>> for Parted<'_, T> {
 
 impl<T: Element> Parted<'_, T> {
     /// How many elements so many parts hold in all, if there can be so many.
-    #[inline]
+    #[inline(always)]
     pub fn total(&self, parts: usize) -> Result<usize> {
         let length = self.span.length();
         let Some(counts) = self.counts else {
@@ -126,18 +126,17 @@ impl<T: Element> Parted<'_, T> {
         Ok(total)
     }
 
-    /// Cuts the elements' bytes, which lie side by side, into so many parts.
-    #[inline]
-    pub fn cut(&self, bytes: &Buffer, parts: usize) -> Result<OwnedBlocks> {
-        self.total(parts)?;
+    /// Cuts the elements' bytes, which lie side by side, into so many parts. They have a [`total`](Self::total).
+    #[inline(always)]
+    pub fn cut(&self, bytes: &Buffer, parts: usize) -> OwnedBlocks {
         let mut next = start_of(bytes);
-        let Some(counts) = self.counts else { return Ok(even(next, bytes.size() / parts)) };
+        let Some(counts) = self.counts else { return even(next, bytes.size() / parts) };
         let part = |&count: &usize| {
             let start = next;
             next = next.wrapping_add(count * T::WIRE_SIZE);
             Buffer::bytes(start, count * T::WIRE_SIZE)
         };
-        Ok(OwnedBlocks::Listed(counts.iter().map(part).collect()))
+        OwnedBlocks::Listed(counts.iter().map(part).collect())
     }
 }
 

@@ -23,7 +23,7 @@ pub enum Route {
 
 impl Route {
     /// How many parts this rank has to send, and how many it receives.
-    #[inline]
+    #[inline(always)]
     pub fn parts(self, comm: &Comm) -> Result<(usize, usize)> {
         let on_root = |root| Ok::<_, crate::Error>(if comm.is_root(root)? { comm.size() } else { 0 });
         let present = |ranks: &[Option<usize>]| ranks.iter().flatten().count();
@@ -39,49 +39,54 @@ impl Route {
         })
     }
 
-    /// The call, given as many blocks as there are [`parts`](Self::parts). All ranks agree on `is_even`.
-    pub fn collective(
-        self,
-        comm: &Comm,
-        send: OwnedBlocks,
-        receive: OwnedBlocks,
-        is_even: bool,
-    ) -> Result<CollArgs> {
-        let rank = comm.rank();
-        Ok(match self {
+    /// Refuses blocks that give this rank's own share two sizes.
+    #[inline(always)]
+    pub fn check(self, rank: usize, send: &OwnedBlocks, receive: &OwnedBlocks) -> Result<()> {
+        let (sent, received) = match self {
+            Self::Gather(root) if root == rank => (0, rank),
+            Self::Scatter(root) if root == rank => (rank, 0),
+            Self::AllGather => (0, rank),
+            Self::AllToAll => (rank, rank),
+            _ => return Ok(()),
+        };
+        let (sent, storage) = (send.get(sent).size(), receive.get(received).size());
+        if sent != storage {
+            fail!(
+                Count,
+                "this rank's own share has {sent} bytes on one side of the call and {storage} on the other"
+            );
+        }
+        Ok(())
+    }
+
+    /// The call, given as many blocks as there are [`parts`](Self::parts), which have passed the [`check`](Self::check).
+    /// All ranks agree on `is_even`. It cannot fail, since moving it out of a `Result` would slow a small call.
+    #[inline(always)]
+    pub fn collective(self, comm: &Comm, send: OwnedBlocks, receive: OwnedBlocks, is_even: bool) -> CollArgs {
+        let (rank, topology) = (comm.rank(), || comm.topology().expect("the route has parts").clone());
+        match self {
             Self::Gather(root) => {
-                let (send, receive) = (send.get(0), (root == rank).then_some(receive));
-                receive.iter().try_for_each(|receive| check_fit(&send, &receive.get(rank)))?;
-                CollArgs::Gather { send: Some(send), receive, root: Root::Rank(root), is_even }
+                let (send, receive) = (Some(send.get(0)), (root == rank).then_some(receive));
+                CollArgs::Gather { send, receive, root: Root::Rank(root), is_even }
             }
             Self::Scatter(root) => {
-                let (send, receive) = ((root == rank).then_some(send), receive.get(0));
-                send.iter().try_for_each(|send| check_fit(&send.get(rank), &receive))?;
-                CollArgs::Scatter { send, receive: Some(receive), root: Root::Rank(root), is_even }
+                let (send, receive) = ((root == rank).then_some(send), Some(receive.get(0)));
+                CollArgs::Scatter { send, receive, root: Root::Rank(root), is_even }
             }
-            Self::AllGather => {
-                check_fit(&send.get(0), &receive.get(rank))?;
-                CollArgs::Allgather { send: Some(send.get(0)), receive }
-            }
-            Self::AllToAll => {
-                check_fit(&send.get(rank), &receive.get(rank))?;
-                CollArgs::Alltoall { send: Some(send), receive }
-            }
+            Self::AllGather => CollArgs::Allgather { send: Some(send.get(0)), receive },
+            Self::AllToAll => CollArgs::Alltoall { send: Some(send), receive },
             Self::NeighbourAllGather => {
-                let topology = topology(comm)?.clone();
+                let topology = topology();
                 let receive = with_gaps(receive, topology.sources());
                 CollArgs::NeighbourAllgather { topology, send: send.get(0), receive }
             }
             Self::NeighbourAllToAll => {
-                let topology = topology(comm)?.clone();
-                let send = with_gaps(send, topology.destinations());
-                CollArgs::NeighbourAlltoall {
-                    send,
-                    receive: with_gaps(receive, topology.sources()),
-                    topology,
-                }
+                let topology = topology();
+                let (send, receive) =
+                    (with_gaps(send, topology.destinations()), with_gaps(receive, topology.sources()));
+                CollArgs::NeighbourAlltoall { send, receive, topology }
             }
-        })
+        }
     }
 }
 
@@ -102,16 +107,4 @@ fn with_gaps(blocks: OwnedBlocks, neighbours: &[Option<usize>]) -> OwnedBlocks {
     let mut present = (0..).map(|index| blocks.get(index));
     let block = |rank: &Option<usize>| rank.and_then(|_| present.next()).unwrap_or(Buffer::EMPTY);
     OwnedBlocks::Listed(neighbours.iter().map(block).collect())
-}
-
-#[inline]
-fn check_fit(sent: &Buffer, storage: &Buffer) -> Result<()> {
-    let (sent, storage) = (sent.size(), storage.size());
-    if sent != storage {
-        fail!(
-            Count,
-            "this rank's own share has {sent} bytes on one side of the call and {storage} on the other"
-        );
-    }
-    Ok(())
 }

@@ -25,7 +25,7 @@ pub use bounce::BounceBuffer;
 use element::Wire;
 pub use element::{Element, Scalar, Single, type_tag_of};
 pub use layouts::wire_datatype;
-pub use span::{Axis, Incoming, Outgoing, Span};
+pub use span::{Axis, Incoming, Outgoing, Short, Span};
 pub use storage::RecvStorage;
 
 use crate::{Error, ErrorKind, Result};
@@ -75,12 +75,18 @@ pub trait Value: Payload<Owned = Self> + sealed::Value {}
 
 /// The methods behind the public traits. Unsafe code relies on them, so nobody else may implement them.
 pub(crate) mod sealed {
-    use super::{Buffer, Outgoing, Result, Span, TypeTag};
+    use super::{Buffer, Outgoing, Result, Short, Span, TypeTag};
 
     pub trait Payload {
         fn type_tag() -> TypeTag;
         /// Its bytes, which are valid while it is borrowed.
         fn outgoing(&self) -> Result<Outgoing>;
+
+        /// The same without a bounce buffer, if they can do without. They may be copied to `_short`.
+        #[inline(always)]
+        fn outgoing_within(&self, _short: &mut Short) -> Option<Buffer> {
+            None
+        }
     }
 
     pub trait Data<E> {
@@ -154,6 +160,12 @@ macro_rules! data {
             fn outgoing(&self) -> $crate::Result<$crate::data::Outgoing> {
                 // SAFETY: the elements are borrowed.
                 unsafe { $crate::data::sealed::Data::span(self).outgoing() }
+            }
+
+            #[inline(always)]
+            fn outgoing_within(&self, short: &mut $crate::data::Short) -> Option<lull_core::Buffer> {
+                // SAFETY: the elements are borrowed.
+                unsafe { $crate::data::sealed::Data::span(self).outgoing_within(short) }
             }
         }
 

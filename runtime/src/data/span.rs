@@ -40,6 +40,9 @@ unsafe impl<T: Wire> Send for Span<T> {}
 // SAFETY: as above.
 unsafe impl<T: Wire> Sync for Span<T> {}
 
+/// Room on the stack for a message.
+pub type Short = [u8; 32];
+
 /// Bytes to send.
 pub struct Outgoing {
     /// Where they are.
@@ -113,6 +116,17 @@ impl<T: Wire> Span<T> {
         Self { first: base.wrapping_byte_add(self.first.addr()), ..self.clone() }
     }
 
+    /// Where the elements begin, if they lie side by side.
+    #[inline]
+    pub fn start(&self) -> Option<*mut T> {
+        self.axes.is_none().then_some(self.first)
+    }
+
+    /// So many elements side by side, at address zero.
+    pub fn unplaced(length: usize) -> Self {
+        Self { first: std::ptr::null_mut(), length, axes: None }
+    }
+
     /// How many elements there are.
     #[inline(always)]
     pub fn length(&self) -> usize {
@@ -127,18 +141,16 @@ impl<T: Wire> Span<T> {
 
     /// The elements' own memory, if that is their message.
     #[inline(always)]
-    fn as_run(&self) -> Option<Buffer> {
+    pub fn as_run(&self) -> Option<Buffer> {
         (T::WIRE_IS_PLAIN && self.axes.is_none()).then(|| Buffer::bytes(self.first.cast(), self.bytes()))
     }
 
     /// The elements' own memory, unless received bits must be checked.
     #[inline(always)]
-    fn in_place(&self) -> Option<Buffer> {
-        self.as_run().or_else(|| (T::WIRE_TAKES_ANY_BITS && T::WIRE_SIZE > 0).then(|| self.described())?)
-    }
-
-    #[inline]
-    fn described(&self) -> Option<Buffer> {
+    pub fn in_place(&self) -> Option<Buffer> {
+        if T::WIRE_IS_PLAIN && self.axes.is_none() || !T::WIRE_TAKES_ANY_BITS || T::WIRE_SIZE == 0 {
+            return self.as_run();
+        }
         let (axes, count) = self.axes.as_ref().map_or((&[][..], self.length), |axes| (axes, 1));
         with_memory_datatype::<T, _>(axes, |datatype| Buffer::new(self.first.cast(), count, datatype)).ok()
     }
@@ -146,6 +158,30 @@ impl<T: Wire> Span<T> {
     fn long_axes(&self) -> Axes {
         let whole = [Axis { length: self.length, stride: 1 }];
         self.axes.as_deref().unwrap_or(&whole).iter().copied().filter(|axis| axis.length != 1).collect()
+    }
+
+    /// Whether they are few, side by side, and best copied through the stack.
+    #[inline(always)]
+    pub fn is_short_copy(&self) -> bool {
+        !T::WIRE_IS_PLAIN && self.axes.is_none() && self.bytes() <= size_of::<Short>()
+    }
+
+    /// The elements' bytes if they need no bounce buffer: in their own memory, or copied to `short`.
+    #[inline(always)]
+    pub unsafe fn outgoing_within(&self, short: &mut Short) -> Option<Buffer> {
+        if !self.is_short_copy() {
+            return self.in_place();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { pack_row(self.first, 1, &mut short[..self.bytes()]) };
+        Some(Buffer::bytes(short.as_mut_ptr(), self.bytes()))
+    }
+
+    /// Overwrites the first elements of a [short copy](Self::is_short_copy), up to one that is not valid.
+    #[inline(always)]
+    pub unsafe fn store_short(&self, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller's promise, and there are no more bytes than elements for them.
+        unsafe { store_row(self.first, 1, &bytes[..bytes.len().min(self.bytes())]) }.ok_or_else(invalid::<T>)
     }
 
     /// The elements' bytes.
@@ -185,10 +221,7 @@ impl<T: Wire> Span<T> {
                     let row = std::slice::from_raw_parts(first.cast::<u8>(), length * size_of::<T>());
                     rest.split_off_mut(..row.len())?.copy_from_slice(row);
                 } else {
-                    let row = rest.split_off_mut(..length * T::WIRE_SIZE)?;
-                    for (at, bytes) in (0..).zip(row.chunks_exact_mut(T::WIRE_SIZE.max(1))) {
-                        (*first.offset(at * stride)).to_wire(bytes);
-                    }
+                    pack_row(first, stride, rest.split_off_mut(..length * T::WIRE_SIZE)?);
                 }
             }
             Some(())
@@ -231,9 +264,7 @@ impl<T: Wire> Span<T> {
                 if stride == 1 && T::WIRE_IS_PLAIN {
                     first.cast::<u8>().copy_from_nonoverlapping(row.as_ptr(), row.len());
                 } else {
-                    for (at, bytes) in (0..).zip(row.chunks_exact(T::WIRE_SIZE)) {
-                        first.offset(at * stride).write(T::from_wire(bytes)?);
-                    }
+                    store_row(first, stride, row)?;
                 }
             }
             bytes = &bytes[length * T::WIRE_SIZE..];
@@ -241,6 +272,25 @@ impl<T: Wire> Span<T> {
         });
         if bytes.is_empty() { Ok(()) } else { Err(invalid::<T>()) }
     }
+}
+
+/// Fills `bytes` from elements that are `stride` apart.
+#[inline(always)]
+unsafe fn pack_row<T: Wire>(first: *const T, stride: isize, bytes: &mut [u8]) {
+    for (at, bytes) in (0..).zip(bytes.chunks_exact_mut(T::WIRE_SIZE.max(1))) {
+        // SAFETY: the caller's promise.
+        unsafe { *first.offset(at * stride) }.to_wire(bytes);
+    }
+}
+
+/// The reverse, up to an element that is not valid.
+#[inline(always)]
+unsafe fn store_row<T: Wire>(first: *mut T, stride: isize, bytes: &[u8]) -> Option<()> {
+    for (at, bytes) in (0..).zip(bytes.chunks_exact(T::WIRE_SIZE.max(1))) {
+        // SAFETY: the caller's promise.
+        unsafe { first.offset(at * stride).write(T::from_wire(bytes)?) };
+    }
+    Some(())
 }
 
 /// Visits the runs along the last axis, until `visit` gives nothing.
@@ -253,6 +303,8 @@ fn for_each_row<T>(
         [] => visit(first, Axis { length: 1, stride: 1 }),
         [Axis { length: 0, .. }] => Some(()),
         [row] => visit(first, *row),
+        [outer, row] => (0..outer.length)
+            .try_for_each(|at| visit(first.wrapping_offset(at.cast_signed() * outer.stride), *row)),
         [outer, inner @ ..] => (0..outer.length).try_for_each(|at| {
             for_each_row(first.wrapping_offset(at.cast_signed() * outer.stride), inner, visit)
         }),
@@ -265,10 +317,10 @@ impl<T: Wire> Incoming<T> {
         Ok(Self { buffer, bounced: None })
     }
 
-    /// Whether it must live until [`finish`](Self::finish).
+    /// The buffer, for the one receive that it serves.
     #[inline(always)]
-    pub fn is_bounced(&self) -> bool {
-        self.bounced.is_some()
+    pub fn take_buffer(&mut self) -> Buffer {
+        std::mem::replace(&mut self.buffer, Buffer::EMPTY)
     }
 
     /// Makes the elements hold the first bytes of the buffer.

@@ -2,7 +2,7 @@
 
 use std::alloc::{self, Layout};
 
-use super::{BounceBuffer, Value};
+use super::{BounceBuffer, Short, Value};
 use crate::Result;
 use lull_core::Buffer;
 
@@ -11,17 +11,15 @@ pub enum RecvStorage<V> {
     /// Only for plain values, so dropping it never runs a user's code.
     Direct(V),
     /// Only for a value whose size is fixed, and is that of the message.
-    Inline([u8; INLINE]),
+    Inline(Short),
     Bounced(BounceBuffer),
 }
-
-const INLINE: usize = 32;
 
 impl<V: Value> RecvStorage<V> {
     #[inline(always)]
     pub fn new(bytes: usize) -> Result<Self> {
-        if !V::IS_PLAIN && V::BYTES == Some(bytes) && bytes <= INLINE {
-            return Ok(Self::Inline([0; INLINE]));
+        if !V::IS_PLAIN && V::BYTES == Some(bytes) && bytes <= size_of::<Short>() {
+            return Ok(Self::Inline(Short::default()));
         }
         V::blank(bytes)
             .map_or_else(|| BounceBuffer::new(bytes).map(Self::Bounced), |value| Ok(Self::Direct(value)))

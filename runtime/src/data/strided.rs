@@ -57,7 +57,7 @@ impl<T: Element> StridedVec<T> {
 
     /// See [`Strided::subarray`].
     pub fn subarray(elements: Vec<T>, shape: &[usize], ranges: &[Range<usize>]) -> Result<Self> {
-        let whole = Span::scattered(null_mut(), [Axis { length: elements.len(), stride: 1 }]);
+        let whole = Span::unplaced(elements.len());
         Ok(Self { span: subarray(&whole, shape, ranges)?, elements })
     }
 

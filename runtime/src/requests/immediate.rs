@@ -14,7 +14,7 @@ use crate::collective::reduction::{self, ReduceKind, ScatterValues};
 use crate::collective::route::Route;
 use crate::collective::runner::Runner;
 use crate::comm::Comm;
-use crate::data::{DataMut, Payload, Value};
+use crate::data::{DataMut, Outgoing, Payload, Value};
 use crate::init_guard::InitGuard;
 use crate::op::Operator;
 use crate::shared::Shared;
@@ -251,12 +251,10 @@ impl<C> Immediate<C> {
 }
 
 async fn send<P: Payload>(comm: lull_core::Comm, data: P, to: usize, tag: i32, mode: SendMode) -> Result<P> {
-    let outgoing = data.outgoing()?;
+    let Outgoing { buffer, bounce } = data.outgoing()?;
     // SAFETY: the task owns the data and its bounce buffer, and runs to its end.
-    unsafe { comm.start_send(&outgoing.buffer, to, tag, SendOptions(mode, P::type_tag())) }?
-        .await
-        .into_result()?;
-    drop(outgoing);
+    unsafe { comm.start_send(&buffer, to, tag, SendOptions(mode, P::type_tag())) }?.await.into_result()?;
+    drop(bounce);
     Ok(data)
 }
 

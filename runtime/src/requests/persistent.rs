@@ -1,5 +1,6 @@
 //! Operations that are set up once and started many times.
 
+use std::convert::identity;
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -61,6 +62,8 @@ type Begun<B> = (State<B>, Result<()>);
 
 enum State<B> {
     Idle(Box<B>),
+    /// A send that was done at once, and has yet to be waited for.
+    Sent(Box<B>),
     /// The transfer comes first, so that it is dropped first.
     Transfer(Transfer, AliasableBox<B>),
     CollArgs(Operation<(Box<B>, Result<()>)>),
@@ -92,6 +95,10 @@ impl<B> Persistent<B> {
         named(self.name, || {
             let (buffers, result) = match self.state.take() {
                 Some(State::Idle(buffers)) => (buffers, Ok(())),
+                Some(State::Sent(buffers)) => {
+                    self.comm.untyped().progress().tick();
+                    (buffers, Ok(()))
+                }
                 Some(State::Transfer(transfer, buffers)) => {
                     let status = transfer.finish();
                     self.status = status.as_ref().ok().copied().filter(|status| status.0.source >= 0);
@@ -110,6 +117,7 @@ impl<B> Persistent<B> {
         match &self.state {
             Some(State::Transfer(transfer, _)) => transfer.request().test().is_some(),
             Some(State::CollArgs(operation)) => operation.is_done(),
+            Some(State::Sent(_)) => self.comm.untyped().progress().test(|_| Some(())).is_some(),
             Some(State::Idle(_)) | None => true,
         }
     }
@@ -175,13 +183,14 @@ impl Preparer<'_> {
         self,
         name: &'static str,
         buffers: B,
-        begin: impl Fn(&lull_core::Comm, NonNull<B>) -> Result<Transfer> + 'static,
+        begin: impl Fn(&lull_core::Comm, NonNull<B>) -> Result<Option<Transfer>> + 'static,
     ) -> Persistent<B> {
         let comm = self.0.untyped().clone();
         self.prepare(name, buffers, move |buffers| {
             let buffers = AliasableBox::new(buffers);
             match begin(&comm, buffers.pointer()) {
-                Ok(transfer) => (State::Transfer(transfer, buffers), Ok(())),
+                Ok(Some(transfer)) => (State::Transfer(transfer, buffers), Ok(())),
+                Ok(None) => (State::Sent(buffers.into_box()), Ok(())),
                 Err(error) => (State::Idle(buffers.into_box()), Err(error)),
             }
         })
@@ -194,7 +203,9 @@ impl Preparer<'_> {
         address: (usize, i32, SendMode),
     ) -> Persistent<P> {
         // SAFETY: the promise of `transfer`.
-        self.transfer(name, data, move |comm, data| unsafe { Transfer::send(comm, data.as_ref(), address) })
+        self.transfer(name, data, move |comm, data| unsafe {
+            Transfer::send(comm, data.as_ref(), address, identity)
+        })
     }
 
     /// Sets up a [`Comm::send`].
@@ -217,7 +228,7 @@ impl Preparer<'_> {
         let pattern = pattern(from, tag);
         // SAFETY: the promise of `transfer`.
         self.transfer("receive_into", into, move |comm, mut into| unsafe {
-            Transfer::receive(comm, &into.as_mut().span_mut(), pattern)
+            Transfer::receive(comm, &into.as_mut().span_mut(), pattern, Some)
         })
     }
 

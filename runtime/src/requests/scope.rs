@@ -2,12 +2,10 @@
 //!
 //! The scope owns the operations and a request only names one, so dropping or forgetting a request is harmless.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-
-use slab::Slab;
 
 use super::transfer::Transfer;
 use super::{Request, sealed};
@@ -25,7 +23,15 @@ pub struct Scope<'scope, 'env: 'scope> {
 
 struct RequestList<'env> {
     comm: &'env Comm,
-    transfers: RefCell<Slab<Transfer>>,
+    transfers: RefCell<Transfers>,
+}
+
+/// Unlike a slab's, its insertion is inlined, so that a transfer is built in its place. Moving one that was just stored
+/// stalls until the sends before it have reached their receivers' caches.
+#[derive(Default)]
+struct Transfers {
+    places: Vec<Option<Transfer>>,
+    vacant: Vec<usize>,
 }
 
 /// A list that has had room for more transfers than this is not used again.
@@ -33,7 +39,7 @@ const KEPT: usize = 1024;
 
 thread_local! {
     /// The memory of the latest scope's list.
-    static SPARE: Cell<Slab<Transfer>> = const { Cell::new(Slab::new()) };
+    static SPARE: Cell<Transfers> = const { Cell::new(Transfers { places: Vec::new(), vacant: Vec::new() }) };
 }
 
 impl Comm {
@@ -99,18 +105,17 @@ impl Comm {
         let scope = Scope { list, lifetimes: PhantomData };
         let result = work(&scope)?;
         let transfers = scope.list.transfers.take();
-        let _call = (transfers.len() > 1).then(|| self.untyped().progress().begin_call_if_needed());
+        let _call = (transfers.places.len() > 1).then(|| self.untyped().progress().begin_call_if_needed());
         named("scope", || finish_all(transfers))?;
         Ok(result)
     }
 }
 
-fn finish_all(mut transfers: Slab<Transfer>) -> Result<()> {
-    for (_, transfer) in &mut transfers {
-        transfer.finish_in_place()?;
-    }
-    transfers.clear();
-    if transfers.capacity() <= KEPT {
+fn finish_all(mut transfers: Transfers) -> Result<()> {
+    transfers.places.iter_mut().flatten().try_for_each(Transfer::finish_in_place)?;
+    transfers.places.clear();
+    transfers.vacant.clear();
+    if transfers.places.capacity() <= KEPT {
         let _the_thread_is_ending = SPARE.try_with(|spare| spare.set(transfers));
     }
     Ok(())
@@ -119,18 +124,24 @@ fn finish_all(mut transfers: Slab<Transfer>) -> Result<()> {
 impl<'scope> Scope<'scope, '_> {
     #[inline(always)]
     fn track(&'scope self, transfer: Transfer) -> Handle<'scope> {
-        Handle { list: &self.list, key: self.list.transfers.borrow_mut().insert(transfer) }
+        let Transfers { places, vacant } = &mut *self.list.transfers.borrow_mut();
+        let key = vacant.pop().unwrap_or_else(|| {
+            places.push(None);
+            places.len() - 1
+        });
+        // The place is vacant, so there is nothing to drop.
+        std::mem::forget(places[key].replace(transfer));
+        Handle { list: &self.list, key }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_send<P: Payload + ?Sized>(
         &'scope self,
         data: &'scope P,
         address: (usize, i32, SendMode),
     ) -> Result<Sending<'scope>> {
         // SAFETY: the data is borrowed for the scope, which finishes or drops the transfer.
-        let transfer = unsafe { Transfer::send(self.list.comm.untyped(), data, address) }?;
-        let handle = if transfer.request().is_trivial() { None } else { Some(self.track(transfer)) };
+        let handle = unsafe { Transfer::send(self.list.comm.untyped(), data, address, |it| self.track(it)) }?;
         Ok(Sending { progress: self.list.comm.untyped().progress(), handle })
     }
 
@@ -167,8 +178,10 @@ impl<'scope> Scope<'scope, '_> {
             let (comm, mut into) = (self.list.comm.untyped(), NonNull::from(into));
             // SAFETY: the data is borrowed for the scope, which finishes or drops the transfer. Until then only this
             // pointer stands for the borrow.
-            let transfer = unsafe { Transfer::receive(comm, &into.as_mut().span_mut(), pattern(from, tag)) }?;
-            Ok(Receiving { handle: self.track(transfer), into, borrow: PhantomData })
+            let handle = unsafe {
+                Transfer::receive(comm, &into.as_mut().span_mut(), pattern(from, tag), |it| self.track(it))
+            }?;
+            Ok(Receiving { handle, into, borrow: PhantomData })
         })
     }
 }
@@ -182,7 +195,15 @@ struct Handle<'scope> {
 impl Handle<'_> {
     #[inline]
     fn take(self) -> Transfer {
-        self.list.transfers.borrow_mut().remove(self.key)
+        let Transfers { places, vacant } = &mut *self.list.transfers.borrow_mut();
+        vacant.push(self.key);
+        places[self.key].take().expect("a handle names a transfer")
+    }
+
+    fn transfer(&self) -> RefMut<'_, Transfer> {
+        RefMut::map(self.list.transfers.borrow_mut(), |all| {
+            all.places[self.key].as_mut().expect("a handle names a transfer")
+        })
     }
 
     fn progress(&self) -> &'static ProgressEngine {
@@ -190,11 +211,11 @@ impl Handle<'_> {
     }
 
     fn is_done_for(&self, view: &RequestView<'_>) -> bool {
-        view.is_done(self.list.transfers.borrow()[self.key].request())
+        view.is_done(self.transfer().request())
     }
 
     fn is_done(&self) -> bool {
-        self.list.transfers.borrow()[self.key].request().test().is_some()
+        self.transfer().request().test().is_some()
     }
 }
 
@@ -243,7 +264,7 @@ impl<'scope, D: ?Sized> Receiving<'scope, D> {
     /// Withdraws the receive, and gives back the buffer. If a message had matched it already, that is received
     /// and there is a status.
     pub fn cancel(self) -> Result<(&'scope mut D, Option<Status>)> {
-        self.handle.list.transfers.borrow_mut()[self.handle.key].cancel();
+        self.handle.transfer().cancel();
         let (into, status) = named("cancel", || sealed::Request::finish(self))?;
         Ok((into, Some(status).filter(|status| !status.0.cancelled)))
     }

@@ -18,7 +18,8 @@ use crate::data::type_names::signature_of;
 ///
 /// let mut hashes = vec![Wrapping(u32::MAX); 10];
 /// world.broadcast_into(Plain::slice_mut(&mut hashes), 0)?;
-/// let Plain(total) = world.all_reduce(&Plain(hashes[0]), |a: Plain<Wrapping<u32>>, b| Plain(a.0 + b.0))?;
+/// let add = |a: Plain<Wrapping<u32>>, b: Plain<Wrapping<u32>>| Plain(a.0 + b.0);
+/// let Plain(total) = world.all_reduce(&Plain(hashes[0]), add)?;
 /// assert_eq!(total, -Wrapping(world.size() as u32));
 /// # Ok::<(), lull_mpi::Error>(())
 /// ```
