@@ -15,18 +15,19 @@ const RATE: f64 = 0.01;
 /// Makes a box of `new` what a step makes of `old`. Both have the `shape`.
 fn diffuse(old: &[f64], new: &mut [f64], shape: [usize; 3], [planes, rows, columns]: [Range<usize>; 3]) {
     let (row, plane, length) = (shape[2], shape[1] * shape[2], columns.len());
+    let mean = |[own, a, b, c, d, e, f]: [f64; 7]| (1.0 - 6.0 * RATE) * own + RATE * (a + b + c + d + e + f);
     for x in planes {
-        for y in rows.clone() {
-            let at = x * plane + y * row + columns.start;
-            let run = |start: usize| &old[start..][..length];
-            let (own, left, right) = (run(at), run(at - 1), run(at + 1));
-            let (front, back, below, above) =
-                (run(at - row), run(at + row), run(at - plane), run(at + plane));
-            let new = &mut new[at..][..length];
-            for z in 0..length {
-                let around = left[z] + right[z] + front[z] + back[z] + below[z] + above[z];
-                new[z] = (1.0 - 6.0 * RATE) * own[z] + RATE * around;
+        // All these runs have one length, so one check of bounds serves them all.
+        let (first, span) = (x * plane + rows.start * row + columns.start, rows.len() * row);
+        let starts = [first, first - 1, first + 1, first - row, first + row, first - plane, first + plane];
+        let (runs, new) = (starts.map(|start| &old[start..][..span]), &mut new[first..][..span]);
+        for start in (0..rows.len()).map(|y| y * row) {
+            if length == 1 {
+                new[start] = mean(runs.map(|run| run[start]));
+                continue;
             }
+            let (runs, new) = (runs.map(|run| &run[start..][..length]), &mut new[start..][..length]);
+            (0..length).for_each(|z| new[z] = mean(runs.map(|run| run[z])));
         }
     }
 }

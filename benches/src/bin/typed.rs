@@ -2,11 +2,9 @@
 //!
 //! Two ranks run the two in turns, and the medians are shown.
 
+use std::cell::RefCell;
 use std::hint::black_box;
-use std::pin::pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::time::Instant;
 
 use lull_benches::statistics::median;
 use lull_benches::table::{markdown_header, markdown_row};
@@ -36,12 +34,19 @@ fn compare(
     mut typed: impl FnMut() -> Result<()>,
     mut untyped: impl FnMut() -> Result<()>,
 ) -> Result<()> {
-    let once = batch(20, &mut typed).and_then(|_| batch(20, &mut typed))? / 20.0;
+    compare_batches(comm, name, |calls| batch(calls, &mut typed), |calls| batch(calls, &mut untyped))
+}
+
+/// Each of the two gives the seconds that so many calls take.
+fn compare_batches(
+    comm: &Comm,
+    name: &str,
+    mut typed: impl FnMut(u64) -> Result<f64>,
+    mut untyped: impl FnMut(u64) -> Result<f64>,
+) -> Result<()> {
+    let once = untyped(20).and_then(|_| untyped(20))? / 20.0;
     let calls = comm.broadcast((TURN_SECONDS / once).ceil() as u64, 0)?;
-    let times = turns::take(2, ROUNDS, |variant| match variant {
-        0 => batch(calls, &mut typed),
-        _ => batch(calls, &mut untyped),
-    })?;
+    let times = turns::take(2, ROUNDS, |variant| if variant == 0 { typed(calls) } else { untyped(calls) })?;
     let [typed, untyped] = [0, 1].map(|it| 1e6 * median(&times[it]).expect("it has run") / calls as f64);
     if comm.rank() == 0 {
         let cells = [format!("{typed:.3}"), format!("{untyped:.3}"), format!("{:.2}", typed / untyped)];
@@ -67,32 +72,42 @@ fn untyped_round_trip(comm: &Comm, buffer: &Buffer) -> Result<()> {
     })
 }
 
-/// `count` items of the datatype lie as the data's elements do.
-fn round_trip<D: DataMut + ?Sized>(
+/// `count` items of the datatype lie as the elements that `typed` moves. Both use the same memory, whose place matters.
+fn round_trip<T>(
     comm: &Comm,
     name: &str,
-    data: &mut D,
-    count: usize,
-    item: &Datatype,
+    (elements, count, item): (Vec<T>, usize, &Datatype),
+    typed: impl Fn(&mut [T], u64) -> Result<f64>,
 ) -> Result<()> {
-    let mut memory = vec![0_u8; count * item.extent() as usize];
-    let typed = || {
+    let elements = RefCell::new(elements);
+    let untyped = |calls| {
+        let start = elements.borrow_mut().as_mut_ptr().cast();
+        batch(calls, || untyped_round_trip(comm, &Buffer::new(start, count, item)))
+    };
+    compare_batches(comm, name, |calls| typed(&mut elements.borrow_mut(), calls), untyped)
+}
+
+fn typed_round_trips<D: DataMut + ?Sized>(comm: &Comm, data: &mut D, calls: u64) -> Result<f64> {
+    batch(calls, || {
         in_turn(comm, |sends, other| {
             if sends { comm.send(data, other, 0) } else { comm.receive_into(data, other, 0).map(drop) }
         })
-    };
-    compare(comm, name, typed, || untyped_round_trip(comm, &Buffer::new(memory.as_mut_ptr(), count, item)))
+    })
 }
 
 fn messages(comm: &Comm) -> Result<()> {
-    round_trip(comm, "Round trip, one `f64`", &mut 0.5, 1, &DOUBLE)?;
-    round_trip(comm, "Round trip, a struct of 16 B", &mut Dense(0.5, 1, 2), 2, &DOUBLE)?;
+    round_trip(comm, "Round trip, one `f64`", (vec![0.5], 1, &DOUBLE), |all, calls| {
+        typed_round_trips(comm, &mut all[0], calls)
+    })?;
+    round_trip(comm, "Round trip, a struct of 16 B", (vec![Dense(0.5, 1, 2)], 2, &DOUBLE), |all, calls| {
+        typed_round_trips(comm, &mut all[0], calls)
+    })?;
     let fields =
         [(0, DOUBLE), (8, Predefined::Uint32.into())].map(|(offset, item)| Field { count: 1, offset, item });
     let padded = Datatype::derive(Constructor::Struct { fields: fields.into() })?;
     for count in [1, 1 << 10, 1 << 16] {
-        let name = format!("Round trip, {count} padded structs");
-        round_trip(comm, &name, &mut vec![Padded(0.5, 1); count], count, &padded)?;
+        let (name, all) = (format!("Round trip, {count} padded structs"), vec![Padded(0.5, 1); count]);
+        round_trip(comm, &name, (all, count, &padded), |all, calls| typed_round_trips(comm, all, calls))?;
     }
     for count in [1 << 6, 1 << 10, 1 << 12, 1 << 17] {
         let vector = Datatype::derive(Constructor::Vector {
@@ -103,7 +118,9 @@ fn messages(comm: &Comm) -> Result<()> {
             item: DOUBLE,
         })?;
         let name = format!("Round trip, every second of {} `f64`", 2 * count);
-        round_trip(comm, &name, &mut StridedMut::new(&mut vec![0.5; 2 * count], 1, 2)?, 1, &vector)?;
+        round_trip(comm, &name, (vec![0.5; 2 * count], 1, &vector), |all, calls| {
+            typed_round_trips(comm, &mut StridedMut::new(all, 1, 2)?, calls)
+        })?;
     }
     Ok(())
 }
@@ -130,7 +147,36 @@ fn requests(comm: &Comm) -> Result<()> {
         }
         all.drain(..).try_for_each(|request: lull_core::Request| request.wait().into_result().map(drop))
     };
-    compare(comm, "32 receives and 32 sends in a scope", typed, untyped)
+    compare(comm, "32 receives and 32 sends in a scope", typed, untyped)?;
+
+    let mut number = 0;
+    let (buffer, from) = (bytes(&raw mut number), Pattern { source: Some(other), tag: Some(0) });
+    let untyped = || {
+        // SAFETY: each request is waited for.
+        in_turn(comm, |sends, other| unsafe {
+            let request = match sends {
+                true => comm.raw().start_send(&buffer, other, 0, SendMode::Standard)?,
+                false => comm.raw().start_receive(buffer.clone(), from)?,
+            };
+            request.wait().into_result().map(drop)
+        })
+    };
+    let mut both = [comm.persistent().receive_into(0_u64, other, 0), comm.persistent().send(0_u64, other, 0)];
+    let persistent = || {
+        in_turn(comm, |sends, _| {
+            let request = &mut both[usize::from(sends)];
+            request.start().and_then(|()| request.wait().map(drop))
+        })
+    };
+    compare(comm, "Round trip by persistent requests", persistent, untyped)?;
+    let later = comm.immediate();
+    let immediate = || {
+        in_turn(comm, |sends, other| match sends {
+            true => later.send(0_u64, other, 0).wait().map(drop),
+            false => later.receive::<u64>(other, 0).wait().map(drop),
+        })
+    };
+    compare(comm, "Round trip by requests that own their buffers", immediate, untyped)
 }
 
 fn collectives(comm: &Comm) -> Result<()> {
@@ -160,36 +206,28 @@ fn collectives(comm: &Comm) -> Result<()> {
     )
 }
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
-/// It comes last, since it makes all calls lock.
+/// It comes last, since a future that is parked makes all calls lock.
 fn futures(comm: &Comm) -> Result<()> {
-    fn block_on<T>(future: impl Future<Output = Result<T>>, waker: &Waker) -> Result<()> {
-        let mut future = pin!(future);
-        loop {
-            match future.as_mut().poll(&mut Context::from_waker(waker)) {
-                Poll::Ready(result) => return result.map(drop),
-                Poll::Pending => thread::park(),
+    let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (later, other, mut number) = (comm.immediate(), 1 - comm.rank(), 0.5_f64);
+    let round_trips = async |calls: u64| {
+        let began = Instant::now();
+        for step in 0..2 * calls {
+            if step % 2 == comm.rank() as u64 {
+                later.send(0.5, other, 0).await?;
+            } else {
+                later.receive::<f64>(other, 0).await?;
             }
         }
-    }
-    let (later, waker, mut number) = (comm.immediate(), Arc::new(Unpark(thread::current())).into(), 0.5_f64);
-    let typed = || {
-        in_turn(comm, |sends, other| match sends {
-            true => block_on(later.send(0.5, other, 0), &waker),
-            false => block_on(later.receive::<f64>(other, 0), &waker),
-        })
+        Ok(began.elapsed().as_secs_f64())
     };
     let buffer = Buffer::new((&raw mut number).cast(), 1, &DOUBLE);
-    compare(comm, "Round trip by futures, against blocking calls", typed, || {
-        untyped_round_trip(comm, &buffer)
-    })
+    compare_batches(
+        comm,
+        "Round trip by futures under tokio, against blocking calls",
+        |calls| executor.block_on(round_trips(calls)),
+        |calls| batch(calls, || untyped_round_trip(comm, &buffer)),
+    )
 }
 
 fn main() -> Result<()> {

@@ -10,6 +10,7 @@ mod process;
 mod row;
 pub mod sweep;
 mod targets;
+pub mod twins;
 
 use std::path::{Path, PathBuf};
 
