@@ -157,7 +157,7 @@ impl<const N: usize> Grid<N> {
             let buffers = sides.each_ref().map(|side| {
                 side.as_ref().map(|(rank, edge, halo)| (*rank, edge.buffer.clone(), halo.buffer.clone()))
             });
-            swap_sides(self.untyped(), buffers, type_tag_of::<T>())?;
+            swap_sides(self.untyped(), buffers, width, type_tag_of::<T>())?;
             sides.into_iter().flatten().try_for_each(|(_, edge, halo)| halo.finish(edge.buffer.size()))
         }
     }
@@ -184,9 +184,10 @@ pub(super) fn check_width(shape: &[usize], width: usize) -> Result<()> {
 unsafe fn swap_sides(
     comm: &lull_core::Comm,
     sides: [Option<(usize, Buffer, Buffer)>; 2],
+    width: usize,
     type_tag: TypeTag,
 ) -> Result<()> {
-    let call = comm.call(lull_core::Collective::Halo);
+    let call = comm.call_for_halos(lull_core::Collective::Halo, width);
     let (call, [below, above]) = (call.with_type_tag(type_tag), &sides);
     // SAFETY: the caller's promise. Transfers that are dropped let go of their buffers.
     let (sends, receives) = unsafe {

@@ -13,7 +13,7 @@ use super::data::{Data, DataMut, Element, Span, type_tag_of};
 use super::grid::{Grid, check_shape, check_width, finish_all};
 use crate::Result;
 use lull_core::coll::CollTransport;
-use lull_core::{Buffer, CollContext, Collective, Transfer, fail};
+use lull_core::{Buffer, CollContext, Collective, Completion, Transfer, fail};
 
 /// Exchanges the halos of tiles of one shape, again and again, while the program works on them.
 ///
@@ -35,7 +35,6 @@ use lull_core::{Buffer, CollContext, Collective, Transfer, fail};
 /// go out, and the halos are discarded.
 #[must_use]
 pub struct Halos<T: Element, const N: usize> {
-    /// They come first, so that they let go of the sides' memory before that is freed.
     transfers: Vec<Transfer>,
     /// In an order of directions whose reverse is that of their opposites.
     sides: Vec<Side<T, N>>,
@@ -89,7 +88,8 @@ impl<const N: usize> Grid<N> {
     /// Sets up an [`exchange_halos`](Self::exchange_halos) that can overlap with work. All ranks must call it.
     pub fn halos<T: Element>(&self, shape: [usize; N], width: usize) -> Result<Halos<T, N>> {
         named("halos", || {
-            let call = self.untyped().call(Collective::Halo).with_type_tag(type_tag_of::<T>()).owned();
+            let call = self.untyped().call_for_halos(Collective::OverlappedHalo, width);
+            let call = call.with_type_tag(type_tag_of::<T>()).owned();
             check_width(&shape, width)?;
             let directions = (0..3_usize.pow(N as u32))
                 .map(|code| std::array::from_fn(|axis| (code / 3_usize.pow(axis as u32) % 3) as isize - 1));
@@ -215,6 +215,24 @@ impl<T: Element, const N: usize> Halos<T, N> {
                 halo.within(&tile, &self.shape).store(&halo.bytes)
             })
         })
+    }
+}
+
+impl<T: Element, const N: usize> Drop for Halos<T, N> {
+    /// A neighbour's long edge waits for its receive, so a task keeps the transfers and their memory.
+    fn drop(&mut self) {
+        if self.transfers.is_empty() {
+            return;
+        }
+        let memory = Vec::from_iter(self.sides.drain(..).map(|side| [side.edge.bytes, side.halo.bytes]));
+        let rest = (std::mem::take(&mut self.transfers), memory);
+        drop(self.grid.untyped().progress().spawn(async move {
+            let mut rest = rest;
+            for transfer in &mut rest.0 {
+                let _nobody_wants_the_halo = transfer.await;
+            }
+            Completion::EMPTY
+        }));
     }
 }
 

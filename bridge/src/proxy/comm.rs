@@ -189,6 +189,8 @@ calls! {
         fn persistent_steps(self: &Self) -> Steps = |comm| Steps::of(comm.begin_persistent().into());
         pub fn call(self: &Self, collective: Collective) -> CollContext =
             |comm| CollContext::of(comm.call(collective).owned());
+        pub fn call_for_halos(self: &Self, collective: Collective, width: usize) -> CollContext =
+            |comm| CollContext::of(comm.call_for_halos(collective, width).owned());
 
         pub fn dup(self: &Self) -> Task<Result<Comm>> = |comm| {
             let made = comm.dup();

@@ -37,7 +37,18 @@ impl Comm {
     /// Begins the next collective call, on the local group. All ranks must begin their calls in the same order.
     #[inline]
     pub fn call(&self, collective: Collective) -> CollContext<&Self> {
-        let (call, signature) = (self.next_call(), collective.into());
+        self.call_signed(collective.into())
+    }
+
+    /// The same for an exchange of halos of this width.
+    #[inline]
+    pub fn call_for_halos(&self, collective: Collective, width: usize) -> CollContext<&Self> {
+        self.call_signed(CallSignature::from(collective).rooted(width))
+    }
+
+    #[inline]
+    fn call_signed(&self, signature: CallSignature) -> CollContext<&Self> {
+        let call = self.next_call();
         let entry = Call { step: call.id.step, signature, type_tag: TypeTag::NONE, is_awaited: false };
         call.logged(entry, 0)
     }

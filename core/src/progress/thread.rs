@@ -27,6 +27,9 @@ use crate::p2p::Awaited;
 use crate::sys::scheduling::prefer_short_turns;
 use crate::sys::{RankAndHost, without_signals};
 
+/// The usual size of a main thread's, since it runs the program's operations on elements of any size.
+const STACK: usize = 8 << 20;
+
 /// It polls for this long after the last frame moved, since the peer's next one often follows, unless that
 /// peer needs its core.
 const LINGER: Duration = Duration::from_micros(15);
@@ -230,8 +233,8 @@ impl ProgressEngine {
                     abort(101, "panicked in a waker or a destructor, on the progress thread");
                 }
             };
-            *handle =
-                Some(without_signals(|| thread::Builder::new().name("lull-progress".into()).spawn(run))?);
+            let builder = thread::Builder::new().name("lull-progress".into()).stack_size(STACK);
+            *handle = Some(without_signals(|| builder.spawn(run))?);
             self.thread.is_running.store(true, SeqCst);
         }
         Ok(handle.is_some())

@@ -49,6 +49,29 @@ fn halos_carry_the_edges_as_they_were_and_may_leave_out_corners(world: &World) -
     Ok(())
 }
 
+#[lull_mpi::test(ranks = [2, 3])]
+fn dropping_halos_leaves_no_neighbour_waiting(world: &World) -> Result<()> {
+    let (grid, mut tile) = (world.grid([0], [true])?, vec![world.rank(); 300_000]);
+    for round in 0..4 {
+        let mut halos = grid.start_halos(&tile, [300_000], 100_000)?;
+        if (world.rank() + round).is_multiple_of(2) {
+            halos.finish(&mut tile)?;
+            assert_eq!(tile[0], (world.rank() + world.size() - 1) % world.size());
+        }
+    }
+    Ok(())
+}
+
+#[lull_mpi::test(ranks = 2)]
+fn halos_of_equal_bytes_but_other_widths_are_refused(world: &World) -> Result<()> {
+    let (width, mut tile) = (1 + world.rank(), vec![0.0; 72]);
+    let (shape, grid) = ([6 * width, 12 / width], || world.grid([2, 1], [false; 2]));
+    let words = ["disagree about a length", "halo exchange (width 1)", "halo exchange (width 2)"];
+    refused(grid()?.start_halos(&tile, shape, width)?.finish(&mut tile), ErrorKind::Count, &words);
+    refused(grid()?.exchange_halos(&mut tile, shape, width), ErrorKind::Count, &words);
+    Ok(())
+}
+
 #[lull_mpi::test(ranks = 2)]
 fn tiles_of_different_widths_are_refused(world: &World) -> Result<()> {
     let (grid, shape) = (world.grid([2, 1], [false; 2])?, [3, 4 + world.rank()]);

@@ -57,7 +57,7 @@ impl Record {
             (self.signature, other.signature, [self.type_signature, other.type_signature]);
         let differences = [
             (Aspect::Call, ours.collective != theirs.collective),
-            (Aspect::Root, ours.root != theirs.root),
+            (if ours.is_for_halos() { Aspect::Length } else { Aspect::Root }, ours.root != theirs.root),
             (Aspect::Type, types[0] != types[1] && !types.contains(&0)),
             (Aspect::Length, ours.is_empty() != theirs.is_empty()),
             (Aspect::Operation, ours.op != theirs.op),
@@ -177,7 +177,7 @@ impl Mismatch {
 
     /// The error of a rank that has made this call.
     pub fn error(&self, call: Option<&Call>) -> Error {
-        let is_typed = call.is_some_and(|call| call.type_tag.signature != 0);
+        let is_typed = call.is_some_and(|call| call.type_tag.signature != 0 || call.signature.is_for_halos());
         let bytes = call.and_then(|call| call.signature.length.bytes());
         let kind = match Aspect::ALL.get(usize::from(self.scope.aspect)) {
             Some(Aspect::Type) => ErrorKind::Type,

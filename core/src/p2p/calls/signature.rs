@@ -38,6 +38,7 @@ collectives! {
     NeighbourAllgather = "neighbour allgather",
     NeighbourAlltoall = "neighbour alltoall",
     Halo = "halo exchange",
+    OverlappedHalo = "overlapped halo exchange",
     Persistent = "the making of a persistent collective",
     Dup = "dup",
     Split = "split",
@@ -107,7 +108,7 @@ pub struct CallSignature {
     pub(super) op: u8,
     pub(super) operand: Operand,
     is_empty: u8,
-    /// One more than the root, or zero.
+    /// One more than the root or a halo's width, or zero.
     pub(super) root: u32,
     pub(super) length: Length,
 }
@@ -122,10 +123,14 @@ impl From<Collective> for CallSignature {
 }
 
 impl CallSignature {
-    /// The same with a root.
+    /// The same with a root, or with a halo's width.
     #[inline(always)]
     pub fn rooted(self, root: usize) -> Self {
-        Self { root: root as u32 + 1, ..self }
+        Self { root: (root as u32).wrapping_add(1), ..self }
+    }
+
+    pub(super) fn is_for_halos(self) -> bool {
+        [Collective::Halo as u8, Collective::OverlappedHalo as u8].contains(&self.collective)
     }
 
     /// The same with a length.
@@ -166,7 +171,10 @@ impl CallSignature {
 
     /// The call in words, for data of the type with this name.
     pub(super) fn describe(self, type_name: Option<&str>) -> impl fmt::Display {
-        let root = self.root.checked_sub(1).map(|root| format!("root {root}"));
+        let root = self
+            .root
+            .checked_sub(1)
+            .map(|root| format!("{} {root}", if self.is_for_halos() { "width" } else { "root" }));
         let op = (self.op != 0).then(|| match Builtin::from_code(self.op) {
             Some(op) => format!("{op:?}").to_lowercase(),
             None => "a user's operation".into(),
