@@ -65,6 +65,7 @@ impl Runtime {
         claim_process()?;
         let began = lull_monitor::now();
         let settings = Settings::from_environment()?;
+        Settings::warn_of_slips();
         coll::force_algorithms(&settings.algorithms)?;
         let job = bootstrap::find_job(&settings)?;
         // Parents wait in their call for all of a spawned job.

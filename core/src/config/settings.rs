@@ -226,6 +226,11 @@ impl Settings {
             setting
                 .apply(&mut settings, &env::var_os(setting.variable).unwrap_or_default().to_string_lossy())?;
         }
+        Ok(settings)
+    }
+
+    /// Names the variables that look like slips for settings.
+    pub fn warn_of_slips() {
         // lull's own launcher has warned already, and one rank is enough.
         let rank = env::var_os("PMI_RANK").or_else(|| env::var_os("PMIX_RANK"));
         if env::var_os("LULL_LAUNCHER").is_none() && rank.is_none_or(|rank| rank == "0") {
@@ -233,7 +238,6 @@ impl Settings {
                 let _nowhere_to_report = std::io::stderr().write_all(format!("lull: {warning}\n").as_bytes());
             }
         }
-        Ok(settings)
     }
 }
 
