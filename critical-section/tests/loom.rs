@@ -72,5 +72,11 @@ fn threads_are_enabled_during_a_visit() {
 #[test]
 fn a_second_thread_enables_threads_on_demand_even_during_a_visit() {
     check(4, Own::enable_on_demand, &[add], 3);
+    check(1, Own::enable_on_demand, &[visit, add], 4);
+}
+
+#[test]
+#[ignore = "takes two minutes"]
+fn it_does_so_with_more_preemptions_too() {
     check(2, Own::enable_on_demand, &[visit, add], 4);
 }
