@@ -262,7 +262,7 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
             }
             id
         });
-        self.transfer(peer, id.map_or(FastRecv::Done(Status::EMPTY), FastRecv::Started), (TypeTag::NONE, 0))
+        self.transfer(peer, FastRecv { request: id, status: Status::EMPTY }, (TypeTag::NONE, 0))
     }
 
     #[inline]
@@ -273,7 +273,7 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
             let started = unsafe {
                 p2p.fast_recv(Some(peer), self.envelope(peer), &into, &mut 0, !self.is_in_background)
             };
-            if let FastRecv::Started(id) = started {
+            if let Some(id) = started.request {
                 self.watch(p2p, id);
             }
             started
@@ -295,7 +295,7 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
         let (peer, progress) = (self.peer(from), self.comm().progress());
         // SAFETY: the caller's promise.
         let started = unsafe { progress.fast_recv(Some(peer), self.envelope(peer), &into) };
-        if let FastRecv::Started(id) = started {
+        if let Some(id) = started.request {
             progress.with(|p2p| self.watch(p2p, id));
         }
         self.transfer(peer, started, (self.type_tag, into.size()))
@@ -357,7 +357,7 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
             p2p.demand(id);
             id
         });
-        Some(self.transfer(peer, FastRecv::Started(id), (TypeTag::NONE, 0)))
+        Some(self.transfer(peer, FastRecv::started(id), (TypeTag::NONE, 0)))
     }
 
     fn check_type(

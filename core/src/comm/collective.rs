@@ -32,16 +32,19 @@ impl Comm {
     /// As for [`Self::run`].
     #[inline(always)]
     pub unsafe fn run_typed(&self, collective: &CollArgs, type_tag: TypeTag) -> Result<()> {
+        let [shape, length] = bytemuck::cast(self.signature_of(collective));
         // SAFETY: the caller's promise.
-        unsafe { self.run_signed(collective, self.signature_of(collective), type_tag) }
+        unsafe { self.run_signed(collective, (shape, length), type_tag) }
     }
 
+    /// The signature comes in registers. In memory, its bytes would be stored one by one and loaded together, which stalls.
     unsafe fn run_signed(
         &self,
         collective: &CollArgs,
-        signature: CallSignature,
+        (shape, length): (u64, u64),
         type_tag: TypeTag,
     ) -> Result<()> {
+        let signature: CallSignature = bytemuck::cast([shape, length]);
         let mut guard = self.0.lanes.blocking()?;
         let (lane, call) = (&mut *guard, self.next_call().enter(0, (collective, signature), type_tag));
         call.check_agreement()?;

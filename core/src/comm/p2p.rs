@@ -135,9 +135,10 @@ impl Comm {
     pub unsafe fn receive(&self, into: Buffer, pattern: Pattern) -> Result<Completion> {
         let (peer, envelope) = self.filter(pattern)?;
         // SAFETY: the caller's promise, since we wait.
-        Ok(match unsafe { self.progress().fast_recv(peer, envelope, &into) } {
-            FastRecv::Done(status) => Completion { status, error: None },
-            FastRecv::Started(id) => Request::new(self.progress(), Some(id), None).wait_or_detach(),
+        let FastRecv { request, status } = unsafe { self.progress().fast_recv(peer, envelope, &into) };
+        Ok(match request {
+            None => Completion { status, error: None },
+            Some(_) => Request::new(self.progress(), request, None).wait_or_detach(),
         })
     }
 

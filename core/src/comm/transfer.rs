@@ -35,18 +35,15 @@ impl Transfer {
         started: FastRecv,
         expected: (TypeTag, usize),
     ) -> Self {
-        let (id, done) = match started {
-            FastRecv::Done(status) => (None, (status.bytes, status.signature)),
-            FastRecv::Started(id) => (Some(id), (0, 0)),
-        };
-        let request = Request::new(comm.progress(), id, None).detach_on_drop();
+        let done = (started.status.bytes, started.status.signature);
+        let request = Request::new(comm.progress(), started.request, None).detach_on_drop();
         Self { request, done, expected, call, peer: peer as u32, witness: comm.witness() }
     }
 
     #[cold]
     pub(super) fn failed(comm: &Comm, error: Error) -> Self {
         let unchecked = (CallId { log: NO_LOG, ..CallId::default() }, 0);
-        let mut transfer = Self::new(comm, unchecked, FastRecv::Done(Status::EMPTY), (TypeTag::NONE, 0));
+        let mut transfer = Self::new(comm, unchecked, FastRecv::done(Status::EMPTY), (TypeTag::NONE, 0));
         transfer.request = comm.progress().completed(Err(error).into()).detach_on_drop();
         transfer
     }

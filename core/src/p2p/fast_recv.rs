@@ -15,13 +15,28 @@ use super::packet::Packet;
 use super::{P2p, Protocol, RequestId, Status};
 use crate::datatype::Buffer;
 
-/// How a receive stands after its first polls.
+/// How a receive stands after its first polls. As an enum it would be copied in pieces that straddle its fields, and
+/// each such load waits for the stores before it.
 #[derive(Clone, Copy)]
-pub enum FastRecv {
-    /// It is done, with no error.
-    Done(Status),
-    /// It became this request.
-    Started(RequestId),
+pub struct FastRecv {
+    /// The request that it became, unless it is done with no error.
+    pub request: Option<RequestId>,
+    /// That of one which is done.
+    pub status: Status,
+}
+
+impl FastRecv {
+    /// One that is done.
+    #[inline(always)]
+    pub fn done(status: Status) -> Self {
+        Self { request: None, status }
+    }
+
+    /// One that became this request.
+    #[inline(always)]
+    pub fn started(id: RequestId) -> Self {
+        Self { request: Some(id), status: Status::EMPTY }
+    }
 }
 
 struct FastRecvSink<'a> {
@@ -58,14 +73,20 @@ impl<T: Transport> P2p<T> {
         while may_poll && *polls > 0 {
             sink.protocol.has_received = false;
             self.transport.poll(&mut sink).unwrap_or_else(|error| (self.on_lost_link)(error));
-            if let Some(result) = sink.result {
+            // Field by field, as it was stored.
+            if let Some(FastRecv { request, status: Status { source, tag, bytes, signature, .. } }) =
+                sink.result
+            {
                 self.flush_blocked(is_blocked);
-                return result;
+                return FastRecv {
+                    request,
+                    status: Status { source, tag, bytes, signature, cancelled: false },
+                };
             }
             *polls -= 1;
             std::hint::spin_loop();
         }
-        FastRecv::Started(self.protocol.post(peer, pattern, into.clone()))
+        FastRecv::started(self.protocol.post(peer, pattern, into.clone()))
     }
 }
 
@@ -74,7 +95,7 @@ impl FastRecvSink<'_> {
     fn post(&mut self) -> &mut Protocol {
         if self.result.is_none() {
             self.result =
-                Some(FastRecv::Started(self.protocol.post(self.peer, self.pattern, self.into.clone())));
+                Some(FastRecv::started(self.protocol.post(self.peer, self.pattern, self.into.clone())));
         }
         self.protocol
     }
@@ -97,7 +118,7 @@ impl Sink for FastRecvSink<'_> {
             self.protocol.return_credit(peer, size + OVERHEAD);
             self.protocol.has_received = true;
             self.result =
-                Some(FastRecv::Done(status_of(envelope, self.protocol.signature_of(peer, header), size)));
+                Some(FastRecv::done(status_of(envelope, self.protocol.signature_of(peer, header), size)));
         } else {
             self.post().begin_any(peer, header, size, first);
         }
@@ -122,6 +143,6 @@ impl Sink for FastRecvSink<'_> {
 
     #[inline(always)]
     fn should_pause(&self) -> bool {
-        matches!(self.result, Some(FastRecv::Done(_))) || self.protocol.should_pause()
+        matches!(self.result, Some(FastRecv { request: None, .. })) || self.protocol.should_pause()
     }
 }

@@ -68,7 +68,7 @@ impl<T: Transport> P2p<T> {
     ) -> Option<FastRecv> {
         if self.protocol.unexpected.has_frozen() {
             // SAFETY: the caller's promise.
-            return Some(FastRecv::Started(unsafe { self.receive_or_post(peer, pattern, into.clone()) }));
+            return Some(FastRecv::started(unsafe { self.receive_or_post(peer, pattern, into.clone()) }));
         }
         let place = self.protocol.unexpected.find(pattern)?;
         let message = self.protocol.unexpected.remove(place);
@@ -79,12 +79,12 @@ impl<T: Transport> P2p<T> {
                 message.trace_match();
                 self.protocol.return_credit(message.peer(), message.size + OVERHEAD);
                 self.flush();
-                FastRecv::Done(message.status())
+                FastRecv::done(message.status())
             }
             _ => {
                 let receive = self.protocol.start_receiving(message, into.clone());
                 self.flush_blocked(is_blocked);
-                FastRecv::Started(receive)
+                FastRecv::started(receive)
             }
         })
     }

@@ -186,9 +186,9 @@ impl ProgressEngine {
         // SAFETY: the caller's promise.
         let started = unsafe { state.p2p.fast_recv(peer, pattern, into, &mut left, true) };
         state.counters.polls += u64::from(allowed - left);
-        match started {
-            FastRecv::Done(_) => self.leave_last(state, left > 0, Leaver::Waiter),
-            FastRecv::Started(_) => _ = self.leave(state, left > 0),
+        match started.request {
+            None => self.leave_last(state, left > 0, Leaver::Waiter),
+            Some(_) => _ = self.leave(state, left > 0),
         }
         started
     }
