@@ -217,7 +217,9 @@ impl ProgressEngine {
                 false
             })
         };
-        self.thread.is_running() || !self.is_finalized() && self.own().is_some_and(start)
+        // One that is being stopped must not start its own successor.
+        let may_start = || !self.is_finalized() && !IS_PROGRESS_THREAD.get();
+        self.thread.is_running() || may_start() && self.own().is_some_and(start)
     }
 
     fn start_thread(&'static self) -> io::Result<bool> {

@@ -227,6 +227,22 @@ static void windows_again_and_again(void) {
     MPI_Free_mem(block);
 }
 
+/* Each new window stops lull's thread, which the other rank's accesses keep at work. */
+static void windows_beside_a_busy_thread(MPI_Win by_messages) {
+    for (int turn = 0; turn < 200; turn++) {
+        char *block = take(5000);
+        MPI_Win window = expose(block, 5000);
+        CHECK(other_ranks(window));
+        MPI_Win_free(&window);
+        for (int access = 0; access < 3 * (turn % 2 == world_rank()); access++) {
+            MPI_Win_lock(MPI_LOCK_SHARED, 1 - world_rank(), 0, by_messages);
+            MPI_Accumulate("", 1, MPI_BYTE, 1 - world_rank(), 0, 1, MPI_BYTE, MPI_BOR, by_messages);
+            MPI_Win_unlock(1 - world_rank(), by_messages);
+        }
+        MPI_Free_mem(block);
+    }
+}
+
 /* Whether a new window on the block is reached by loads and stores. It works either way. */
 static int is_mapped(char *block) {
     MPI_Win window = expose(block, MIB);
@@ -339,6 +355,7 @@ int main(int argc, char **argv) {
     char plain[8];
     MPI_Win by_messages = expose(plain, sizeof plain);
     windows_and_forks(5000);
+    windows_beside_a_busy_thread(by_messages);
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1 - world_rank(), 0, by_messages);
     MPI_Put("arrived", 8, MPI_CHAR, 1 - world_rank(), 0, 8, MPI_CHAR, by_messages);
     MPI_Win_unlock(1 - world_rank(), by_messages);
