@@ -42,8 +42,8 @@ pub struct RankControl {
     /// That of its progress thread.
     thread_bell: CachePadded<Bell>,
     pub(crate) presence: Presence,
-    /// One more than the core to which a thread of the rank has come back, or 0 once one has left its core; a hint.
-    running_on: CachePadded<AtomicU32>,
+    #[cfg(not(loom))]
+    pub(crate) turn: CachePadded<crate::turns::Turn>,
     /// A bit for each word of `pending` that may have one set, so that an idle poll reads one word.
     pending_words: CachePadded<AtomicU64>,
     /// A bit for each sender that filled a ring which was not watched.
@@ -251,21 +251,9 @@ impl Doorbell {
         self.ring_for(self.rank);
     }
 
-    /// Shows that the caller yields or sleeps, for as long as the result lives.
-    pub fn leave_core(&self) -> OffCore<'_> {
-        self.control().running_on.store(0, Relaxed);
-        OffCore(self.control())
-    }
-
-    /// Whether that rank has come back from doing so, to another core than the caller's.
-    pub fn runs_elsewhere(&self, rank: usize) -> bool {
-        let core = self.segment.control(rank).running_on.load(Relaxed).checked_sub(1);
-        core.is_some() && core != current_core()
-    }
-
-    /// Whether the host has no more threads that can run than ranks that are awake.
-    pub fn do_only_ranks_run(&self) -> bool {
-        rebalancing::runnable_threads().is_some_and(|threads| threads as usize <= self.awake_ranks().count())
+    pub(crate) fn nearby_ranks(&self) -> impl Iterator<Item = usize> {
+        let ranks = self.segment.ranks();
+        (1..ranks.min(NEARBY_RANKS)).map(move |step| (self.rank + step) % ranks)
     }
 
     fn awake_ranks(&self) -> impl Iterator<Item = &RankControl> {
@@ -280,9 +268,7 @@ impl Doorbell {
         } else {
             self.control().note_core()
         };
-        let ranks = self.segment.ranks();
-        let mut others =
-            (1..ranks.min(NEARBY_RANKS)).map(|step| self.segment.control((self.rank + step) % ranks));
+        let mut others = self.nearby_ranks().map(|rank| self.segment.control(rank));
         core != 0
             && others.any(|other| other.core.load(Relaxed) == core && other.bell.mark.word.load(Relaxed) == 0)
     }
@@ -301,15 +287,6 @@ impl Doorbell {
             return true;
         }
         rebalancing::even_out(own, cores, |core| self.control().core.store(core + 1, Relaxed)).is_some()
-    }
-}
-
-/// See [`Doorbell::leave_core`].
-pub struct OffCore<'a>(&'a RankControl);
-
-impl Drop for OffCore<'_> {
-    fn drop(&mut self) {
-        self.0.running_on.store(current_core().map_or(0, |core| core + 1), Relaxed);
     }
 }
 

@@ -55,6 +55,8 @@ mod single_copy;
 mod sys;
 #[cfg(not(loom))]
 mod system_v;
+#[cfg(not(loom))]
+mod turns;
 
 use std::io;
 #[cfg(not(loom))]
@@ -68,7 +70,7 @@ use lull_transport::{
 };
 
 pub use board::{Audience, Board, DeskId, Desks, Heading, Need};
-pub use doorbell::{Doorbell, OffCore};
+pub use doorbell::Doorbell;
 use inbound::Inbound;
 pub use layout::MAX_RANKS;
 #[cfg(not(loom))]
@@ -87,6 +89,8 @@ pub use segment::Segment;
 pub use shared_heap::{Location, SharedHeap, SharedRegion};
 #[cfg(not(loom))]
 pub use single_copy::withdraw_keys;
+#[cfg(not(loom))]
+pub use turns::OffCore;
 
 /// One rank's end of a segment. Its peers are the segment's ranks, itself included.
 pub struct ShmTransport {
@@ -114,6 +118,8 @@ impl ShmTransport {
                 "place {rank} of the host's {ranks} is taken or does not exist"
             )));
         }
+        #[cfg(not(loom))]
+        segment.control(rank).turn.begin();
         Ok(Self {
             doorbell: Doorbell::new(segment.clone(), rank, false),
             thread_doorbell: Doorbell::new(segment.clone(), rank, true),

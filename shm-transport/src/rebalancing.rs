@@ -41,7 +41,7 @@ pub fn take_idle_core(own: u32, cores: &[u32], announce: impl FnOnce()) -> Optio
 }
 
 /// How many threads the host has that are running or waiting for a core.
-pub fn runnable_threads() -> Option<libc::c_long> {
+fn runnable_threads() -> Option<libc::c_long> {
     std::fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(3)?.parse().ok()
 }
 

@@ -2,6 +2,9 @@
 
 use std::io;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+
+use crossbeam_utils::CachePadded;
 
 use crate::board::{Blocks, Departures, Desk};
 use crate::doorbell::RankControl;
@@ -11,6 +14,9 @@ use crate::sys::{DoorbellSocket, prefetch_for_writing};
 use crate::{Mapping, SharedMemory, numa};
 
 const PAGE: usize = 4096;
+
+/// So many cores are told apart.
+const CORES: usize = 1024;
 
 /// Sparse, unnamed memory for all the rings of a host: control blocks, boards, rings, and then data.
 ///
@@ -64,8 +70,12 @@ impl Segment {
         Ok((rings_at, data_at, data_at + DataLayout { ranks }.size()))
     }
 
+    fn turns_at(ranks: usize) -> usize {
+        ranks * (size_of::<RankControl>() + size_of::<Departures>())
+    }
+
     fn desks_at(ranks: usize) -> usize {
-        (ranks * (size_of::<RankControl>() + size_of::<Departures>())).next_multiple_of(PAGE)
+        (Self::turns_at(ranks) + CORES * size_of::<CachePadded<AtomicU64>>()).next_multiple_of(PAGE)
     }
 
     fn blocks_at(ranks: usize) -> usize {
@@ -98,6 +108,16 @@ impl Segment {
         assert!(rank < self.ranks);
         // SAFETY: they follow the control blocks, and consist of atomics for which zero is valid.
         unsafe { &*self.map.as_ptr().cast::<RankControl>().add(self.ranks).cast::<Departures>().add(rank) }
+    }
+
+    /// The nanoseconds for which ranks have had this core.
+    pub(crate) fn turns_on(&self, core: u32) -> &AtomicU64 {
+        const { assert!(align_of::<Departures>() >= align_of::<CachePadded<AtomicU64>>()) };
+        // SAFETY: there is a count for each of so many cores after the departures, and zero is valid.
+        unsafe {
+            let counts = self.map.as_ptr().add(Self::turns_at(self.ranks)).cast::<CachePadded<AtomicU64>>();
+            &*counts.add(core as usize % CORES)
+        }
     }
 
     /// The ranks' first desks lie together, so that a few page tables serve most programs.

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use lull_transport::RemoteKey;
 
-use nix::time::ClockId;
 use parking_lot::Mutex;
 
 use crate::copy_choice::Way;
@@ -21,7 +20,7 @@ use crate::{ProcessName, Segment, ShmTransport};
 const COMPUTING_AFTER: u64 = 150;
 
 fn now() -> u64 {
-    ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_micros() as u64)
+    crate::turns::now().as_micros() as u64
 }
 
 /// The places at which this process has given out keys.

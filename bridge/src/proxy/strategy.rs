@@ -30,7 +30,8 @@ pub enum Event {
 /// Which of the methods of [`Neighbours`].
 enum Question {
     IsCoreWanted,
-    AreAllRanks,
+    IsRankAtWork,
+    HaveRanksHadCore,
 }
 
 pub struct Asking(Closure<Question, bool>);
@@ -45,7 +46,7 @@ carry_enums! {
         Paused { action: WaitAction, took: Duration, was_woken: bool, neighbours: Asking },
         Ended(end: WaitEnd),
     }
-    Question { IsCoreWanted, AreAllRanks }
+    Question { IsCoreWanted, IsRankAtWork, HaveRanksHadCore }
 }
 
 carry_as! {
@@ -102,7 +103,8 @@ impl WaitStrategy for Advice {
     fn paused(&mut self, wait: &Wait, &Pause { action, took, was_woken, neighbours }: &Pause<'_>) {
         let answer = |question| match question {
             Question::IsCoreWanted => neighbours.is_core_wanted(),
-            Question::AreAllRanks => neighbours.are_all_ranks(),
+            Question::IsRankAtWork => neighbours.is_rank_at_work(),
+            Question::HaveRanksHadCore => neighbours.have_ranks_had_core(),
         };
         // SAFETY: the guest calls and drops it on this thread, before it returns.
         let neighbours = Asking(unsafe { Closure::new(answer) });
@@ -119,7 +121,11 @@ impl Neighbours for Asking {
         self.0.call(Question::IsCoreWanted)
     }
 
-    fn are_all_ranks(&self) -> bool {
-        self.0.call(Question::AreAllRanks)
+    fn is_rank_at_work(&self) -> bool {
+        self.0.call(Question::IsRankAtWork)
+    }
+
+    fn have_ranks_had_core(&self) -> bool {
+        self.0.call(Question::HaveRanksHadCore)
     }
 }

@@ -4,25 +4,42 @@
 
 #![forbid(unsafe_code)]
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lull_monitor::{latest_call, show_doorbell};
+use lull_shm_transport::{Doorbell, OffCore};
 
 use super::sleeping::Doze;
 use super::wait::{Neighbours, Opening, Stretch, TimedStretch, Wait, WaitAction, WaitKind, is_in_strategy};
 use super::{ProgressEngine, State};
 use crate::config::WaitMode;
-use crate::net::WaitSet;
 use crate::p2p::Awaited;
 use crate::sys::{AllThreads, Threads};
 
-impl Neighbours for WaitSet {
+/// The caller's core after a pause.
+pub(super) struct SharedCore<'a> {
+    doorbell: &'a Doorbell,
+    have_ranks_had_it: bool,
+}
+
+impl<'a> SharedCore<'a> {
+    /// Ends a pause that has taken so long.
+    pub fn after(doorbell: &'a Doorbell, off_core: OffCore<'_>, took: Duration) -> Self {
+        Self { doorbell, have_ranks_had_it: off_core.come_back() > took / 2 }
+    }
+}
+
+impl Neighbours for SharedCore<'_> {
     fn is_core_wanted(&self) -> bool {
-        self.doorbell().is_core_wanted()
+        self.doorbell.is_core_wanted()
     }
 
-    fn are_all_ranks(&self) -> bool {
-        self.is_core_wanted() && self.doorbell().do_only_ranks_run()
+    fn is_rank_at_work(&self) -> bool {
+        self.doorbell.is_rank_at_work()
+    }
+
+    fn have_ranks_had_core(&self) -> bool {
+        self.have_ranks_had_it
     }
 }
 
@@ -106,8 +123,9 @@ impl ProgressEngine {
             (self.cs.enter(), false)
         };
         let State { adaptive, forecast, counters, publisher, .. } = &mut *guard;
-        drop(off_core);
-        let pause = timed.paused(action, Instant::now(), was_woken, self.wait_set());
+        let now = Instant::now();
+        let core = SharedCore::after(self.wait_set().doorbell(), off_core, now - timed.wait.now);
+        let pause = timed.paused(action, now, was_woken, &core);
         counters.count(&pause);
         if timed.mode == WaitMode::Custom {
             // Whatever the program's code does, the launcher must not take it for this sleep.

@@ -6,6 +6,7 @@ use lull_transport::Peer;
 
 use super::congestion::STALLED_AFTER;
 use super::hand_over::Leaver;
+use super::pausing::SharedCore;
 use super::publisher::WaitContext;
 use super::sleeping::{Doze, Interest, Poller};
 use super::wait::{Opening, Stretch, WaitAction};
@@ -241,10 +242,11 @@ impl ProgressEngine {
         let began = Instant::now();
         let off_core = self.wait_set().doorbell().leave_core();
         std::thread::yield_now();
-        drop(off_core);
-        let (ended, mut state) = (Instant::now(), self.cs.enter());
+        let ended = Instant::now();
+        let core = SharedCore::after(self.wait_set().doorbell(), off_core, ended - began);
+        let mut state = self.cs.enter();
         state.counters.yields += 1;
-        state.adaptive.yielded_between_tests(began, ended, self.wait_set());
+        state.adaptive.yielded_between_tests(began, ended, &core);
         state.publisher.yielded_between_tests(began, ended);
         if self.choice.opening() == Opening::Adaptive {
             state.adaptive.mind_crowding(ended, || self.wait_set().doorbell().even_out());

@@ -18,8 +18,8 @@ const LONGEST_ROUND: Duration = Duration::from_micros(6);
 const LEAST_SPIN_BUDGET: Duration = Duration::from_micros(10);
 const MOST_SPIN_BUDGET: Duration = Duration::from_micros(100);
 
-/// A peer needs time to make or to digest a large message, so each byte moved since the last sleep adds to a
-/// wait's spin budget about what copying it costs: a nanosecond for this many, up to a limit.
+/// A peer needs time to make or to digest a large message, so each byte moved earns about what copying it costs: a
+/// nanosecond of polling for this many, up to a limit.
 const BYTES_A_NANOSECOND: u64 = 8;
 const MOST_EARNED: Duration = Duration::from_millis(1);
 
@@ -43,9 +43,8 @@ const HOG: Duration = Duration::from_micros(700);
 /// Yields are avoided for at most this many times as long as the last one cost.
 const MOST_SHUNNING: u32 = 64;
 
-/// The turn of another rank is no loss to the job, and soon over. It is shunned for less long, and not at all by a rank
+/// The turn of another rank is no loss to the job. It is shunned only while that rank computes, and not at all by a rank
 /// whose own work since the last such turn has taken this fraction of it.
-const MOST_SHUNNING_OF_RANKS: u32 = 2;
 const FAIR_TURN_DIVISOR: u32 = 4;
 
 /// On a shared core, a wait first polls for this long if its peer is running. That is what two context switches cost.
@@ -58,6 +57,16 @@ const YIELDS_AFTER_A_MOVE: u32 = 256;
 /// Fruitless tests that come faster than this, each, are a loop that does nothing else.
 const TIGHT_LOOP: Duration = Duration::from_micros(5);
 
+/// A time in which yields are avoided.
+#[derive(Clone, Copy)]
+struct Shunning {
+    until: Instant,
+    /// Its length over the time that the last yield has cost.
+    multiple: u32,
+    /// Whether that went to another rank.
+    is_rank: bool,
+}
+
 /// What a rank has learnt from its earlier waits.
 #[derive(Clone, Copy)]
 pub struct Adaptive {
@@ -66,8 +75,11 @@ pub struct Adaptive {
     spin_budget: Duration,
     /// The user's choice, which takes the place of the spin budget that is learnt or earned.
     fixed_budget: Option<Duration>,
-    /// How many bytes it had moved when it last slept.
-    volume_at_sleep: u64,
+    /// The polling beyond that budget which bytes have earned, and how much of it the latest wait has used.
+    earned: Duration,
+    spent: Duration,
+    /// How many bytes it had moved when it last counted them.
+    volume: u64,
     /// Above zero while other threads want this core.
     sharing: u8,
     /// The latest wait's yields that came straight back although another rank wanted the core.
@@ -77,8 +89,7 @@ pub struct Adaptive {
     /// When the latest yield ended, and how long after that the next trial is due.
     last_yield: Option<Instant>,
     trial_gap: Duration,
-    /// Until when yields are avoided, and the multiple of the lost time that this was.
-    shunning: Option<(Instant, u32)>,
+    shunning: Option<Shunning>,
     /// When the latest yield ended that had met a thread which computes.
     met_hog: Option<Instant>,
     /// For how long a wait polls while yields are avoided.
@@ -102,7 +113,9 @@ impl Adaptive {
             round: ROUND,
             spin_budget,
             fixed_budget,
-            volume_at_sleep: 0,
+            earned: Duration::ZERO,
+            spent: Duration::ZERO,
+            volume: 0,
             sharing: 0,
             ignored_yields: 0,
             classifier: YieldClassifier::new(),
@@ -153,9 +166,16 @@ impl Adaptive {
         }
     }
 
-    fn spin_budget(&self, volume: u64) -> Duration {
-        let earned = Duration::from_nanos(volume.saturating_sub(self.volume_at_sleep) / BYTES_A_NANOSECOND);
-        self.fixed_budget.unwrap_or(self.spin_budget + earned.min(MOST_EARNED))
+    /// Whether the wait may still poll. What is earned is spent once, or gaps that it covers would never end in a sleep.
+    fn has_budget(&mut self, wait: &Wait) -> bool {
+        let beyond = wait.elapsed.saturating_sub(self.spin_budget);
+        let spent = std::mem::replace(&mut self.spent, beyond);
+        if beyond < spent {
+            self.earned = self.earned.saturating_sub(spent);
+        }
+        let bytes = wait.bytes_moved.saturating_sub(std::mem::replace(&mut self.volume, wait.bytes_moved));
+        self.earned = MOST_EARNED.min(self.earned + Duration::from_nanos(bytes / BYTES_A_NANOSECOND));
+        wait.elapsed < self.fixed_budget.unwrap_or(self.spin_budget + self.earned)
     }
 
     /// Learns from a yield that began and ended at these times.
@@ -166,20 +186,28 @@ impl Adaptive {
             if self.classifier.judge(took, self.switches) { TRUST } else { self.sharing.saturating_sub(1) };
         self.last_yield = Some(ended);
         if took > HOG {
-            let (is_rank, last) = (neighbours.are_all_ranks(), self.met_hog.replace(ended));
-            if is_rank && last.is_none_or(|last| began - last > took / FAIR_TURN_DIVISOR) {
-                return;
-            }
-            // A peer on this core cannot answer meanwhile. One elsewhere may need the time to wake up.
-            self.budget_while_shunning = LEAST_SPIN_BUDGET / if neighbours.is_core_wanted() { 4 } else { 1 };
-            let most = if is_rank { MOST_SHUNNING_OF_RANKS } else { MOST_SHUNNING };
-            // Once may be chance, so it takes repeated meetings to stay away for long.
-            let multiple = match self.shunning {
-                Some((until, multiple)) if began < until + 4 * took => (multiple * 4).min(most),
-                _ => 1,
-            };
-            self.shunning = Some((ended + took.min(10 * HOG) * multiple, multiple));
+            self.met_hog(began, ended, neighbours);
         }
+    }
+
+    /// Learns from a yield that has lost the core for long.
+    fn met_hog(&mut self, began: Instant, ended: Instant, neighbours: &dyn Neighbours) {
+        let (took, last) = (ended - began, self.met_hog.replace(ended));
+        let is_rank = neighbours.is_rank_at_work();
+        let is_fair = || last.is_none_or(|last| began - last > took / FAIR_TURN_DIVISOR);
+        if if is_rank { is_fair() } else { neighbours.have_ranks_had_core() } {
+            return;
+        }
+        // A peer on this core cannot answer meanwhile. One elsewhere may need the time to wake up.
+        self.budget_while_shunning = LEAST_SPIN_BUDGET / if neighbours.is_core_wanted() { 4 } else { 1 };
+        // Once may be chance, so it takes repeated meetings to stay away for long.
+        let multiple = match self.shunning {
+            Some(Shunning { until, multiple, .. }) if began < until + 4 * took => {
+                MOST_SHUNNING.min(4 * multiple)
+            }
+            _ => 1,
+        };
+        self.shunning = Some(Shunning { until: ended + took.min(10 * HOG) * multiple, multiple, is_rank });
     }
 
     /// Whether a wait yields at once, only because other threads want the core.
@@ -210,13 +238,13 @@ impl Adaptive {
     }
 
     fn shuns_yields(&self, now: Instant) -> bool {
-        self.shunning.is_some_and(|(until, _)| now < until)
+        self.shunning.is_some_and(|shunning| now < shunning.until)
     }
 
     /// Learns from a wait that outlasted the rank's spin budget. One that nearly made it suggests a peer that was
     /// itself just woken; waiting that out keeps two ranks from putting each other to sleep for ever.
     fn slept(&mut self, waited: Duration, volume: u64) {
-        self.volume_at_sleep = volume;
+        (self.earned, self.spent, self.volume) = (Duration::ZERO, Duration::ZERO, volume);
         let spin_budget = if waited < 2 * MOST_SPIN_BUDGET { 2 * waited } else { self.spin_budget / 2 };
         self.spin_budget = spin_budget.clamp(LEAST_SPIN_BUDGET, MOST_SPIN_BUDGET);
     }
@@ -274,9 +302,7 @@ impl WaitStrategy for Adaptive {
         let is_owed_yields = self.sharing > 0 && wait.yields < LEAST_YIELDS && wait.sleeps == 0;
         if self.shuns_yields(wait.now) && wait.elapsed < self.budget_while_shunning {
             WaitAction::Poll
-        } else if self.ignored_yields < MOST_IGNORED
-            && (wait.elapsed < self.spin_budget(wait.bytes_moved) || is_owed_yields)
-        {
+        } else if self.ignored_yields < MOST_IGNORED && (self.has_budget(wait) || is_owed_yields) {
             self.stay_awake(wait)
         } else {
             WaitAction::Block(None)
@@ -285,6 +311,7 @@ impl WaitStrategy for Adaptive {
 
     fn paused(&mut self, wait: &Wait, pause: &Pause<'_>) {
         if pause.action != WaitAction::Yield {
+            self.shunning.take_if(|shunning| shunning.is_rank && !pause.neighbours.is_rank_at_work());
             return self.slept(wait.elapsed, wait.bytes_moved);
         }
         self.yielded(wait.now - pause.took, wait.now, pause.neighbours);

@@ -169,8 +169,11 @@ pub trait Neighbours {
     /// Whether another rank seems to wait for it.
     fn is_core_wanted(&self) -> bool;
 
-    /// Whether that is so, and nothing but the job's ranks wants any core. It takes some microseconds.
-    fn are_all_ranks(&self) -> bool;
+    /// Whether one has lost it in the middle of its own work, and would keep it again.
+    fn is_rank_at_work(&self) -> bool;
+
+    /// Whether ranks that have given it up since have had it for most of the pause.
+    fn have_ranks_had_core(&self) -> bool;
 }
 
 impl Pause<'_> {

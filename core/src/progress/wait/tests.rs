@@ -150,13 +150,16 @@ fn it_polls_less_after_long_waits_and_more_after_near_misses() {
 }
 
 #[test]
-fn large_messages_earn_polling_until_the_next_sleep() {
+fn large_messages_earn_polling_that_is_spent_once() {
     let mut rank = Rank::adaptive();
     rank.volume += 800_000;
     rank.wait(5000).sleeps_after(50.0 + 100.0);
     rank.volume += 1 << 30;
     rank.wait(5000).sleeps_after(25.0 + 1000.0);
     rank.wait(5000).sleeps_after(12.5);
+    rank.volume += 1 << 30;
+    assert_eq!(rank.wait(810).times(SLEEP), []);
+    rank.wait(810).sleeps_after(10.0 + 200.0);
 }
 
 #[test]
@@ -221,7 +224,10 @@ fn after_losing_a_time_slice_it_sleeps_almost_at_once_for_a_while() {
 #[derive(Clone, Copy, PartialEq)]
 enum Company {
     Strangers,
+    /// Ranks that compute for longer than a time slice, and ranks that end their turns themselves.
     Ranks,
+    RanksInTurn,
+    /// Strangers that compute, and ranks that wait.
     Both,
 }
 
@@ -230,8 +236,12 @@ impl super::Neighbours for Company {
         *self != Self::Strangers
     }
 
-    fn are_all_ranks(&self) -> bool {
+    fn is_rank_at_work(&self) -> bool {
         *self == Self::Ranks
+    }
+
+    fn have_ranks_had_core(&self) -> bool {
+        *self == Self::RanksInTurn
     }
 }
 
@@ -259,6 +269,17 @@ fn ranks_that_all_compute_go_on_yielding_to_each_other() {
     assert_eq!(sleeps(Company::Ranks, SLICE / 3), 0);
     assert!(sleeps(Company::Ranks, Duration::ZERO) > 80);
     assert!(sleeps(Company::Both, SLICE / 3) > 80);
+    assert_eq!(sleeps(Company::RanksInTurn, Duration::ZERO), 0);
+}
+
+#[test]
+fn it_yields_again_as_soon_as_the_rank_that_computed_waits() {
+    let mut rank = Rank { neighbours: Company::Ranks, yield_takes: SLICE, ..Rank::adaptive() };
+    (0..100).for_each(|_| _ = rank.wait(200));
+    assert_eq!(rank.wait(200).times(Yield), []);
+    (rank.neighbours, rank.yield_takes) = (Company::RanksInTurn, TURN);
+    rank.wait(200);
+    assert_eq!(rank.wait(20).kinds(), [Yield; 4]);
 }
 
 #[test]
