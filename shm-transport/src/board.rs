@@ -15,6 +15,7 @@
 //! looks once more. That other one stores its mark, fences, and [looks for such notes](Board::take_note). If it takes
 //! one it owes a *nudge*, which is the caller's to deliver, and the member awaits just that.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -32,6 +33,9 @@ const CHUNK_BITS: u32 = 24;
 
 /// A writer times a reader's beacon before each of its first so many long chunks, and then once in so many.
 const TIMED_CHUNKS: usize = 8;
+
+/// A post of one chunk takes the first block again, if that is free, once so many chunks lie before it.
+const FEW_CHUNKS: usize = 4;
 
 /// A reader that lags fetches the post so many rounds ahead. The writer itself fetches only its next one.
 const READ_AHEAD: u64 = 3;
@@ -107,8 +111,7 @@ impl DeskId {
     }
 
     fn locate(self, segment: &Segment) -> Member {
-        let (desk, blocks) = segment.desk(self.rank.into(), self.desk.into());
-        Member { desk: desk.into(), blocks: blocks.into(), done: 0, beacon: 0 }
+        Member::at(segment.desk(self.rank.into(), self.desk.into()))
     }
 }
 
@@ -149,25 +152,38 @@ impl Desks {
             desk.done.store(0, Relaxed);
             desk.notice.note.store(0, Relaxed);
         }
-        Some(Board {
-            desks: self.clone(),
-            id,
-            ids: Box::default(),
-            own,
-            members: Box::default(),
-            rank: 0,
-            round: 0,
-            cursor: 0,
-            posts: [Loan::default(); POSTS],
-            blocks: [Loan::default(); BLOCKS],
-            last_named: 0,
-            copier: NonTemporalCopy::default(),
-            long_chunks: 0,
-        })
+        let tenancy = Tenancy { desks: self.clone(), id, ids: Box::default() };
+        Some(Board::new(Home::Segment(tenancy), own))
     }
 }
 
-/// Another member's memory, which lies in a segment that the board keeps.
+/// What keeps the memory of a board.
+enum Home {
+    Segment(Tenancy),
+    #[cfg(not(loom))]
+    Annex {
+        _mapped: crate::Annex,
+    },
+}
+
+/// One use of a desk in the segment, with the other members'.
+struct Tenancy {
+    desks: Desks,
+    id: DeskId,
+    ids: Box<[DeskId]>,
+}
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        // Zero stands for a desk that was never used.
+        let departures = self.id.departures.checked_add(1).unwrap_or(1);
+        // Pairs with the load in `open`.
+        self.id.departures(&self.desks.segment).store(departures, Release);
+        self.desks.vacant.lock().push((self.id.desk, std::mem::take(&mut self.ids)));
+    }
+}
+
+/// Another member's memory, which the board keeps mapped.
 #[derive(Clone, Copy)]
 struct Member {
     desk: NonNull<Desk>,
@@ -184,9 +200,13 @@ unsafe impl Send for Member {}
 unsafe impl Sync for Member {}
 
 impl Member {
+    fn at((desk, blocks): (&Desk, &Blocks)) -> Self {
+        Self { desk: desk.into(), blocks: blocks.into(), done: 0, beacon: 0 }
+    }
+
     #[inline(always)]
     fn desk(&self) -> &Desk {
-        // SAFETY: the board keeps the segment.
+        // SAFETY: the board keeps it mapped.
         unsafe { self.desk.as_ref() }
     }
 
@@ -198,7 +218,7 @@ impl Member {
     /// The first of the blocks of a chunk, which may go on through the following ones.
     #[inline(always)]
     fn block(&self, index: usize) -> &UnsafeCell<[u8; BLOCK]> {
-        // SAFETY: the board keeps the segment.
+        // SAFETY: the board keeps it mapped.
         unsafe { &self.blocks.as_ref().0[index] }
     }
 }
@@ -259,9 +279,7 @@ pub struct Need {
 
 /// One member's part in a series of rounds.
 pub struct Board {
-    desks: Desks,
-    id: DeskId,
-    ids: Box<[DeskId]>,
+    home: Home,
     own: Member,
     members: Box<[Member]>,
     rank: usize,
@@ -290,9 +308,40 @@ impl Board {
     /// The most chunks of a post.
     pub const MOST_CHUNKS: usize = (1 << CHUNK_BITS) - 1;
 
-    /// What the other members must be told.
+    fn new(home: Home, own: Member) -> Self {
+        Self {
+            home,
+            own,
+            members: Box::default(),
+            rank: 0,
+            round: 0,
+            cursor: 0,
+            posts: [Loan::default(); POSTS],
+            blocks: [Loan::default(); BLOCKS],
+            last_named: 0,
+            copier: NonTemporalCopy::default(),
+            long_chunks: 0,
+        }
+    }
+
+    /// That of the member `rank` in an annex, with all its members.
+    ///
+    /// # Safety
+    /// Each of them has mapped the same annex, and gives another rank.
+    #[cfg(not(loom))]
+    pub unsafe fn in_annex(mut annex: crate::Annex, rank: usize) -> Self {
+        let members: Box<[_]> = annex.share().map(Member::at).collect();
+        let own = members[rank];
+        Self { members, rank, ..Self::new(Home::Annex { _mapped: annex }, own) }
+    }
+
+    /// What the other members of a board in the segment must be told.
     pub fn id(&self) -> DeskId {
-        self.id
+        match &self.home {
+            Home::Segment(tenancy) => tenancy.id,
+            #[cfg(not(loom))]
+            Home::Annex { .. } => DeskId::NONE,
+        }
     }
 
     /// Gives it its members, this one among them.
@@ -300,9 +349,15 @@ impl Board {
     /// # Safety
     /// It is called once. The ids are of boards in this segment, each of which is given the same list.
     pub unsafe fn gather(&mut self, ids: &[DeskId]) {
-        self.rank = ids.iter().position(|&id| id == self.id).expect("it is among the members");
-        self.members = ids.iter().map(|id| id.locate(&self.desks.segment)).collect();
-        self.ids = ids.into();
+        match &mut self.home {
+            Home::Segment(tenancy) => {
+                self.rank = ids.iter().position(|&id| id == tenancy.id).expect("it is among the members");
+                self.members = ids.iter().map(|id| id.locate(&tenancy.desks.segment)).collect();
+                tenancy.ids = ids.into();
+            }
+            #[cfg(not(loom))]
+            Home::Annex { .. } => unreachable!("it has its members"),
+        }
     }
 
     /// How many members it has.
@@ -377,7 +432,7 @@ impl Board {
             assert!(chunk == 0);
             post.data.with_mut(|data| fill(data.cast()));
         } else {
-            first = match self.take_blocks(heading.stride, audience, chunk) {
+            first = match self.take_blocks(heading, audience, chunk) {
                 Ok(first) => first,
                 Err(need) => return Some(need),
             };
@@ -414,11 +469,29 @@ impl Board {
         }
     }
 
-    fn take_blocks(&mut self, stride: usize, audience: Audience, chunk: usize) -> Result<usize, Need> {
+    fn borrower_of(&mut self, mut blocks: Range<usize>) -> Option<Need> {
+        blocks.find_map(|block| self.borrower(self.blocks[block]))
+    }
+
+    fn take_blocks(
+        &mut self,
+        Heading { length, stride, .. }: Heading,
+        audience: Audience,
+        chunk: usize,
+    ) -> Result<usize, Need> {
         assert!(stride <= Self::LONGEST_CHUNK && chunk < Self::MOST_CHUNKS);
         let span = span(stride);
-        let first = self.cursor.next_multiple_of(span) % BLOCKS;
-        (first..first + span).find_map(|block| self.borrower(self.blocks[block])).map_or(Ok(()), Err)?;
+        let mut first = self.cursor.next_multiple_of(span) % BLOCKS;
+        // While the readers keep up, the same few blocks serve. The others would cost page faults and room in the cache.
+        if chunk == 0
+            && length <= stride
+            && first >= FEW_CHUNKS * span
+            && first.is_power_of_two()
+            && self.borrower_of(0..span).is_none()
+        {
+            first = 0;
+        }
+        self.borrower_of(first..first + span).map_or(Ok(()), Err)?;
         let loan = Loan { audience, done: self.mark(chunk + 1) };
         self.blocks[first..first + span].fill(loan);
         self.cursor = first + span;
@@ -581,15 +654,5 @@ impl Board {
         let entry = names.find(|entry| signature != 0 && entry.signature.load(Acquire) == signature)?;
         // SAFETY: an entry with a signature is not written again.
         Some(entry.text.with(|text| unsafe { *text }))
-    }
-}
-
-impl Drop for Board {
-    fn drop(&mut self) {
-        // Zero stands for a desk that was never used.
-        let departures = self.id.departures.checked_add(1).unwrap_or(1);
-        // Pairs with the load in `open`.
-        self.id.departures(&self.desks.segment).store(departures, Release);
-        self.desks.vacant.lock().push((self.id.desk, std::mem::take(&mut self.ids)));
     }
 }

@@ -19,6 +19,8 @@
 //! sleeping rank, `WATCH` for the flag of a ring that is polled directly, and `FAVOUR` where a busy receiver has taken
 //! the cost of both fences upon itself.
 
+#[cfg(not(loom))]
+mod annex;
 mod board;
 #[cfg_attr(loom, expect(dead_code))]
 mod copy_choice;
@@ -69,6 +71,8 @@ use lull_transport::{
     Cursor, Header, Payload, Peer, PeerState, Sink, Solicitation, Transport, TransportError, WaitSource,
 };
 
+#[cfg(not(loom))]
+pub use annex::Annex;
 pub use board::{Audience, Board, DeskId, Desks, Heading, Need};
 pub use doorbell::Doorbell;
 use inbound::Inbound;

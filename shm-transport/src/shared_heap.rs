@@ -170,6 +170,11 @@ impl SharedRegion {
         &self.shared_heap
     }
 
+    /// Leaves its memory to whoever has mapped it.
+    pub(crate) fn disown(mut self) {
+        self.owner = 0;
+    }
+
     /// Frees the memory of some of its pages for all ranks. If that fails, it is freed with the job.
     pub fn release(&self, offset: usize, len: usize) {
         if self.owner != std::process::id() {

@@ -63,6 +63,11 @@ fn a_wait_on_a_board_serves_other_transfers() {
 }
 
 #[test]
+fn hundreds_of_communicators_have_boards_and_give_their_memory_back() {
+    on_boards(3, "many", &[]);
+}
+
+#[test]
 fn a_root_that_is_far_ahead_is_woken() {
     on_boards(3, "far_ahead", &["--wait", "block"]);
     on_boards(34, "far_ahead", &["--wait", "block"]);

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 
-use lull_shm_transport::{Board, DeskId, SharesMemory};
+use lull_shm_transport::{Annex, Board, DeskId, SharesMemory};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{CollContext, Comm};
@@ -20,15 +20,16 @@ const CALLS_BEFORE_OPENING: u32 = 3;
 /// ... and it makes all ranks wait for each other, so it comes later unless the call does that anyway.
 const MOST_CALLS_UNOPENED: u32 = 16;
 
-/// Persistent calls leave this many of a rank's desks to communicators.
+/// Persistent calls leave this many of a rank's desks, and of its annexes, to communicators.
 const DESKS_KEPT: usize = 16;
+const ANNEXES_KEPT: usize = 112;
 
 /// The way to a board, for a series of calls.
 pub(super) enum Lane {
     /// After so many calls.
     Unopened(u32),
     Open(Box<Seat>),
-    /// Some rank had no desk, or the ranks gain nothing by a board.
+    /// Some rank had no room, or the ranks gain nothing by a board.
     Closed,
 }
 
@@ -69,7 +70,7 @@ impl Lane {
             *calls += 1;
         } else {
             *self = Self::Closed;
-            let seat = open(&call.preliminary(), if is_persistent { DESKS_KEPT } else { 0 }).await?;
+            let seat = open(&call.preliminary(), is_persistent).await?;
             *self = seat.map_or(Self::Closed, |seat| Self::Open(Box::new(seat)));
         }
         Ok(())
@@ -82,29 +83,66 @@ impl Lane {
 struct Entry {
     desk: DeskId,
     reach: usize,
+    rank: usize,
 }
 
-async fn open(call: &CollContext<&Comm>, desks_kept: usize) -> Result<Option<Seat>> {
+async fn open(call: &CollContext<&Comm>, is_persistent: bool) -> Result<Option<Seat>> {
     let (members, is_crowded) =
         (call.node_map().ranks_beside(call.rank(), call.size()), call.node_map().is_crowded());
     if members == 1 {
         return Ok(None);
     }
-    let board = call.comm().progress().with(|p2p| p2p.transport.desks()).open(desks_kept);
+    let (desks_kept, annexes_kept) = if is_persistent { (DESKS_KEPT, ANNEXES_KEPT) } else { (0, 0) };
+    let mut board = call.comm().progress().with(|p2p| p2p.transport.desks()).open(desks_kept);
     let own = Entry {
         desk: board.as_ref().map_or(DeskId::NONE, Board::id),
         reach: coll::reach_of_host(members, is_crowded),
+        rank: call.rank(),
     };
-    let mut entries = vec![own; members];
-    // SAFETY: there is an entry for each rank of the host, and any bytes are a valid one.
-    unsafe { coll::allgather_on_host(call, coll::BufPtr(entries.as_mut_ptr().cast()), size_of::<Entry>()) }
-        .await?;
+    // SAFETY: any bytes are a valid entry.
+    let entries = unsafe { gather_on_host(call, own, members) }.await?;
     let ids: Vec<_> = entries.iter().map(|entry| entry.desk).collect();
-    Ok(board.filter(|_| !ids.contains(&DeskId::NONE)).map(|mut board| {
+    if ids.contains(&DeskId::NONE) {
+        drop(board);
+        let member = entries.iter().position(|entry| entry.rank == own.rank).expect("it is a member");
+        board = open_in_annex(call, (member, members), annexes_kept).await?;
+    } else if let Some(board) = &mut board {
         // SAFETY: the ranks of a host share its segment, and have gathered the same list.
         unsafe { board.gather(&ids) };
-        Seat::new(board, entries[0].reach, is_crowded)
-    }))
+    }
+    Ok(board.map(|board| Seat::new(board, entries[0].reach, is_crowded)))
+}
+
+async fn open_in_annex(
+    call: &CollContext<&Comm>,
+    (member, members): (usize, usize),
+    kept: usize,
+) -> Result<Option<Board>> {
+    let shared_heap = call.comm().progress().with(|p2p| p2p.transport.shared_heap());
+    let has_room = Annex::has_room(kept);
+    let (reserved, key) =
+        (has_room && member == 0).then(|| Annex::reserve(&shared_heap, members).ok()).flatten().unzip();
+    // SAFETY: any bytes are a valid number.
+    let tell = |word: u64| unsafe { gather_on_host(call, word, members) };
+    let keys = tell(if member == 0 { key.unwrap_or(0) } else { has_room.into() }).await?;
+    if keys.contains(&0) {
+        return Ok(None);
+    }
+    let annex = reserved.or_else(|| Annex::open(&shared_heap, keys[0], members).ok());
+    let have_all = !tell(annex.is_some().into()).await?.contains(&0);
+    // SAFETY: all have mapped the first member's, and the members are numbered alike.
+    Ok(annex.filter(|_| have_all).map(|annex| unsafe { Board::in_annex(annex, member) }))
+}
+
+/// Gives the value of each of the call's `members` on this host.
+///
+/// # Safety
+/// Any bytes are a valid `T`.
+async unsafe fn gather_on_host<T: Copy>(call: &CollContext<&Comm>, own: T, members: usize) -> Result<Vec<T>> {
+    let mut all = vec![own; members];
+    // SAFETY: the caller's promise, and there is a value for each rank of the host.
+    unsafe { coll::allgather_on_host(call, coll::BufPtr(all.as_mut_ptr().cast()), size_of::<T>()) }.await?;
+    Ok(all)
 }
 
 /// A communicator's lanes.

@@ -89,11 +89,47 @@ static void far_ahead(void) {
     free(counts), free(starts);
 }
 
+/* The bytes of shared memory that the process has mapped. */
+static size_t shared_addresses(void) {
+    size_t start, end, sum = 0;
+    char sharing;
+    FILE *file = fopen("/proc/self/maps", "r");
+    while (fscanf(file, "%zx-%zx %*3c%c%*[^\n]", &start, &end, &sharing) == 3) sum += sharing == 's' ? end - start : 0;
+    fclose(file);
+    return sum;
+}
+
+/* More communicators than there are desks, and then than annexes. The ranks run out at different times. */
+static void many(void) {
+    enum { COMMS = 300 };
+    MPI_Comm comms[COMMS], pair;
+    MPI_Request request;
+    size_t before = shared_addresses();
+    MPI_Comm_split(WORLD, rank < 2, -rank, &pair);
+    for (int turn = 0; turn < 5; turn++) MPI_Barrier(pair);
+    for (int at = 0; at < COMMS; at++) MPI_Comm_dup(at % 3 ? WORLD : pair, &comms[at]);
+    for (int turn = 0; turn < 10; turn++) {
+        for (int at = 0; at < COMMS; at++) {
+            int length = 1 + at * turn, members;
+            MPI_Comm_size(comms[at], &members);
+            for (int item = 0; item < length; item++) in[item] = at + turn + item;
+            if (at % 2) MPI_Allreduce(in, out, length, MPI_INT, MPI_SUM, comms[at]);
+            else MPI_Iallreduce(in, out, length, MPI_INT, MPI_SUM, comms[at], &request), MPI_Wait(&request, IGNORE);
+            for (int item = 0; item < length; item++) CHECK(out[item] == members * in[item]);
+        }
+    }
+    CHECK(shared_addresses() > before + (100 << 20));
+    for (int at = 0; at < COMMS; at++) MPI_Comm_free(&comms[at]);
+    CHECK(shared_addresses() == before);
+    MPI_Comm_free(&pair);
+}
+
 int main(int argc, char **argv) {
     init(MPI_THREAD_SINGLE);
     SCENARIO(disagreeing);
     SCENARIO(absent);
     SCENARIO(serving);
     SCENARIO(far_ahead);
+    SCENARIO(many);
     return MPI_Finalize() || !ran;
 }
