@@ -218,6 +218,11 @@ impl Transport for ShmTransport {
         Ok(moved)
     }
 
+    /// In an exchange, such frames would mostly come before their receives.
+    fn prefers_eager(&self, _: Peer, is_blocked: bool) -> bool {
+        is_blocked
+    }
+
     #[cfg(not(loom))]
     fn expose(&mut self, _: Peer, bytes: *const u8) -> Option<RemoteKey> {
         Some(self.key_of(bytes))

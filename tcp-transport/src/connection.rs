@@ -16,7 +16,7 @@ pub const SCRATCH: usize = 256 << 10;
 /// Up to here, copying a payload behind its prefix is cheaper than a vectored write.
 const COPY_LIMIT: usize = 2 << 10;
 /// How much is read when a frame starts, before its place is known.
-const LOOK_AHEAD: usize = 16 << 10;
+const LOOK_AHEAD: usize = PREFIX + (32 << 10);
 /// A shorter receive buffer is not worth a system call of its own.
 const MIN_RECV_BUFFER: usize = 4 << 10;
 

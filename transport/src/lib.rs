@@ -201,6 +201,12 @@ pub trait Transport {
     /// What a thread sleeps on while the transport is armed.
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>>;
 
+    /// Whether a frame of a few hundred KiB should go at once, because asking its receiver first costs more than the copy
+    /// that it risks there. A sender that `is_blocked` does nothing else until it has gone.
+    fn prefers_eager(&self, _peer: Peer, _is_blocked: bool) -> bool {
+        false
+    }
+
     /// A key with which the peer can read from this address on, if the transport has such a thing.
     fn expose(&mut self, _peer: Peer, _bytes: *const u8) -> Option<RemoteKey> {
         None

@@ -74,7 +74,7 @@ impl Comm {
         // SAFETY: the caller's promise, since we wait below.
         let (id, _) = progress.with(
             #[inline(always)]
-            |p2p| unsafe { p2p.send(peer, envelope, data, mode) },
+            |p2p| unsafe { p2p.send_blocked(peer, envelope, data, mode, true) },
         );
         if id.is_some() {
             return Request::new(self.progress(), id, None).wait_or_detach().into_result().map(drop);

@@ -108,9 +108,13 @@ pub const TABLE: &[Setting] = &[
     },
     Setting {
         variable: "LULL_EAGER_LIMIT",
-        default: "64K",
-        help: "The largest message that is sent before a receive has matched it",
-        store: |settings, text| size(text).map(|bytes| settings.eager_limit = bytes),
+        default: "auto",
+        help: "The largest message that is sent before a receive has matched it; `auto` is 64K, or 256K where that pays",
+        store: |settings, text| {
+            (settings.eager_limit, settings.stretched_eager_limit) =
+                if text == "auto" { (64 << 10, 256 << 10) } else { (size(text)?, 0) };
+            Ok(())
+        },
     },
     Setting {
         variable: "LULL_BACKLOG",
@@ -215,6 +219,7 @@ pub(crate) struct Settings {
     pub connect_timeout: Duration,
     pub pmix_library: Option<std::path::PathBuf>,
     pub eager_limit: usize,
+    pub stretched_eager_limit: usize,
     pub backlog: usize,
     pub algorithms: String,
 }

@@ -91,6 +91,10 @@ impl Transport for NetworkTransport {
         dispatch!(self, it => it.wait_source())
     }
 
+    fn prefers_eager(&self, peer: Peer, is_blocked: bool) -> bool {
+        dispatch!(self, it => it.prefers_eager(peer, is_blocked))
+    }
+
     unsafe fn offer(&mut self, peer: Peer, into: *mut [u8]) -> Option<RemoteKey> {
         // SAFETY: the caller's promise.
         unsafe { dispatch!(self, it => it.offer(peer, into)) }

@@ -392,6 +392,13 @@ impl Transport for Router {
         Ok(Box::new(self.wait_set.clone()))
     }
 
+    fn prefers_eager(&self, peer: Peer, is_blocked: bool) -> bool {
+        match self.places[peer] {
+            Some(place) => self.shm.prefers_eager(place as usize, is_blocked),
+            None => self.network.as_ref().is_some_and(|it| it.transport.prefers_eager(peer, is_blocked)),
+        }
+    }
+
     fn expose(&mut self, peer: Peer, bytes: *const u8) -> Option<RemoteKey> {
         self.shm.expose(self.places[peer]? as usize, bytes)
     }

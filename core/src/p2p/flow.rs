@@ -78,6 +78,15 @@ impl Flow {
         may
     }
 
+    /// The same for one above the limit, which must leave half the window to those that have no other way.
+    pub fn spend_spare(&mut self, size: usize) -> bool {
+        let may = size > self.limits.eager && size + OVERHEAD + self.limits.window / 2 <= self.credit;
+        if may {
+            self.credit -= size + OVERHEAD;
+        }
+        may
+    }
+
     pub fn gain(&mut self, credit: usize) {
         self.credit += credit;
     }

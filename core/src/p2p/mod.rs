@@ -86,6 +86,8 @@ pub(crate) struct Protocol {
     pub(crate) backed_up: Vec<Peer>,
     backlog: Backlog,
     eager_limit: usize,
+    /// Up to this size a message goes eagerly too, if its transport prefers that and there is credit to spare.
+    stretched_eager_limit: usize,
     /// Whether a receive finished during this poll.
     has_received: bool,
     /// The bytes of all messages that were ever matched by a posted receive.
@@ -143,6 +145,7 @@ impl<T: Transport> P2p<T> {
         let mut limits = limits.peekable();
         let protocol = Protocol {
             eager_limit: limits.peek().map_or(0, |limits| limits.eager),
+            stretched_eager_limit: 0,
             requests: RequestTable::default(),
             posted: Posted::default(),
             parked: Vec::new(),
@@ -158,6 +161,12 @@ impl<T: Transport> P2p<T> {
             calls: Calls::default(),
         };
         Self { transport, protocol, on_lost_link }
+    }
+
+    /// Lets messages up to this size go eagerly where that [pays](Transport::prefers_eager).
+    pub fn stretching_eager_limit(mut self, limit: usize) -> Self {
+        self.protocol.stretched_eager_limit = limit;
+        self
     }
 
     /// Takes in what has arrived and sends what is queued. Says whether anything moved.

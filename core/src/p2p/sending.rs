@@ -160,6 +160,23 @@ impl<T: Transport> P2p<T> {
         data: &Buffer,
         options: impl Into<SendOptions>,
     ) -> (Option<RequestId>, SendId) {
+        // SAFETY: the caller's promise.
+        unsafe { self.send_blocked(to, envelope, data, options, false) }
+    }
+
+    /// The same for a caller that `is_blocked`, and so does nothing else until the send is done.
+    ///
+    /// # Safety
+    /// As for [`send`](Self::send).
+    #[inline(always)]
+    pub unsafe fn send_blocked(
+        &mut self,
+        to: Peer,
+        envelope: Envelope,
+        data: &Buffer,
+        options: impl Into<SendOptions>,
+        is_blocked: bool,
+    ) -> (Option<RequestId>, SendId) {
         let SendOptions(mode, type_tag) = options.into();
         let code = self.code_of(to, type_tag);
         self.protocol.traffic.bytes_sent += data.size() as u64;
@@ -182,7 +199,17 @@ impl<T: Transport> P2p<T> {
             }
         }
         let (Envelope { context, source, tag }, eager) = (envelope, is_eager.then_some(cursor));
-        (Some(self.queue_send(to, context, (source, tag), data, (mode, code), eager)), send_id)
+        (
+            Some(self.queue_send(
+                to,
+                (context, u64::from(tag) << 32 | u64::from(source)),
+                data,
+                (mode, code),
+                eager,
+                is_blocked,
+            )),
+            send_id,
+        )
     }
 
     /// `eager` says how far an eager frame has got; without it the message goes by rendezvous. The envelope comes in
@@ -191,15 +218,21 @@ impl<T: Transport> P2p<T> {
     fn queue_send(
         &mut self,
         to: Peer,
-        context: u64,
-        (source, tag): (u32, u32),
+        (context, source_and_tag): (u64, u64),
         data: &Buffer,
         (mode, code): (SendMode, u32),
         eager: Option<Cursor>,
+        is_blocked: bool,
     ) -> RequestId {
-        let envelope = Envelope { context, source, tag };
+        let envelope =
+            Envelope { context, source: source_and_tag as u32, tag: (source_and_tag >> 32) as u32 };
         let send = self.protocol.requests.start(TransferState::Sending, data.clone(), Some(to));
         let bytes = data.size();
+        let eager = eager.or_else(|| {
+            let may_stretch =
+                bytes <= self.protocol.stretched_eager_limit && self.transport.prefers_eager(to, is_blocked);
+            (may_stretch && self.protocol.endpoints[to].flow.spend_spare(bytes)).then(Cursor::default)
+        });
         let is_deferred = eager.is_none() && mode == SendMode::Standard && self.protocol.defer(to, bytes);
         let start = data.contiguous().filter(|_| eager.is_none() && self.is_large(bytes));
         let key = start.and_then(|start| self.transport.expose(to, start));

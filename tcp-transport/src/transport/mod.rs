@@ -336,6 +336,10 @@ impl Transport for TcpTransport {
         Ok(Box::new(Readable(above_stdio(|| self.as_fd().try_clone_to_owned())?)))
     }
 
+    fn prefers_eager(&self, _: Peer, _: bool) -> bool {
+        true
+    }
+
     fn knock(&mut self, peer: Peer) {
         let _it_answers_in_its_next_call = self.knock_at(peer);
     }

@@ -1,4 +1,4 @@
-//! Running a [`Program`] on ranks that have credit for one message, in a seeded order of turns.
+//! Running a [`Program`] on ranks that have little credit, in a seeded order of turns.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -425,9 +425,12 @@ fn check_matches(program: &Program, ranks: &[Rank<'_>]) {
 fn run(seed: u64) {
     let program = Program::random(seed);
     let (everyone, mut random) = (Vec::from_iter(0..program.calls.len()), SmallRng::seed_from_u64(seed));
-    let node = |p2p| Mutex::new(Node { p2p, pending_on: None, has_moved: false });
-    let nodes: Vec<_> =
-        protocols(everyone.len(), seed, EAGER + OVERHEAD, usize::MAX).1.into_iter().map(node).collect();
+    // Most have credit for one message, and some a little to spare for longer ones.
+    let window = (EAGER + OVERHEAD) * if seed % 8 == 7 { 5 } else { 1 };
+    let node = |p2p: P2p<_>| {
+        Mutex::new(Node { p2p: p2p.stretching_eager_limit(LONGEST), pending_on: None, has_moved: false })
+    };
+    let nodes: Vec<_> = protocols(everyone.len(), seed, window, usize::MAX).1.into_iter().map(node).collect();
     let rank = |(own, node)| {
         let (requests, memory, statuses) = Default::default();
         Rank {

@@ -57,6 +57,10 @@ impl Transport for Loopback {
     fn wait_source(&self) -> std::io::Result<Box<dyn WaitSource>> {
         self.endpoint.wait_source()
     }
+
+    fn prefers_eager(&self, _: Peer, _: bool) -> bool {
+        true
+    }
 }
 
 /// So many bytes are left.
@@ -210,6 +214,21 @@ fn a_flood_stays_with_its_sender_and_a_later_tag_gets_past_it() {
     job.settle();
     for (number, receive) in receives.into_iter().enumerate() {
         assert_eq!(job.received(receive), pattern_of(number, EAGER));
+    }
+}
+
+#[test]
+fn longer_messages_go_eagerly_only_on_half_the_credit() {
+    let mut job = Job::new(2, 1);
+    job.protocols = job.protocols.into_iter().map(|p2p| p2p.stretching_eager_limit(3 * EAGER)).collect();
+    let sizes = [3 * EAGER + 1, 3 * EAGER, 3 * EAGER, 3 * EAGER, EAGER];
+    let sends = sizes.map(|size| job.send(0, 1, 0, pattern_of(size, size), SendMode::Standard).0);
+    job.settle();
+    assert_eq!(sends.map(|send| job.completion(send).is_some()), [false, true, true, false, true]);
+    for size in sizes {
+        let receive = job.receive(1, 0, 0, size);
+        job.settle();
+        assert_eq!(job.received(receive), pattern_of(size, size));
     }
 }
 
