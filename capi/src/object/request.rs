@@ -165,11 +165,6 @@ impl RequestObject {
     }
 
     #[inline(always)]
-    fn finish_for_good(&self) -> Option<Completion> {
-        self.operation.enter().finish_for_good()
-    }
-
-    #[inline(always)]
     pub fn is_active(&self) -> bool {
         self.operation.enter().is_active()
     }
@@ -207,7 +202,9 @@ impl RequestObject {
             return user.cancel();
         }
         let (runtime, cancelled) = (runtime()?, self.operation.enter().cancel());
-        runtime.progress().signal();
+        if !is_serial() {
+            runtime.progress().signal();
+        }
         Ok(cancelled?)
     }
 
@@ -352,14 +349,10 @@ impl Out<Request> {
         if !is_serial() {
             object.await_beside_threads(runtime);
         }
-        if object.user.is_none()
-            && let Some(outcome) = object.finish_for_good()
-        {
-            let reported = status.report(outcome).map_err(|error| object.blame(error));
+        if object.user.is_none() && object.operation.enter().succeed(|&it| status.set(it.into())) {
             // SAFETY: this call completes it, so no other is using it, and `object` is not used again.
             drop(unsafe { remove_drained(handle) });
-            self.set_raw(MPI_REQUEST_NULL)?;
-            return reported;
+            return Ok(self.set_raw(MPI_REQUEST_NULL)?);
         }
         self.complete_any(status)
     }

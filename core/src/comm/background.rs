@@ -147,7 +147,7 @@ impl Comm {
     ) -> Request {
         if affinity == Affinity::Any
             && !has_begun
-            && let Some(result) = self.progress().poll_once(run.as_mut())
+            && let Some(result) = self.progress().poll_briefly(run.as_mut())
         {
             return self.done_at_once(result);
         }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -87,6 +88,25 @@ impl ProgressEngine {
         }
         stretch.close();
         is_met()
+    }
+
+    /// Polls the future of a call in the background. It gives messages from local peers the same moment as a board.
+    #[inline(always)]
+    pub(crate) fn poll_briefly<F: Future + ?Sized>(
+        &'static self,
+        mut future: Pin<&mut F>,
+    ) -> Option<F::Output> {
+        if let done @ Some(_) = self.poll_once(future.as_mut()) {
+            return done;
+        }
+        let state = self.cs.enter();
+        let polls = state.adaptive.first_polls(self.choice.opening()) / (2 * POLLS_A_LOOK);
+        let polls = if state.p2p.transport.has_network() { 0 } else { polls };
+        drop(state);
+        (0..polls).find_map(|_| {
+            std::hint::spin_loop();
+            self.advance().then(|| self.poll_once(future.as_mut()))?
+        })
     }
 
     /// Ends a call that has not had to wait. Even a rank that always comes last must serve its other operations.

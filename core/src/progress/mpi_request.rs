@@ -135,13 +135,11 @@ impl MpiRequest {
         Some(completion)
     }
 
-    /// Like [`finish`](Self::finish), but leaves any but the usual kind alone. The caller sees to
-    /// [`ProgressEngine::tick`], once for any number of requests.
+    /// Waits for one of the usual kind. If it has succeeded, which it says, it shows its status and holds nothing more.
+    /// `report` must not call into the runtime, and the caller sees to [`ProgressEngine::tick`].
     #[inline(always)]
-    pub fn finish_for_good(&mut self) -> Option<Completion> {
-        let completion = self.active.as_mut().filter(|_| self.kind.is_none())?.finish_without_tick();
-        self.active = None;
-        Some(completion)
+    pub fn succeed(&mut self, report: impl FnOnce(&Status)) -> bool {
+        self.kind.is_none() && self.active.as_mut().is_some_and(|request| request.succeed(report))
     }
 
     /// The status of one of the usual kind that has succeeded. It then holds nothing.

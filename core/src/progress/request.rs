@@ -235,17 +235,37 @@ impl Request {
     #[inline(always)]
     pub fn finish(&mut self) -> Completion {
         self.progress.tick();
-        self.finish_without_tick()
-    }
-
-    /// The same for a caller that sees to [`ProgressEngine::tick`] itself.
-    #[inline(always)]
-    pub(super) fn finish_without_tick(&mut self) -> Completion {
         let Some(id) = self.id else { return Completion::EMPTY };
         loop {
             if let Some(completion) = self.progress.take_completion(id) {
                 self.id = None;
                 return completion;
+            }
+            await_request(self.progress, id);
+        }
+    }
+
+    /// Waits likewise and shows the status, but leaves a request that has failed as it is. Says whether it has succeeded.
+    ///
+    /// `report` runs inside the critical section, where it reads the fields one by one. A copy would wait for their stores.
+    #[inline(always)]
+    pub(super) fn succeed(&mut self, report: impl FnOnce(&Status)) -> bool {
+        let Some(id) = self.id else {
+            report(&Status::EMPTY);
+            return true;
+        };
+        loop {
+            let mut state = self.progress.cs.enter();
+            match state.p2p.completion(id) {
+                Some(Completion { status, error: None }) => {
+                    report(status);
+                    state.p2p.take_success(id);
+                    self.id = None;
+                    self.progress.leave_last(state, false, Leaver::Waiter);
+                    return true;
+                }
+                Some(_) => return false,
+                None => drop(state),
             }
             await_request(self.progress, id);
         }
