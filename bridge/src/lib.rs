@@ -27,7 +27,7 @@ mod proxy;
 
 pub use lull_core::*;
 
-pub use loader::preload_into;
+pub use loader::{library_at, preload_into};
 pub use proxy::coll_context::{CollContext, Transfer};
 pub use proxy::comm::{BackgroundCall, Comm, HostComm, Message};
 pub use proxy::progress::{ProgressEngine, RequestView};

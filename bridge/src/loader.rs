@@ -22,6 +22,17 @@ type TableFinder = unsafe extern "C" fn(name: *const u8, length: usize) -> *cons
 
 static HOST: OnceLock<TableFinder> = OnceLock::new();
 
+/// The file of the library or program that holds this address.
+pub fn library_at(address: usize) -> Option<PathBuf> {
+    let mut found = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: on success the structure is filled, and its name is a string.
+    let name = unsafe {
+        (libc::dladdr(std::ptr::without_provenance(address), found.as_mut_ptr()) != 0)
+            .then(|| CStr::from_ptr(found.assume_init().dli_fname))?
+    };
+    Some(path_of(name).into())
+}
+
 /// A loaded library, which stays loaded.
 struct Loaded {
     handle: *mut c_void,
@@ -37,13 +48,7 @@ impl Loaded {
     }
 
     fn holding(address: *const c_void) -> Option<Self> {
-        let mut found = MaybeUninit::<libc::Dl_info>::uninit();
-        // SAFETY: on success the structure is filled, and its name is a string.
-        let name = unsafe {
-            (libc::dladdr(address, found.as_mut_ptr()) != 0)
-                .then(|| CStr::from_ptr(found.assume_init().dli_fname))?
-        };
-        Self::open(path_of(name), RTLD_NOLOAD)
+        Self::open(&library_at(address.addr())?, RTLD_NOLOAD)
     }
 
     /// The one that unbound calls go to or, if it was loaded privately as Python does, the first by its name.

@@ -13,11 +13,10 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-pub use sys::enable_heavy_fences;
 use sys::{
-    AtomicU8, AtomicU32, AtomicUsize, IS_VISITOR, Mutex, MutexGuard, heavy_fence, light_fence, thread_name,
-    yield_now,
+    AtomicU8, AtomicU32, AtomicUsize, IS_VISITOR, Mutex, MutexGuard, heavy_fence, light_fence, yield_now,
 };
+pub use sys::{enable_heavy_fences, thread_name};
 
 /// The reasons to lock, which add up. A thread that sees `FOR_GOOD` needs no heavy fence.
 const FOR_GOOD: u32 = 1;

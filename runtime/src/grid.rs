@@ -202,11 +202,14 @@ unsafe fn swap_sides(
 
 /// Waits for all of them, and gives the first error.
 pub(super) fn finish_all(comm: &lull_core::Comm, transfers: impl Iterator<Item = Transfer>) -> Result<()> {
-    comm.progress().block_on(async {
-        let mut result = Ok(());
-        for transfer in transfers {
-            result = result.and(transfer.await.map(drop));
-        }
-        result
-    })
+    comm.progress().block_on(all_of(transfers))
+}
+
+/// The same as a future.
+pub(super) async fn all_of(transfers: impl Iterator<Item = Transfer>) -> Result<()> {
+    let mut result = Ok(());
+    for transfer in transfers {
+        result = result.and(transfer.await.map(drop));
+    }
+    result
 }

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::comm::named;
 use super::data::{Data, DataMut, Element, Span, type_tag_of};
-use super::grid::{Grid, check_shape, check_width, finish_all};
+use super::grid::{Grid, all_of, check_shape, check_width, finish_all};
 use crate::Result;
 use lull_core::coll::CollTransport;
 use lull_core::{Buffer, CollContext, Collective, Completion, Transfer, fail};
@@ -225,12 +225,10 @@ impl<T: Element, const N: usize> Drop for Halos<T, N> {
             return;
         }
         let memory = Vec::from_iter(self.sides.drain(..).map(|side| [side.edge.bytes, side.halo.bytes]));
-        let rest = (std::mem::take(&mut self.transfers), memory);
+        let mut rest = (std::mem::take(&mut self.transfers), memory);
         drop(self.grid.untyped().progress().spawn(async move {
-            let mut rest = rest;
-            for transfer in &mut rest.0 {
-                let _nobody_wants_the_halo = transfer.await;
-            }
+            let _nobody_wants_the_halos = all_of(rest.0.drain(..)).await;
+            drop(rest);
             Completion::EMPTY
         }));
     }

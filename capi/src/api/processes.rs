@@ -1,9 +1,8 @@
 //! Processes that start or join others.
 
-use std::ffi::{CStr, OsStr};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use lull_core::{Program, Spawn};
@@ -31,13 +30,7 @@ fn meet(
 
 /// The `mpiexec` of the prefix that this library was loaded from.
 pub fn own_launcher() -> Option<PathBuf> {
-    let mut found = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: on success the structure is filled, and its file name lives as long as this library.
-    let library = unsafe {
-        (libc::dladdr(own_launcher as *const c_void, found.as_mut_ptr()) != 0)
-            .then(|| CStr::from_ptr(found.assume_init().dli_fname))?
-    };
-    Some(Path::new(OsStr::from_bytes(library.to_bytes())).parent()?.join("../bin/mpiexec"))
+    Some(lull_bridge::library_at((own_launcher as *const ()).addr())?.parent()?.join("../bin/mpiexec"))
 }
 
 fn program(command: Text, arguments: Words, ranks: usize, info: In<Info>) -> Result<Program> {

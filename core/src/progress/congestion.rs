@@ -5,6 +5,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use lull_critical_section::thread_name;
+
 use super::ProgressEngine;
 use super::hand_over::Leaver;
 use super::task::blocked_tasks;
@@ -59,7 +61,7 @@ impl Congestion {
 
     /// What the rank as a whole waits for. If each thread gave its own answer, they would undo each other's queries.
     fn with_other_threads(&mut self, awaited: Awaited) -> Awaited {
-        let (thread, now) = (crate::progress::task::thread_name(), Instant::now());
+        let (thread, now) = (thread_name(), Instant::now());
         self.stalled.retain(|&(other, _, when)| other != thread && now - when < STALL_LASTS);
         let together = self.stalled.iter().fold(awaited, |all, &(_, other, _)| all.or(other));
         self.stalled.push((thread, awaited, now));

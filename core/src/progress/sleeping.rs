@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 
+use lull_critical_section::thread_name;
 use lull_transport::{Transport, WaitSource};
 use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
 
-use super::task::thread_name;
 use super::{ProgressEngine, State, signals_of};
 use crate::net::Router;
 use crate::p2p::matching::Envelope;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use async_task::Runnable;
+use lull_critical_section::thread_name;
 use lull_transport::Peer;
 use parking_lot::Mutex;
 
@@ -56,11 +57,6 @@ async fn counted<F: Future>(future: F) -> F::Output {
 pub fn mark_internal_thread() {
     IS_INTERNAL.set(true);
     crate::sys::sanitizers::hide_thread();
-}
-
-/// Tells the calling thread from all others that are alive.
-pub(crate) fn thread_name() -> usize {
-    IS_INTERNAL.with(|place| std::ptr::from_ref(place).addr())
 }
 
 /// The threads that may run a task, which matters if it calls the program's code.

@@ -282,11 +282,7 @@ impl Window {
                 if kind == LockKind::Shared { Opcode::UnlockShared } else { Opcode::UnlockExclusive };
             return self.await_acks(&[rank], |rank| self.request_ack(rank, Some(opcode)));
         };
-        let flushed = if target.control.is_some() {
-            Ok(())
-        } else {
-            self.await_acks(&[rank], |rank| self.request_ack(rank, None))
-        };
+        let flushed = self.complete_at(target, rank);
         match control.release(kind) {
             0 => self.tick(),
             local_ranks => wait_all(self.shared.wake(local_ranks)),
@@ -361,6 +357,11 @@ impl Window {
         let target = self.target(rank)?;
         self.check_locked(target, rank)?;
         self.sync();
+        self.complete_at(target, rank)
+    }
+
+    #[inline(always)]
+    fn complete_at(&self, target: &Target, rank: usize) -> Result<()> {
         if target.control.is_some() {
             Ok(())
         } else {

@@ -4,7 +4,6 @@ use std::env;
 use std::io::Write;
 
 use anyhow::Result;
-use lull_core::config::TransportChoice;
 use lull_core::config::settings::{TABLE, misspelling};
 use lull_core::net::describe_network;
 
@@ -23,8 +22,8 @@ pub fn run() -> Result<u8> {
     let header = "setting,value,origin,meaning";
     let table = text::table(header, &header.split(',').collect::<Vec<_>>(), rows);
     text::print(&format!("lull {}\n\n{}\n", env!("CARGO_PKG_VERSION"), table.join("\n")))?;
-    for (name, choice) in [("auto", TransportChoice::Auto), ("ofi", TransportChoice::Ofi)] {
-        text::print(&format!("\nBetween hosts, --transport {name} uses {}.", describe_network(choice)))?;
+    for (name, is_auto) in [("auto", true), ("ofi", false)] {
+        text::print(&format!("\nBetween hosts, --transport {name} uses {}.", describe_network(is_auto)))?;
     }
     text::print("\n")?;
     for name in env::vars_os().map(|(name, _)| text::printable(&name.to_string_lossy())) {

@@ -44,19 +44,15 @@ fn open(transport: TransportChoice, addresses: Vec<IpAddr>, ranks: usize) -> Res
         .map_err(|error| format!("cannot use libfabric: {error}"))
 }
 
-/// What a rank on this host would use between hosts, and why.
-pub fn describe(transport: TransportChoice) -> String {
+/// What a rank on this host would use between hosts, and why, if the transport were `auto` or else `ofi`.
+pub fn describe(is_auto: bool) -> String {
     let options = Settings::from_environment().map_or_else(|_| Options::default(), |it| it.network);
-    let opened = match Listener::addresses(&options) {
-        _ if transport == TransportChoice::Tcp => return "TCP".into(),
-        Ok(addresses) => open(transport, addresses, 2),
-        Err(error) => Err(format!("cannot listen: {error}")),
-    };
-    match (opened, transport) {
-        (Ok(fabric), TransportChoice::Auto) => format!("{}, if all hosts have it", fabric.provider()),
-        (Ok(fabric), _) => fabric.provider().to_string(),
-        (Err(cause), TransportChoice::Auto) => format!("TCP, since this host {cause}"),
-        (Err(cause), _) => format!("nothing, since this host {cause}"),
+    let transport = if is_auto { TransportChoice::Auto } else { TransportChoice::Ofi };
+    let addresses = Listener::addresses(&options).map_err(|error| format!("cannot listen: {error}"));
+    match addresses.and_then(|addresses| open(transport, addresses, 2)) {
+        Ok(fabric) if is_auto => format!("{}, if all hosts have it", fabric.provider()),
+        Ok(fabric) => fabric.provider().to_string(),
+        Err(cause) => format!("{}, since this host {cause}", if is_auto { "TCP" } else { "nothing" }),
     }
 }
 
