@@ -15,8 +15,9 @@
 //! looks once more. That other one stores its mark, fences, and [looks for such notes](Board::take_note). If it takes
 //! one it owes a *nudge*, which is the caller's to deliver, and the member awaits just that.
 
+use std::mem::offset_of;
 use std::ops::Range;
-use std::ptr::NonNull;
+use std::ptr::{NonNull, from_ref};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
@@ -24,7 +25,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use crate::Segment;
-use crate::layout::{BLOCK, BLOCKS, DESKS, NAME, NAMES, POSTED_INLINE, POSTS};
+use crate::layout::{BLOCK, BLOCKS, DESKS, LINE, NAME, NAMES, POSTED_INLINE, POSTS};
 use crate::non_temporal::{LEAST_STREAMED, NonTemporalCopy};
 use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, current_core, fence, prefetch, prefetch_for_writing};
 
@@ -36,6 +37,9 @@ const TIMED_CHUNKS: usize = 8;
 
 /// A post of one chunk takes the first block again, if that is free, once so many chunks lie before it.
 const FEW_CHUNKS: usize = 4;
+
+/// A longer post is not fetched ahead, since its copy overlaps the waits by itself.
+const MOST_PREPARED: usize = 2 << 10;
 
 /// A reader that lags fetches the post so many rounds ahead. The writer itself fetches only its next one.
 const READ_AHEAD: u64 = 3;
@@ -469,6 +473,12 @@ impl Board {
         }
     }
 
+    /// Whether it is time to see if the first blocks are free again.
+    fn may_turn_back(&self, span: usize) -> bool {
+        let next = self.cursor.next_multiple_of(span);
+        next >= FEW_CHUNKS * span && next.is_power_of_two()
+    }
+
     fn borrower_of(&mut self, mut blocks: Range<usize>) -> Option<Need> {
         blocks.find_map(|block| self.borrower(self.blocks[block]))
     }
@@ -483,12 +493,7 @@ impl Board {
         let span = span(stride);
         let mut first = self.cursor.next_multiple_of(span) % BLOCKS;
         // While the readers keep up, the same few blocks serve. The others would cost page faults and room in the cache.
-        if chunk == 0
-            && length <= stride
-            && first >= FEW_CHUNKS * span
-            && first.is_power_of_two()
-            && self.borrower_of(0..span).is_none()
-        {
+        if chunk == 0 && length <= stride && self.may_turn_back(span) && self.borrower_of(0..span).is_none() {
             first = 0;
         }
         self.borrower_of(first..first + span).map_or(Ok(()), Err)?;
@@ -576,10 +581,34 @@ impl Board {
         self.own.desk().done.store(self.end_mark(), Release);
     }
 
-    /// Asks for the first cache line of the next round's post, so that writing it need not wait for its former readers.
+    /// Asks for the cache lines of the next round's post, if that has this stride too, so that writing it need not wait for
+    /// their former readers.
     #[inline(always)]
-    pub fn prepare_to_post(&self) {
-        prefetch_for_writing(self.own.post(self.round + 1));
+    pub fn prepare_to_post(&self, stride: usize) {
+        let post = self.own.post(self.round + 1);
+        prefetch_for_writing(post);
+        if stride > LINE - offset_of!(Post, data) {
+            self.prepare_data(post, stride);
+        }
+    }
+
+    #[inline(never)]
+    fn prepare_data(&self, post: &Post, stride: usize) {
+        let (start, bytes) = match stride {
+            ..=Self::SHORT => (from_ref(post).cast::<u8>(), LINE..offset_of!(Post, data) + stride),
+            ..=MOST_PREPARED => {
+                let next = if self.may_turn_back(1) { 0 } else { self.cursor % BLOCKS };
+                (from_ref(self.own.block(next)).cast(), 0..stride)
+            }
+            _ => return,
+        };
+        bytes.step_by(LINE).for_each(|at| prefetch_for_writing(start.wrapping_add(at)));
+    }
+
+    /// Asks for some bytes of a chunk that is there, before it is sure that they are the ones to be read.
+    #[inline(always)]
+    pub fn prepare_bytes(start: *const u8, length: usize) {
+        (0..length.min(MOST_PREPARED / 2)).step_by(LINE).for_each(|at| prefetch(start.wrapping_add(at)));
     }
 
     /// Asks for a later post of a member that may be some rounds ahead.

@@ -306,6 +306,11 @@ fn take_block<P: CollTransport>(round: &mut Round<'_, '_, P>, member: usize, int
     round.expect(member, 0)?;
     let (rank, words, theirs) = (round.team.rank, round.team.size * WORD, round.heading_of(member)?);
     let post = round.chunk(member, theirs.stride, 0).0;
+    // Most blocks are alike, and this one then need not wait for the words.
+    Board::prepare_bytes(
+        post.wrapping_add(words + (rank - usize::from(rank > member)) * into.size()),
+        into.size(),
+    );
     // SAFETY: a word is read only if it is within the stride, and a chunk is aligned.
     let read = |at: usize| unsafe { post.cast::<u32>().add(at).read() };
     let word = |at: usize| if words <= theirs.stride { read(at) } else { 0 };

@@ -464,7 +464,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
         }
         self.nudge()?;
         if self.seat.progress.written > 0 {
-            self.seat.board.prepare_to_post();
+            self.seat.board.prepare_to_post(self.seat.progress.heading.stride);
         }
         if self.is_full() {
             self.seat.board.note_core();
