@@ -16,7 +16,7 @@ pub use crate::stream::{Stream, Traffic};
 use crate::trace::Record;
 
 /// Tells a rank where its status is, as `LAYOUT,DESCRIPTOR,OFFSET,RECORDS,JOB`.
-pub const VARIABLE: &str = "LULL_BOARD";
+pub const VARIABLE: &str = "LULL_STATUS_TABLE";
 /// Raised whenever anything in this module or a [`Record`] changes. A rank that differs stays out of the table.
 const LAYOUT: usize = 3;
 const SEALS: SealFlag = SealFlag::F_SEAL_SHRINK.union(SealFlag::F_SEAL_GROW);

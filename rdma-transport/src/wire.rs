@@ -1,6 +1,6 @@
 //! What a cell holds, in little-endian words.
 //!
-//! Each starts with its [`Label`]. The first of a link holds nothing more, and is its *greeting*. One that begins a
+//! Each starts with its [`CellHeader`]. The first of a connection holds nothing more, and is its *greeting*. One that begins a
 //! frame goes on with the [`Start`]. The rest is payload.
 
 #![forbid(unsafe_code)]
@@ -13,7 +13,7 @@ const HAS_KEY: u64 = 1 << 63;
 const IS_PLACED: u64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Label {
+pub struct CellHeader {
     /// The receiver has drawn it, and told only this sender.
     pub password: u64,
     pub source: Peer,
@@ -43,7 +43,7 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u64; N]> {
     Some(std::array::from_fn(|index| u64::from_le_bytes(words[index])))
 }
 
-impl Label {
+impl CellHeader {
     /// Gives its length.
     #[inline]
     pub fn write(self, room: &mut [u8]) -> usize {
@@ -88,7 +88,7 @@ pub enum Note {
     /// The password for cells to its sender, whose address is the payload. Each is answered with one.
     Hello { password: u64 },
     /// Its sender would exit, and has sent so many cells.
-    Farewell { cells: u64 },
+    Close { cells: u64 },
     /// The answer to that, once they have all come.
     Receipt { cells: u64 },
 }
@@ -97,14 +97,14 @@ impl Note {
     pub fn encode(self) -> Header {
         match self {
             Self::Hello { password } => Header([0, password, 0]),
-            Self::Farewell { cells } => Header([1, cells, 0]),
+            Self::Close { cells } => Header([1, cells, 0]),
             Self::Receipt { cells } => Header([2, cells, 0]),
         }
     }
 
     pub fn decode(Header([kind, word, _]): Header) -> Option<Self> {
         let all =
-            [Self::Hello { password: word }, Self::Farewell { cells: word }, Self::Receipt { cells: word }];
+            [Self::Hello { password: word }, Self::Close { cells: word }, Self::Receipt { cells: word }];
         all.get(kind as usize).copied()
     }
 }

@@ -29,7 +29,7 @@ const PENDING_WORDS: usize = if cfg!(loom) { 1 } else { 64 };
 /// What one thread sleeps on.
 #[repr(C)]
 #[cfg_attr(loom, derive(Default))]
-struct Bell {
+struct DoorbellState {
     mark: Futex,
     socket_name: AtomicU64,
 }
@@ -38,9 +38,9 @@ struct Bell {
 #[repr(C, align(128))]
 #[cfg_attr(loom, derive(Default))]
 pub struct RankControl {
-    bell: CachePadded<Bell>,
+    doorbell: CachePadded<DoorbellState>,
     /// That of its progress thread.
-    thread_bell: CachePadded<Bell>,
+    thread_doorbell: CachePadded<DoorbellState>,
     pub(crate) presence: Presence,
     #[cfg(not(loom))]
     pub(crate) turn: CachePadded<crate::turns::Turn>,
@@ -98,7 +98,7 @@ impl RankControl {
     /// Wakes the rank if it sleeps, and says whether it did. The caller has stored its event and fenced.
     #[inline]
     pub fn wake(&self, segment: &Segment) -> bool {
-        self.bell.wake(segment)
+        self.doorbell.wake(segment)
     }
 
     /// Records that this control block's rank, the caller, runs on its present core.
@@ -114,13 +114,13 @@ impl RankControl {
     /// Wakes the rank if it sleeps with a send unfinished. The caller has freed space and fenced.
     #[inline]
     pub fn wake_for_space(&self, segment: &Segment) {
-        if self.bell.mark.word.load(Relaxed) & WANTS_SPACE != 0 {
-            self.bell.clear_mark_and_ring(segment);
+        if self.doorbell.mark.word.load(Relaxed) & WANTS_SPACE != 0 {
+            self.doorbell.clear_mark_and_ring(segment);
         }
     }
 }
 
-impl Bell {
+impl DoorbellState {
     #[inline]
     fn wake(&self, segment: &Segment) -> bool {
         let is_asleep = self.mark.word.load(Relaxed) != 0;
@@ -176,9 +176,9 @@ impl Doorbell {
         self.segment.control(self.rank)
     }
 
-    fn bell(&self, rank: usize) -> &Bell {
+    fn doorbell(&self, rank: usize) -> &DoorbellState {
         let control = self.segment.control(rank);
-        if self.is_for_thread { &control.thread_bell } else { &control.bell }
+        if self.is_for_thread { &control.thread_doorbell } else { &control.doorbell }
     }
 
     pub(crate) fn mark_asleep(&self, wants_space: bool) {
@@ -188,12 +188,12 @@ impl Doorbell {
     fn mark(&self, on_socket: bool, wants_space: bool) {
         let mark = ASLEEP | if on_socket { ON_SOCKET } else { 0 } | if wants_space { WANTS_SPACE } else { 0 };
         // Releases the socket's name to `clear_mark_and_ring`.
-        self.bell(self.rank).mark.word.swap(mark, AcqRel);
+        self.doorbell(self.rank).mark.word.swap(mark, AcqRel);
         fence(SeqCst); // SLEEP
     }
 
     pub(crate) fn mark_awake(&self) {
-        self.bell(self.rank).mark.word.swap(0, AcqRel);
+        self.doorbell(self.rank).mark.word.swap(0, AcqRel);
         self.control().note_core();
     }
 
@@ -209,16 +209,16 @@ impl Doorbell {
         if !self.needs_thread() && !is_roused() {
             sleep();
         }
-        self.bell(self.rank).mark.word.swap(0, AcqRel);
+        self.doorbell(self.rank).mark.word.swap(0, AcqRel);
     }
 
     /// What a launcher needs to interrupt a sleep: the segment's descriptor, the futex's offset, and the socket's name or 0.
     #[cfg(not(loom))]
     pub fn address(&self) -> [u64; 3] {
-        let (start, bell) = (std::ptr::from_ref(self.segment.control(0)), self.bell(self.rank));
-        let offset = bell.mark.word.as_ptr().addr() - start.addr();
+        let (start, doorbell) = (std::ptr::from_ref(self.segment.control(0)), self.doorbell(self.rank));
+        let offset = doorbell.mark.word.as_ptr().addr() - start.addr();
         let descriptor = std::os::fd::AsRawFd::as_raw_fd(self.segment.memory().file());
-        [descriptor as u64, offset as u64, bell.socket_name.load(Relaxed)]
+        [descriptor as u64, offset as u64, doorbell.socket_name.load(Relaxed)]
     }
 
     /// Whether this rank is away and solicited.
@@ -227,12 +227,12 @@ impl Doorbell {
     }
 
     pub(crate) fn is_asleep(&self, rank: usize) -> bool {
-        self.bell(rank).mark.word.load(Relaxed) != 0
+        self.doorbell(rank).mark.word.load(Relaxed) != 0
     }
 
     /// Rings another rank's doorbell of this kind. The caller has fenced.
     pub(crate) fn ring_for(&self, rank: usize) -> bool {
-        self.bell(rank).wake(&self.segment)
+        self.doorbell(rank).wake(&self.segment)
     }
 
     pub(crate) fn announce_exit(&self) {
@@ -258,7 +258,7 @@ impl Doorbell {
 
     fn awake_ranks(&self) -> impl Iterator<Item = &RankControl> {
         let controls = (0..self.segment.ranks()).map(|rank| self.segment.control(rank));
-        controls.filter(|control| control.bell.mark.word.load(Relaxed) == 0)
+        controls.filter(|control| control.doorbell.mark.word.load(Relaxed) == 0)
     }
 
     /// Whether another rank that was last seen on the caller's core is awake, and so probably waits for it.
@@ -270,7 +270,8 @@ impl Doorbell {
         };
         let mut others = self.nearby_ranks().map(|rank| self.segment.control(rank));
         core != 0
-            && others.any(|other| other.core.load(Relaxed) == core && other.bell.mark.word.load(Relaxed) == 0)
+            && others
+                .any(|other| other.core.load(Relaxed) == core && other.doorbell.mark.word.load(Relaxed) == 0)
     }
 
     /// Moves the caller to another core if that has fewer of the awake ranks, and says whether it did.
@@ -292,7 +293,7 @@ impl Doorbell {
 
 impl WaitSource for Doorbell {
     fn wait(&self, limit: Option<Duration>) -> bool {
-        let futex = &self.bell(self.rank).mark;
+        let futex = &self.doorbell(self.rank).mark;
         let mark = futex.word.load(Acquire);
         if mark != 0 {
             futex.wait(mark, limit);
@@ -304,7 +305,7 @@ impl WaitSource for Doorbell {
         if self.socket.get().is_none() {
             let fresh = DoorbellSocket::open()?;
             self.socket.get_or_init(|| {
-                self.bell(self.rank).socket_name.store(fresh.name, Relaxed);
+                self.doorbell(self.rank).socket_name.store(fresh.name, Relaxed);
                 fresh
             });
         }

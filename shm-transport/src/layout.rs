@@ -36,28 +36,28 @@ pub const SHORT_CELL: usize = if cfg!(loom) { CELL } else { CELL / 2 };
 /// The most cells that one receiver may hold, so that one that computes leaves some for the others.
 pub const CELLS_PER_PAIR: usize = CELLS.div_ceil(4) * 3;
 
-/// A sender's sheets carry its letters to all receivers.
-pub const SHEETS: usize = if cfg!(loom) { 1 } else { 32 };
+/// A sender's mail cells carry its letters to all receivers.
+pub const MAIL_CELLS: usize = if cfg!(loom) { 1 } else { 32 };
 
-/// Bytes in a sheet.
-pub const SHEET: usize = if cfg!(loom) { 64 } else { 16 << 10 };
+/// Bytes in a mail cell.
+pub const MAIL_CELL: usize = if cfg!(loom) { 64 } else { 16 << 10 };
 
-/// How many boards a rank can be a member of at once.
-pub const DESKS: usize = if cfg!(loom) { 1 } else { 32 };
+/// How many collective areas a rank can be a member of at once.
+pub const COLL_SLOTS: usize = if cfg!(loom) { 1 } else { 32 };
 
-/// Posts on a desk, and so the rounds by which a writer can be ahead of its audience.
+/// Posts in a collective slot, and so the rounds by which a writer can be ahead of its audience.
 pub const POSTS: usize = if cfg!(loom) { 2 } else { 32 };
 
 /// Bytes of data that fit in a post.
 pub const POSTED_INLINE: usize = if cfg!(loom) { 4 } else { 224 };
 
-/// A desk's blocks carry the chunks of longer posts.
+/// A collective slot's blocks carry the chunks of longer posts.
 pub const BLOCKS: usize = if cfg!(loom) { 2 } else { 32 };
 
 /// Bytes in a block.
 pub const BLOCK: usize = if cfg!(loom) { 8 } else { 16 << 10 };
 
-/// How many names of types a desk holds.
+/// How many names of types a collective slot holds.
 pub const NAMES: usize = if cfg!(loom) { 1 } else { 15 };
 
 /// Bytes in such a name.
@@ -86,12 +86,12 @@ impl DataLayout {
         self.ranks * Self::PER_SENDER + (receiver * self.ranks + sender) * ARENA
     }
 
-    /// The senders' first sheets lie together, so that a few page tables serve a receiver of them all.
-    pub fn sheet(self, sender: usize, index: usize) -> usize {
-        self.arena(0, self.ranks) + (index * self.ranks + sender) * SHEET
+    /// The senders' first mail cells lie together, so that a few page tables serve a receiver of them all.
+    pub fn mail_cell(self, sender: usize, index: usize) -> usize {
+        self.arena(0, self.ranks) + (index * self.ranks + sender) * MAIL_CELL
     }
 
     pub fn size(self) -> usize {
-        self.sheet(0, if self.has_mail() { SHEETS } else { 0 })
+        self.mail_cell(0, if self.has_mail() { MAIL_CELLS } else { 0 })
     }
 }

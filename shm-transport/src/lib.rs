@@ -19,14 +19,14 @@
 //! sleeping rank, `WATCH` for the flag of a ring that is polled directly, and `FAVOUR` where a busy receiver has taken
 //! the cost of both fences upon itself.
 
-#[cfg(not(loom))]
-mod annex;
-mod board;
+mod coll_area;
 #[cfg_attr(loom, expect(dead_code))]
 mod copy_choice;
 mod doorbell;
 #[cfg(not(loom))]
 pub mod fd_passing;
+#[cfg(not(loom))]
+mod heap_slots;
 mod inbound;
 mod layout;
 #[cfg(not(loom))]
@@ -71,10 +71,10 @@ use lull_transport::{
     Cursor, Header, Payload, Peer, PeerState, Sink, Solicitation, Transport, TransportError, WaitSource,
 };
 
-#[cfg(not(loom))]
-pub use annex::Annex;
-pub use board::{Audience, Board, DeskId, Desks, Heading, Need};
+pub use coll_area::{Audience, CollArea, CollSlotId, CollSlots, Heading, Need};
 pub use doorbell::Doorbell;
+#[cfg(not(loom))]
+pub use heap_slots::HeapSlots;
 use inbound::Inbound;
 pub use layout::MAX_RANKS;
 #[cfg(not(loom))]
@@ -108,7 +108,7 @@ pub struct ShmTransport {
     /// The memory of the senders that it has tried to read.
     #[cfg(not(loom))]
     senders: std::collections::BTreeMap<usize, Option<ProcessMemory>>,
-    desks: Desks,
+    coll_slots: CollSlots,
     armed: bool,
 }
 
@@ -131,7 +131,7 @@ impl ShmTransport {
             postponed: Owed::default(),
             #[cfg(not(loom))]
             senders: Default::default(),
-            desks: Desks::new(segment.clone(), rank),
+            coll_slots: CollSlots::new(segment.clone(), rank),
             outbound: Outbound::new(segment.clone(), rank),
             inbound: Inbound::new(segment, rank, peers),
             armed: false,
@@ -165,8 +165,8 @@ impl ShmTransport {
 /// An optional capability of a transport: memory that this rank shares with some of its peers. Without it,
 /// collectives and windows work by messages.
 pub trait SharesMemory: Transport {
-    /// Where this rank can open a board with those peers.
-    fn desks(&self) -> Desks;
+    /// Where this rank can open a collective area with those peers.
+    fn coll_slots(&self) -> CollSlots;
 
     /// Tells those peers that this process is exiting. A poll of each reports it as lost after its last frame, and
     /// frames for it are dropped from then on.
@@ -178,8 +178,8 @@ pub trait SharesMemory: Transport {
 }
 
 impl SharesMemory for ShmTransport {
-    fn desks(&self) -> Desks {
-        self.desks.clone()
+    fn coll_slots(&self) -> CollSlots {
+        self.coll_slots.clone()
     }
 
     fn announce_exit(&self) {

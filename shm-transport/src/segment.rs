@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 
 use crossbeam_utils::CachePadded;
 
-use crate::board::{Blocks, Departures, Desk};
+use crate::coll_area::{Blocks, CollSlot, Departures};
 use crate::doorbell::RankControl;
-use crate::layout::{ARENA, DESKS, DataLayout, LINE, MAX_RANKS};
+use crate::layout::{ARENA, COLL_SLOTS, DataLayout, LINE, MAX_RANKS};
 use crate::ring::Ring;
 use crate::sys::{DoorbellSocket, prefetch_for_writing};
 use crate::{Mapping, SharedMemory, numa};
@@ -18,7 +18,7 @@ const PAGE: usize = 4096;
 /// So many cores are told apart.
 const CORES: usize = 1024;
 
-/// Sparse, unnamed memory for all the rings of a host: control blocks, boards, rings, and then data.
+/// Sparse, unnamed memory for all the rings of a host: control blocks, collective areas, rings, and then data.
 ///
 /// It has no name in any file system, and the kernel frees it when the last rank has gone.
 pub struct Segment {
@@ -65,7 +65,7 @@ impl Segment {
         if !(1..=MAX_RANKS).contains(&ranks) {
             return Err(io::Error::other(format!("a host can hold 1 to {MAX_RANKS} ranks, not {ranks}")));
         }
-        let rings_at = Self::blocks_at(ranks) + ranks * DESKS * size_of::<Blocks>();
+        let rings_at = Self::blocks_at(ranks) + ranks * COLL_SLOTS * size_of::<Blocks>();
         let data_at = (rings_at + ranks * ranks * size_of::<Ring>()).next_multiple_of(PAGE);
         Ok((rings_at, data_at, data_at + DataLayout { ranks }.size()))
     }
@@ -74,12 +74,12 @@ impl Segment {
         ranks * (size_of::<RankControl>() + size_of::<Departures>())
     }
 
-    fn desks_at(ranks: usize) -> usize {
+    fn coll_slots_at(ranks: usize) -> usize {
         (Self::turns_at(ranks) + CORES * size_of::<CachePadded<AtomicU64>>()).next_multiple_of(PAGE)
     }
 
     fn blocks_at(ranks: usize) -> usize {
-        (Self::desks_at(ranks) + ranks * DESKS * size_of::<Desk>()).next_multiple_of(PAGE)
+        (Self::coll_slots_at(ranks) + ranks * COLL_SLOTS * size_of::<CollSlot>()).next_multiple_of(PAGE)
     }
 
     pub(crate) fn memory(&self) -> &SharedMemory {
@@ -120,14 +120,14 @@ impl Segment {
         }
     }
 
-    /// The ranks' first desks lie together, so that a few page tables serve most programs.
-    pub(crate) fn desk(&self, rank: usize, index: usize) -> (&Desk, &Blocks) {
-        assert!(rank < self.ranks && index < DESKS);
+    /// The ranks' first collective slots lie together, so that a few page tables serve most programs.
+    pub(crate) fn coll_slot(&self, rank: usize, index: usize) -> (&CollSlot, &Blocks) {
+        assert!(rank < self.ranks && index < COLL_SLOTS);
         let (start, place) = (self.map.as_ptr(), index * self.ranks + rank);
         // SAFETY: both arrays are page-aligned, and consist of atomics and cells of bytes for which zero is valid.
         unsafe {
             (
-                &*start.add(Self::desks_at(self.ranks)).cast::<Desk>().add(place),
+                &*start.add(Self::coll_slots_at(self.ranks)).cast::<CollSlot>().add(place),
                 &*start.add(Self::blocks_at(self.ranks)).cast::<Blocks>().add(place),
             )
         }

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use loom::sync::atomic::AtomicBool;
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
-use lull_shm_transport::{Audience, Board, Heading, Need, Segment, SharesMemory, ShmTransport};
+use lull_shm_transport::{Audience, CollArea, Heading, Need, Segment, SharesMemory, ShmTransport};
 use lull_transport::{Cursor, Header, Peer, Sink, Solicitation, Transport, WaitSource};
 
 struct Rank {
@@ -134,18 +134,18 @@ fn a_frame_is_seen_while_its_ring_stops_being_watched() {
     });
 }
 
-/// A member of a board, whose nudges are notifications.
+/// A member of a collective area, whose nudges are notifications.
 struct Member {
-    board: Board,
+    area: CollArea,
     rank: usize,
     nudges: Arc<[(Mutex<bool>, Condvar)]>,
 }
 
 impl Member {
     fn nudge(&self) {
-        self.board.fence();
+        self.area.fence();
         for (member, (is_nudged, condition)) in self.nudges.iter().enumerate() {
-            if member != self.rank && self.board.take_note(member).is_some() {
+            if member != self.rank && self.area.take_note(member).is_some() {
                 assert!(!std::mem::replace(&mut *is_nudged.lock().unwrap(), true), "a nudge is left over");
                 condition.notify_one();
             }
@@ -153,8 +153,8 @@ impl Member {
     }
 
     fn until(&self, need: Need) {
-        while !self.board.is_met(need) {
-            if self.board.enlist(need, 0) {
+        while !self.area.is_met(need) {
+            if self.area.enlist(need, 0) {
                 let (is_nudged, condition) = &self.nudges[self.rank];
                 let mut is_nudged = is_nudged.lock().unwrap();
                 while !std::mem::take(&mut *is_nudged) {
@@ -169,41 +169,41 @@ impl Member {
         let byte = |member: usize, chunk: usize| key * 16 + (member * 4 + chunk) as u8;
         let (rank, others) = (self.rank, Audience { first: self.rank + 1, count: self.nudges.len() - 1 });
         let heading = Heading { call: key.into(), type_signature: 0, length: chunks, stride };
-        self.board.begin();
+        self.area.begin();
         for chunk in 0..chunks {
             if writers.contains(&rank) {
                 // SAFETY: the chunks come in order, and each has room for a byte.
                 while let Some(need) =
-                    unsafe { self.board.write(heading, others, chunk, |place| *place = byte(rank, chunk)) }
+                    unsafe { self.area.write(heading, others, chunk, |place| *place = byte(rank, chunk)) }
                 {
                     self.until(need);
                 }
                 self.nudge();
             }
             for member in writers.clone().filter(|&member| member != rank) {
-                let need = self.board.need(member, chunk);
+                let need = self.area.need(member, chunk);
                 self.until(need);
-                assert!(self.board.is_posted(need) && self.board.heading(member) == heading);
+                assert!(self.area.is_posted(need) && self.area.heading(member) == heading);
                 // SAFETY: the chunk is there, and this member has not finished it.
-                assert_eq!(unsafe { *self.board.chunk(member, stride, chunk) }, byte(member, chunk));
+                assert_eq!(unsafe { *self.area.chunk(member, stride, chunk) }, byte(member, chunk));
             }
             if chunk + 1 < chunks {
-                self.board.finish_chunks(chunk + 1)
+                self.area.finish_chunks(chunk + 1)
             } else {
-                self.board.leave()
+                self.area.leave()
             }
             self.nudge();
         }
     }
 }
 
-fn on_board<const N: usize>(ranks: [Rank; N], rounds: fn(&mut Member)) {
-    let boards = ranks.each_ref().map(|rank| rank.transport.desks().open(0).unwrap());
-    let (ids, nudges) = (boards.each_ref().map(Board::id), (0..N).map(|_| Default::default()).collect());
-    let members = boards.into_iter().enumerate().map(|(rank, mut board)| {
+fn in_area<const N: usize>(ranks: [Rank; N], rounds: fn(&mut Member)) {
+    let areas = ranks.each_ref().map(|rank| rank.transport.coll_slots().open(0).unwrap());
+    let (ids, nudges) = (areas.each_ref().map(CollArea::id), (0..N).map(|_| Default::default()).collect());
+    let members = areas.into_iter().enumerate().map(|(rank, mut area)| {
         // SAFETY: all are given the same ids, once.
-        unsafe { board.gather(&ids) };
-        let mut member = Member { board, rank, nudges: Arc::clone(&nudges) };
+        unsafe { area.gather(&ids) };
+        let mut member = Member { area, rank, nudges: Arc::clone(&nudges) };
         move || rounds(&mut member)
     });
     let mut members: Vec<_> = members.collect();
@@ -216,34 +216,34 @@ fn on_board<const N: usize>(ranks: [Rank; N], rounds: fn(&mut Member)) {
 #[test]
 fn a_post_is_reused_only_after_it_was_read() {
     check(2, |ranks: [Rank; 2]| {
-        on_board(ranks, |member| (0..3).for_each(|key| member.round(key, 0..1, 1, 1)))
+        in_area(ranks, |member| (0..3).for_each(|key| member.round(key, 0..1, 1, 1)))
     });
     check(1, |ranks: [Rank; 2]| {
-        on_board(ranks, |member| (0..3).for_each(|key| member.round(key, 0..2, 1, 1)))
+        in_area(ranks, |member| (0..3).for_each(|key| member.round(key, 0..2, 1, 1)))
     });
 }
 
 #[test]
 fn a_block_is_reused_only_after_it_was_read() {
-    check(2, |ranks: [Rank; 2]| on_board(ranks, |member| member.round(0, 0..1, Board::LONGEST_CHUNK, 3)));
+    check(2, |ranks: [Rank; 2]| in_area(ranks, |member| member.round(0, 0..1, CollArea::LONGEST_CHUNK, 3)));
 }
 
 #[test]
 fn every_member_that_waits_is_nudged() {
-    check(1, |ranks: [Rank; 3]| on_board(ranks, |member| member.round(0, 0..3, 1, 1)));
+    check(1, |ranks: [Rank; 3]| in_area(ranks, |member| member.round(0, 0..3, 1, 1)));
 }
 
 #[test]
 fn a_member_that_leaves_without_posting_ends_the_wait_for_it() {
     check(3, |ranks: [Rank; 2]| {
-        on_board(ranks, |member| {
-            member.board.begin();
+        in_area(ranks, |member| {
+            member.area.begin();
             if member.rank == 0 {
-                let need = member.board.need(1, 0);
+                let need = member.area.need(1, 0);
                 member.until(need);
-                assert!(!member.board.is_posted(need));
+                assert!(!member.area.is_posted(need));
             }
-            member.board.leave();
+            member.area.leave();
             member.nudge();
         });
     });

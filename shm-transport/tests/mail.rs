@@ -42,11 +42,11 @@ fn deal(rounds: u64, read_every: u64, size_of: impl Fn(u64) -> usize) {
 }
 
 #[test]
-fn sheets_are_used_again_once_they_are_read() {
+fn mail_cells_are_used_again_once_they_are_read() {
     deal(120, 3, |round| [0, 32, 33, 1000][round as usize % 4]);
 }
 
 #[test]
-fn frames_keep_their_order_when_the_sheets_run_out() {
+fn frames_keep_their_order_when_the_mail_cells_run_out() {
     deal(20, 10, |_| 1000);
 }

@@ -41,36 +41,36 @@ fn seeded_runs_of_mixed_collectives_give_the_right_words() {
     }
 }
 
-fn on_boards(ranks: usize, scenario: &str, flags: &[&str]) {
+fn in_areas(ranks: usize, scenario: &str, flags: &[&str]) {
     let folder = tempdir().unwrap();
-    let job = Job::new(ranks, compile_mpi("standard/boards", &folder));
+    let job = Job::new(ranks, compile_mpi("standard/coll_areas", &folder));
     job.arg(scenario).flags(flags).current_dir(&folder).run().success();
 }
 
 #[test]
-fn ranks_that_disagree_on_a_board_get_errors_and_stay_in_step() {
-    on_boards(2, "disagreeing", &[]);
+fn ranks_that_disagree_in_an_area_get_errors_and_stay_in_step() {
+    in_areas(2, "disagreeing", &[]);
 }
 
 #[test]
-fn calls_on_a_board_finish_while_a_rank_computes() {
-    on_boards(3, "absent", &[]);
+fn calls_in_an_area_finish_while_a_rank_computes() {
+    in_areas(3, "absent", &[]);
 }
 
 #[test]
-fn a_wait_on_a_board_serves_other_transfers() {
-    on_boards(2, "serving", &["--progress", "calls"]);
+fn a_wait_in_an_area_serves_other_transfers() {
+    in_areas(2, "serving", &["--progress", "calls"]);
 }
 
 #[test]
-fn hundreds_of_communicators_have_boards_and_give_their_memory_back() {
-    on_boards(3, "many", &[]);
+fn hundreds_of_communicators_have_areas_and_give_their_memory_back() {
+    in_areas(3, "many", &[]);
 }
 
 #[test]
 fn a_root_that_is_far_ahead_is_woken() {
-    on_boards(3, "far_ahead", &["--wait", "block"]);
-    on_boards(34, "far_ahead", &["--wait", "block"]);
+    in_areas(3, "far_ahead", &["--wait", "block"]);
+    in_areas(34, "far_ahead", &["--wait", "block"]);
 }
 
 /// A mistake of the last of four ranks, and what must be said of it.
@@ -99,7 +99,7 @@ const MISMATCHES: &[(&str, &[&str])] = &[
 fn ranks_that_disagree_are_told_how_unless_it_is_harmless() {
     let folder = tempdir().unwrap();
     let program = compile_mpi("standard/mismatches", &folder);
-    // By messages, on a board, across hosts, and asleep over TCP.
+    // By messages, in a collective area, across hosts, and asleep over TCP.
     let ways = |scenario| {
         let job = |agreed| Job::new(4, &program).args([scenario, agreed]);
         [

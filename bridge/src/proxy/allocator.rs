@@ -24,14 +24,14 @@ pub struct Allocator {
 enum Need {
     Buffer(usize),
     /// Any buffer means yes.
-    IsHeirOf(usize),
+    CanInheritFrom(usize),
     Inherit(usize),
     /// The guest's receive has let go of the box.
     Ownership,
 }
 
 carry_structs! { Allocator { guest: usize, lent: usize, serve: Closure<Need, Option<Buffer>> } }
-carry_enums! { Need { Buffer(size: usize), IsHeirOf(owner: usize), Inherit(owner: usize), Ownership } }
+carry_enums! { Need { Buffer(size: usize), CanInheritFrom(owner: usize), Inherit(owner: usize), Ownership } }
 
 struct Lent {
     boxed: Boxed,
@@ -48,7 +48,7 @@ impl Lent {
             let at = |lent| (*std::ptr::with_exposed_provenance::<Self>(lent)).boxed.0.as_ptr();
             match need {
                 Need::Buffer(size) => Some((*own).buffer_for(size)),
-                Need::IsHeirOf(owner) => (*own).is_heir_of(&*at(owner)).then_some(Buffer::EMPTY),
+                Need::CanInheritFrom(owner) => (*own).can_inherit_from(&*at(owner)).then_some(Buffer::EMPTY),
                 Need::Inherit(owner) => Some((*own).inherit(&mut *at(owner))),
                 Need::Ownership => {
                     self.is_owned.store(true, Relaxed);
@@ -102,13 +102,13 @@ unsafe impl RecvAllocator for OfGuest {
         self.0.serve.call(Need::Buffer(size)).expect("that need has an answer")
     }
 
-    fn is_heir_of(&self, owner: &dyn Any) -> bool {
+    fn can_inherit_from(&self, owner: &dyn Any) -> bool {
         let owner = owner.downcast_ref::<Self>().filter(|owner| owner.0.guest == self.0.guest);
-        owner.is_some_and(|owner| self.0.serve.call(Need::IsHeirOf(owner.0.lent)).is_some())
+        owner.is_some_and(|owner| self.0.serve.call(Need::CanInheritFrom(owner.0.lent)).is_some())
     }
 
     fn inherit(&mut self, owner: &mut dyn Any) -> Buffer {
-        let owner = owner.downcast_ref::<Self>().expect("it is the heir");
+        let owner = owner.downcast_ref::<Self>().expect("it can inherit");
         self.0.serve.call(Need::Inherit(owner.0.lent)).expect("that need has an answer")
     }
 }

@@ -43,7 +43,7 @@ async fn level<P: CollTransport>(team: &mut Team<'_, P>) {
 
 /// Rank 0 returns once all have arrived.
 pub(super) async fn arrive<P: CollTransport>(team: &mut Team<'_, P>) {
-    if team.seat().is_some() {
+    if team.area_state().is_some() {
         Box::pin(shared::run(team, |round| shared::climb(round, None, 0))).await;
     } else if team.rank == 0 {
         team.exchange(|_| None, |_| Some(nothing())).await;
@@ -54,7 +54,7 @@ pub(super) async fn arrive<P: CollTransport>(team: &mut Team<'_, P>) {
 
 /// No rank returns before rank 0 has called.
 pub(super) async fn release<P: CollTransport>(team: &mut Team<'_, P>) {
-    if team.seat().is_some() {
+    if team.area_state().is_some() {
         Box::pin(shared::run(team, shared::release)).await;
     } else if team.rank == 0 {
         team.exchange(|_| Some(nothing()), |_| None).await;

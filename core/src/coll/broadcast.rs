@@ -41,7 +41,7 @@ pub(super) async fn level<P: CollTransport>(
 
 /// One round, in which the root sends (p - 1)·m bytes.
 pub(super) async fn linear<P: CollTransport>(team: &mut Team<'_, P>, data: &Buffer, root: usize) {
-    if team.seat().is_some() {
+    if team.area_state().is_some() {
         Box::pin(shared::run(team, |round| shared::broadcast(round, data, root))).await;
     } else if team.rank == root {
         team.exchange(|_| Some(data.clone()), |_| None).await;

@@ -38,7 +38,7 @@ pub(super) async fn linear<P: CollTransport>(
     block: impl Fn(usize) -> Buffer,
     root: usize,
 ) {
-    if team.seat().is_some() {
+    if team.area_state().is_some() {
         let own = Some(own).filter(|_| team.rank != root);
         Box::pin(shared::run(team, move |round| shared::gather(round, own, &block, root))).await;
     } else if team.rank == root {

@@ -47,5 +47,5 @@ pub use intra::*;
 pub use node_map::NodeMap;
 pub use reduction::Reduction;
 pub use selection::{ALGORITHMS, force_algorithms};
-pub use shared::{Attempt, Begun, Seat, SeatPtr, reach_of_host};
+pub use shared::{AreaPtr, AreaState, Attempt, Begun, reach_of_host};
 pub use transport::CollTransport;

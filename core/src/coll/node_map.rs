@@ -33,9 +33,9 @@ impl NodeMap {
         }
     }
 
-    /// Whether ranks that share a host may use a board.
+    /// Whether ranks that share a host may use a collective area.
     #[inline]
-    pub(crate) fn allows_boards(&self) -> bool {
+    pub(crate) fn allows_areas(&self) -> bool {
         self.forced.is_empty() && (!self.networked || self.hosts.is_some())
     }
 

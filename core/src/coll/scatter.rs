@@ -38,7 +38,7 @@ pub(super) async fn linear<P: CollTransport>(
     own: &Buffer,
     root: usize,
 ) {
-    if team.seat().is_some() {
+    if team.area_state().is_some() {
         let own = Some(own).filter(|_| team.rank != root);
         Box::pin(shared::run(team, move |round| shared::scatter(round, &block, own, root))).await;
     } else if team.rank == root {

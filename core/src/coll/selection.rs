@@ -19,8 +19,8 @@ pub(super) struct SelectionKey {
     pub crowded: bool,
     /// Whether the ranks span hosts.
     pub networked: bool,
-    /// Whether they have a board, on which the steps to and from one root need no messages.
-    pub seated: bool,
+    /// Whether they have a collective area, on which the steps to and from one root need no messages.
+    pub has_area: bool,
     /// The most ranks on one host, where there is a hierarchy.
     pub widest: usize,
     /// Whether each host holds consecutive ranks.
@@ -105,26 +105,26 @@ fn is_worth_sharing_out(key: &SelectionKey) -> bool {
 
 algorithms! { |key|
     Barrier = "barrier", hierarchical => true, {
-        Flat = "flat" => !key.seated && key.crowded && key.ranks <= FEW;
-        Root = "root" => key.seated || key.crowded;
+        Flat = "flat" => !key.has_area && key.crowded && key.ranks <= FEW;
+        Root = "root" => key.has_area || key.crowded;
     } else Dissemination = "dissemination";
 
     Broadcast = "bcast", hierarchical => true, {
-        Linear = "linear" => key.seated || key.crowded;
+        Linear = "linear" => key.has_area || key.crowded;
         ScatterRing = "scatter_ring" => key.ranks > 4 && key.bytes >= (32 * KIB * key.ranks).max(512 * KIB);
     } else Binomial = "binomial";
 
     Gather = "gather", hierarchical => key.bytes * key.ranks <= MIB && key.bytes <= 4 * KIB, {
-        Binomial = "binomial" => !key.seated && !key.crowded && key.ranks > 8 && key.bytes <= KIB;
+        Binomial = "binomial" => !key.has_area && !key.crowded && key.ranks > 8 && key.bytes <= KIB;
     } else Linear = "linear";
 
     Scatter = "scatter", hierarchical => key.bytes * key.ranks <= MIB && key.bytes <= 4 * KIB, {
         Binomial = "binomial" => !key.crowded && key.ranks > 8 && key.bytes <= KIB
-            && !(key.seated && key.bytes * key.ranks <= 32 * KIB);
+            && !(key.has_area && key.bytes * key.ranks <= 32 * KIB);
     } else Linear = "linear";
 
     Allgather = "allgather", hierarchical => key.bytes <= 2 * MIB, {
-        Root = "root" => key.seated && key.bytes <= if key.crowded { 2 * MIB } else { 64 * KIB }
+        Root = "root" => key.has_area && key.bytes <= if key.crowded { 2 * MIB } else { 64 * KIB }
             || key.crowded && key.ranks > FEW && key.bytes <= (128 * key.ranks).max(8 * KIB);
         Flat = "flat" => key.ranks <= if key.crowded { MANY } else { 4 };
         Bruck = "bruck" => key.bytes <= (4 * KIB * key.ranks).min(2 * MIB);
@@ -140,10 +140,10 @@ algorithms! { |key|
     } else Binomial = "binomial";
 
     Allreduce = "allreduce", hierarchical needs key.commutative || key.consecutive => true, {
-        Doubling = "doubling" => !key.seated
+        Doubling = "doubling" => !key.has_area
             && (key.ranks <= 2 && key.bytes <= 64 * KIB || !key.crowded && key.bytes <= 16 * KIB);
-        Flat = "flat" => !key.seated && key.crowded && key.ranks <= FEW && key.bytes <= 8 * KIB;
-        Root = "root" => key.seated || key.crowded && key.bytes <= 16 * KIB;
+        Flat = "flat" => !key.has_area && key.crowded && key.ranks <= FEW && key.bytes <= 8 * KIB;
+        Root = "root" => key.has_area || key.crowded && key.bytes <= 16 * KIB;
         Ring = "ring", needs key.commutative => key.exact && !key.crowded && is_worth_sharing_out(key);
         Direct = "direct" => key.ranks <= 64 && is_worth_sharing_out(key);
     } else Halving = "halving";

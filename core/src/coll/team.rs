@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::node_map::Hosts;
 use super::selection::{Algorithm, SelectionKey};
-use super::{CollTransport, Reduction, SeatPtr, shared};
+use super::{AreaPtr, CollTransport, Reduction, shared};
 use crate::datatype::Buffer;
 use crate::{Error, ErrorKind, Result};
 
@@ -81,8 +81,8 @@ impl<'a, P: CollTransport> Team<'a, P> {
 
     #[inline]
     pub fn choose_for<A: Algorithm>(&self, job: &Reduction<'_>) -> A {
-        let (exact, seated) = (job.bound_op.is_exact(), shared::can_reduce(self, job));
-        let key = SelectionKey { exact, seated, ..self.key(job.size(), job.is_commutative()) };
+        let (exact, has_area) = (job.bound_op.is_exact(), shared::can_reduce(self, job));
+        let key = SelectionKey { exact, has_area, ..self.key(job.size(), job.is_commutative()) };
         A::choose(&key, &self.transport.node_map().forced)
     }
 
@@ -96,11 +96,11 @@ impl<'a, P: CollTransport> Team<'a, P> {
         self.transport
     }
 
-    /// This rank's seat, if the team's members are those of a board.
+    /// This rank's state in a collective area, if the team's members are those of one.
     #[inline(always)]
-    pub fn seat(&self) -> Option<SeatPtr> {
-        self.transport.seat().filter(|seat| match self.members {
-            Members::All => seat.size() == self.size,
+    pub fn area_state(&self) -> Option<AreaPtr> {
+        self.transport.area_state().filter(|area_state| match self.members {
+            Members::All => area_state.size() == self.size,
             Members::Host(_) => true,
             Members::Leaders { .. } => false,
         })
@@ -141,7 +141,7 @@ impl<'a, P: CollTransport> Team<'a, P> {
             bytes,
             crowded,
             networked,
-            seated: self.seat().is_some(),
+            has_area: self.area_state().is_some(),
             widest: 1,
             consecutive: true,
             commutative,

@@ -1,6 +1,6 @@
 //! What a collective algorithm needs from a communicator.
 
-use super::{NodeMap, SeatPtr};
+use super::{AreaPtr, NodeMap};
 use crate::Result;
 use crate::datatype::Buffer;
 use crate::p2p::TypeTag;
@@ -52,9 +52,9 @@ pub trait CollTransport: Send + Sync {
         unsafe { self.receive(from, into) }
     }
 
-    /// The call's seat at a board of its ranks on this host. Without one, none of the following is called.
+    /// The call's state in the collective area of its ranks on this host. Without one, none of the following is called.
     #[inline]
-    fn seat(&self) -> Option<SeatPtr> {
+    fn area_state(&self) -> Option<AreaPtr> {
         None
     }
 
@@ -98,12 +98,12 @@ pub trait CollTransport: Send + Sync {
 
     /// Sends an empty message to a rank's call of that tag, apart from all its other messages.
     fn nudge(&self, to: usize, _tag: u32) -> Self::Transfer {
-        unreachable!("rank {to} is on no board")
+        unreachable!("rank {to} is in no collective area")
     }
 
     /// Receives such a message.
     fn await_nudge(&self, from: usize) -> Self::Transfer {
-        unreachable!("rank {from} is on no board")
+        unreachable!("rank {from} is in no collective area")
     }
 
     /// For a call that is known not to fit a rank's: starts a transfer that fails with what they disagree about.

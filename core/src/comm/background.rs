@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::board::{Lane, Turn};
+use super::coll_area::{Lane, Turn};
 use super::{CollContext, Comm, Transfer};
 use crate::Result;
 use crate::coll::{Attempt, Begun, CollArgs, CollTransport};
@@ -18,7 +18,7 @@ use crate::progress::{Affinity, Request};
 /// One place in the order of a communicator's collectives, at which any number of them run one after another.
 pub struct BackgroundCall {
     call: CollContext,
-    hold: Mutex<Hold>,
+    claim: Mutex<LaneClaim>,
     /// How many have begun.
     steps: AtomicU32,
 }
@@ -27,7 +27,7 @@ type Signed<'a> = (&'a CollArgs, CallSignature);
 
 /// What a call has of a lane.
 #[derive(Default)]
-enum Hold {
+enum LaneClaim {
     #[default]
     Nothing,
     /// A turn at that of the non-blocking calls.
@@ -41,13 +41,13 @@ impl Comm {
     pub fn begin_immediate(&self) -> BackgroundCall {
         let call = self.next_call_in_background().owned();
         let turn =
-            self.may_have_background_board().then(|| self.0.lanes.background().take_turn(self.progress()));
-        BackgroundCall::new(call, turn.map_or(Hold::Nothing, Hold::Turn))
+            self.may_have_background_area().then(|| self.0.lanes.background().take_turn(self.progress()));
+        BackgroundCall::new(call, turn.map_or(LaneClaim::Nothing, LaneClaim::Turn))
     }
 
     /// Begins a persistent call, in the order of the blocking ones. So ranks may start theirs in different orders.
     pub fn begin_persistent(&self) -> BackgroundCall {
-        BackgroundCall::new(self.call(Collective::Persistent).owned(), Hold::Own(Lane::default()))
+        BackgroundCall::new(self.call(Collective::Persistent).owned(), LaneClaim::Own(Lane::default()))
     }
 
     /// Starts a collective in the background. If it has a user's operation, only threads of that `affinity` advance it.
@@ -72,8 +72,8 @@ impl Comm {
             self.progress().tick();
             return Request::new(self.progress(), None, None);
         }
-        let (mut hold, mut begun) = (Hold::Nothing, None);
-        if self.suits_background_board(&collective) {
+        let (mut claim, mut begun) = (LaneClaim::Nothing, None);
+        if self.suits_background_area(&collective) {
             let mut queue = self.0.lanes.background();
             let signed = (&collective, signature);
             // SAFETY: the caller's promise, and the call keeps the lane if it has begun.
@@ -85,10 +85,10 @@ impl Comm {
                 Attempt::Begun(so_far) => begun = Some(so_far),
                 Attempt::Unfit => {}
             }
-            hold = Hold::Turn(queue.take_turn(self.progress()));
+            claim = LaneClaim::Turn(queue.take_turn(self.progress()));
         }
         let (affinity, has_begun) = (affinity_of(&collective, affinity), begun.is_some());
-        let call = BackgroundCall::new(call.owned(), hold);
+        let call = BackgroundCall::new(call.owned(), claim);
         let run = async move {
             // SAFETY: the caller's promise.
             let result = unsafe { call.go_on(call.call.borrowed(), (&collective, signature), begun) }.await;
@@ -113,9 +113,9 @@ impl Comm {
         move || {
             let (call, collective) = &*shared;
             let step = call.next_step((collective, signature), TypeTag::NONE);
-            let so_far = match &mut *call.hold.lock() {
+            let so_far = match &mut *call.claim.lock() {
                 // SAFETY: the caller's promise, and only this call has the lane.
-                Hold::Own(lane) => unsafe { attempt(&step, (collective, signature), lane) },
+                LaneClaim::Own(lane) => unsafe { attempt(&step, (collective, signature), lane) },
                 _ => Attempt::Unfit,
             };
             let begun = match so_far {
@@ -134,8 +134,8 @@ impl Comm {
 
     /// A call that only some threads can advance would hold up those behind it.
     #[inline(always)]
-    fn suits_background_board(&self, collective: &CollArgs) -> bool {
-        collective.suits_board() && !calls_user(collective) && self.may_have_background_board()
+    fn suits_background_area(&self, collective: &CollArgs) -> bool {
+        collective.suits_area() && !calls_user(collective) && self.may_have_background_area()
     }
 
     /// A call that ends at once needs no task. One that `has_begun` is known not to.
@@ -164,7 +164,7 @@ impl Comm {
     }
 }
 
-/// Tries a call on the lane's board, if that is ready.
+/// Tries a call in the lane's collective area, if that is ready.
 ///
 /// # Safety
 /// As for [`Comm::run`]. If the call has begun, it keeps the lane and is finished.
@@ -178,7 +178,7 @@ unsafe fn attempt(
         return Attempt::Unfit;
     }
     // SAFETY: the caller's promise.
-    unsafe { collective.try_on_board(&call.clone().seated(lane.seat())) }
+    unsafe { collective.try_in_area(&call.clone().in_area(lane.area_state())) }
 }
 
 #[inline]
@@ -199,8 +199,8 @@ fn affinity_of(collective: &CollArgs, of_user: Affinity) -> Affinity {
 }
 
 impl BackgroundCall {
-    fn new(call: CollContext, hold: Hold) -> Self {
-        Self { call, hold: Mutex::new(hold), steps: AtomicU32::new(0) }
+    fn new(call: CollContext, claim: LaneClaim) -> Self {
+        Self { call, claim: Mutex::new(claim), steps: AtomicU32::new(0) }
     }
 
     #[inline(always)]
@@ -244,22 +244,22 @@ impl BackgroundCall {
                 Box::pin(call.meet_neighbours()).await
             };
         }
-        let is_suited = comm.suits_background_board(collective);
-        let mut hold = if is_suited { std::mem::take(&mut *self.hold.lock()) } else { Hold::Nothing };
-        if let Hold::Turn(Turn::Later(turn)) = &mut hold {
+        let is_suited = comm.suits_background_area(collective);
+        let mut claim = if is_suited { std::mem::take(&mut *self.claim.lock()) } else { LaneClaim::Nothing };
+        if let LaneClaim::Turn(Turn::Later(turn)) = &mut claim {
             turn.await;
-            hold = Hold::Turn(Turn::Now(comm.0.lanes.take_lane()));
+            claim = LaneClaim::Turn(Turn::Now(comm.0.lanes.take_lane()));
         }
-        let (lane, is_persistent) = match &mut hold {
-            Hold::Turn(Turn::Now(lane)) => (lane, false),
-            Hold::Own(lane) => (lane, true),
+        let (lane, is_persistent) = match &mut claim {
+            LaneClaim::Turn(Turn::Now(lane)) => (lane, false),
+            LaneClaim::Own(lane) => (lane, true),
             _ => (&mut closed, false),
         };
         // SAFETY: the caller's promise.
         let result =
             unsafe { Self::go_on_in(call, (lane, is_persistent), (collective, signature), begun) }.await;
         if is_suited {
-            *self.hold.lock() = hold;
+            *self.claim.lock() = claim;
         }
         result
     }
@@ -279,10 +279,10 @@ impl BackgroundCall {
         }
         // SAFETY: the caller's promise, and the lane is this call's until it ends.
         unsafe {
-            let call = call.seated(lane.seat());
-            let result = match begun.map_or_else(|| collective.try_on_board(&call), Attempt::Begun) {
+            let call = call.in_area(lane.area_state());
+            let result = match begun.map_or_else(|| collective.try_in_area(&call), Attempt::Begun) {
                 Attempt::Done(result) => Some(result),
-                Attempt::Begun(begun) => collective.finish_on_board(&call, begun).await,
+                Attempt::Begun(begun) => collective.finish_in_area(&call, begun).await,
                 Attempt::Unfit => None,
             };
             match (result, call.remote()) {
@@ -296,9 +296,9 @@ impl BackgroundCall {
 
 impl Drop for BackgroundCall {
     fn drop(&mut self) {
-        match std::mem::take(self.hold.get_mut()) {
-            Hold::Turn(Turn::Now(lane)) => self.comm().0.lanes.pass_turn(lane),
-            Hold::Turn(Turn::Later(turn)) => {
+        match std::mem::take(self.claim.get_mut()) {
+            LaneClaim::Turn(Turn::Now(lane)) => self.comm().0.lanes.pass_turn(lane),
+            LaneClaim::Turn(Turn::Later(turn)) => {
                 let comm = self.comm().clone();
                 drop(self.comm().progress().spawn(async move {
                     let completion = turn.await;
@@ -306,7 +306,7 @@ impl Drop for BackgroundCall {
                     completion
                 }));
             }
-            Hold::Own(_) | Hold::Nothing => {}
+            LaneClaim::Own(_) | LaneClaim::Nothing => {}
         }
     }
 }

@@ -9,7 +9,7 @@ use super::agreement::NO_LOG;
 use super::transfer::{Transfer, check_agreement, refuse};
 use super::{Comm, ContextOffset, RankMap};
 use crate::Result;
-use crate::coll::{CollArgs, CollTransport, NodeMap, Seat, SeatPtr};
+use crate::coll::{AreaPtr, AreaState, CollArgs, CollTransport, NodeMap};
 use crate::datatype::Buffer;
 use crate::net::Router;
 use crate::p2p::calls::{Call, CallId, CallSignature, Collective, Digests, Step};
@@ -30,7 +30,7 @@ pub struct CollContext<C = Comm> {
     /// Whether its peers may compute meanwhile.
     is_in_background: bool,
     type_tag: TypeTag,
-    seat: Option<SeatPtr>,
+    area_state: Option<AreaPtr>,
 }
 
 impl Comm {
@@ -91,7 +91,7 @@ impl Comm {
             is_blocking: true,
             is_in_background: false,
             type_tag: TypeTag::NONE,
-            seat: None,
+            area_state: None,
         }
     }
 }
@@ -121,7 +121,7 @@ impl<C: Borrow<Comm>> CollContext<C> {
     #[inline(always)]
     fn with_comm<D>(&self, comm: D) -> CollContext<D> {
         let Self { offset, id, digests, is_blocking, is_in_background, type_tag, .. } = *self;
-        CollContext { comm, offset, id, digests, is_blocking, is_in_background, type_tag, seat: None }
+        CollContext { comm, offset, id, digests, is_blocking, is_in_background, type_tag, area_state: None }
     }
 
     /// The same call, able to outlive the borrow.
@@ -147,17 +147,17 @@ impl<C: Borrow<Comm>> CollContext<C> {
         check_agreement(self.comm().progress(), self.id)
     }
 
-    /// The same call, at that seat.
+    /// The same call, with that state of an area.
     ///
     /// # Safety
-    /// The seat is of one of this communicator's lanes, and the call has it until it ends.
+    /// The state is of one of this communicator's lanes, and the call has it until it ends.
     #[inline(always)]
-    pub(super) unsafe fn seated(self, seat: Option<&mut Seat>) -> Self {
+    pub(super) unsafe fn in_area(self, area_state: Option<&mut AreaState>) -> Self {
         // SAFETY: the caller's promise.
-        Self { seat: seat.map(|seat| unsafe { SeatPtr::new(seat) }), ..self }
+        Self { area_state: area_state.map(|area_state| unsafe { AreaPtr::new(area_state) }), ..self }
     }
 
-    /// Nudges must not match the call's other messages. A communicator with a board has no remote group.
+    /// Nudges must not match the call's other messages. A communicator with a collective area has no remote group.
     #[inline]
     fn for_nudges(&self) -> CollContext<&Comm> {
         let plain = self.with_type_tag(TypeTag::NONE);
@@ -302,8 +302,8 @@ impl<C: Borrow<Comm> + Send + Sync> CollTransport for CollContext<C> {
     }
 
     #[inline(always)]
-    fn seat(&self) -> Option<SeatPtr> {
-        self.seat
+    fn area_state(&self) -> Option<AreaPtr> {
+        self.area_state
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use super::board::Lane;
+use super::coll_area::Lane;
 use super::{CollContext, Comm, Transfer};
 use crate::Result;
 use crate::coll::{Attempt, Begun, CollArgs};
@@ -60,8 +60,8 @@ impl Comm {
         }
         // SAFETY: the caller's promise, and the lane is this call's until it returns.
         unsafe {
-            let call = call.seated(lane.seat());
-            match collective.try_on_board(&call) {
+            let call = call.in_area(lane.area_state());
+            match collective.try_in_area(&call) {
                 Attempt::Done(result) => {
                     self.progress().end_quick_call();
                     result
@@ -79,7 +79,7 @@ impl Comm {
 
     #[cold]
     fn prepare_lane(&self, call: &CollContext<&Self>, lane: &mut Lane, collective: &CollArgs) -> Result<()> {
-        if !collective.suits_board() {
+        if !collective.suits_area() {
             return Ok(());
         }
         self.progress().block_on(lane.prepare(call, collective.makes_all_wait(), false))
@@ -94,7 +94,7 @@ impl Comm {
     ) -> Result<()> {
         // SAFETY: the caller's promise, and `block_on` polls to the end.
         unsafe {
-            let result = self.progress().block_on(pin!(collective.finish_on_board(call, begun)));
+            let result = self.progress().block_on(pin!(collective.finish_in_area(call, begun)));
             result.unwrap_or_else(|| self.run_algorithm(call, collective))
         }
     }

@@ -3,8 +3,8 @@
 mod agreement;
 pub mod attribute;
 mod background;
-mod board;
 pub mod buffered;
+mod coll_area;
 mod coll_context;
 mod collective;
 mod create;
@@ -53,7 +53,7 @@ struct Shared {
     background_calls: AtomicU32,
     /// Where those calls are entered, from the first on.
     log: AtomicU32,
-    lanes: board::Lanes,
+    lanes: coll_area::Lanes,
     /// Set, if ever, before the communicator is given out.
     topology: OnceLock<Arc<Topology>>,
 }
@@ -115,7 +115,7 @@ impl Comm {
             calls: AtomicU32::new(0),
             background_calls: AtomicU32::new(0),
             log: AtomicU32::new(agreement::NO_LOG),
-            lanes: board::Lanes::default(),
+            lanes: coll_area::Lanes::default(),
             topology: OnceLock::new(),
         }))
     }

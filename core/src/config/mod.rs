@@ -11,8 +11,8 @@ mod wait_mode;
 
 pub use info::Info;
 pub use progress_mode::ProgressMode;
+pub(crate) use stages::StageKind;
 pub use stages::Stages;
-pub(crate) use stages::Verb;
 pub use transport_choice::TransportChoice;
 pub use wait_mode::WaitMode;
 

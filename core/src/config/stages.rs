@@ -18,20 +18,24 @@ const LONGEST: Duration = Duration::from_secs(3600);
 
 /// What a stage does.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verb {
+pub(crate) enum StageKind {
     Poll,
     Yield,
     Nap,
     Block,
 }
 
-const VERBS: [(Verb, &str); 4] =
-    [(Verb::Poll, "poll"), (Verb::Yield, "yield"), (Verb::Nap, "nap"), (Verb::Block, "block")];
+const VERBS: [(StageKind, &str); 4] = [
+    (StageKind::Poll, "poll"),
+    (StageKind::Yield, "yield"),
+    (StageKind::Nap, "nap"),
+    (StageKind::Block, "block"),
+];
 
 /// One stage, and for how long it lasts.
 #[derive(Clone, Copy)]
 pub(crate) struct Stage {
-    pub verb: Verb,
+    pub verb: StageKind,
     pub time: Option<Duration>,
 }
 
@@ -67,10 +71,10 @@ impl Stage {
         let time = time.map(|time| parse_time(time).ok_or_else(|| refuse(time))).transpose()?;
         match (verb, time) {
             (_, None) if !is_last => Err(format!("{name} needs a time, or no later stage is reached")),
-            (Verb::Poll | Verb::Yield, Some(_)) if is_last => Err(format!(
+            (StageKind::Poll | StageKind::Yield, Some(_)) if is_last => Err(format!(
                 "the last stage goes on for ever, so leave out the time of {name}, or add +block"
             )),
-            (Verb::Nap, None) | (_, Some(Duration::ZERO)) if is_last => {
+            (StageKind::Nap, None) | (_, Some(Duration::ZERO)) if is_last => {
                 Err(format!("{name} needs a time above zero"))
             }
             _ => Ok(Self { verb, time }),

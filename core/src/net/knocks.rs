@@ -11,10 +11,10 @@ use super::Router;
 use crate::p2p::P2p;
 
 /// A peer that is inside MPI has answered within this time, apart from the network's own.
-const PATIENCE: Duration = Duration::from_micros(150);
+const KNOCK_AFTER: Duration = Duration::from_micros(150);
 const ROUND_TRIPS: u32 = 3;
 /// A peer does not know of a remote access, and so may stop polling before its end.
-const ACCESS_PATIENCE: Duration = Duration::from_millis(20);
+const KNOCK_FOR_ACCESS_AFTER: Duration = Duration::from_millis(20);
 
 /// The peers to knock at unless they answer in time.
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct Knocks {
 
 impl Knocks {
     pub fn plan(&mut self, peer: Peer) {
-        let due = Instant::now() + PATIENCE;
+        let due = Instant::now() + KNOCK_AFTER;
         self.due.insert(peer, (due, false));
         self.earliest = Some(self.earliest.map_or(due, |earliest| earliest.min(due)));
     }
@@ -60,7 +60,7 @@ impl P2p<Router> {
             if *due <= now {
                 self.transport.knock(peer);
                 if self.protocol.is_accessing(peer) {
-                    *due = now + ACCESS_PATIENCE;
+                    *due = now + KNOCK_FOR_ACCESS_AFTER;
                 }
             }
             *due > now

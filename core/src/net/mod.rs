@@ -5,7 +5,6 @@ pub(crate) mod bootstrap;
 mod connection;
 mod dynamic_peers;
 mod exits;
-mod gate;
 mod knocks;
 mod network;
 mod overflow;
@@ -13,6 +12,7 @@ mod parting;
 mod peer_loss;
 mod remote_ranks;
 mod router;
+mod switched_source;
 mod wait_set;
 pub(crate) mod watchdog;
 

@@ -4,7 +4,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
-use lull_shm_transport::{Desks, SharedHeap, SharesMemory, ShmTransport};
+use lull_shm_transport::{CollSlots, SharedHeap, SharesMemory, ShmTransport};
 use lull_tcp_transport::{KeyPair, Listener};
 use lull_transport::{
     Access, Cursor, Header, Payload, Peer, PeerAddress, PeerState, RemoteKey, Sink, Solicitation, Transport,
@@ -496,8 +496,8 @@ impl Transport for Router {
 }
 
 impl SharesMemory for Router {
-    fn desks(&self) -> Desks {
-        self.shm.desks()
+    fn coll_slots(&self) -> CollSlots {
+        self.shm.coll_slots()
     }
 
     fn announce_exit(&self) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use lull_shm_transport::{Doorbell, ShmTransport};
 use lull_transport::{Transport, WaitSource, ready_among, wait_for_any};
 
-use super::gate::Gate;
+use super::switched_source::SwitchedSource;
 
 /// Where a rank sleeps while its router is armed, and where its progress thread does. It is used outside the critical
 /// section.
@@ -29,7 +29,7 @@ struct NetworkSources {
     /// Whether it was there when the router was last armed, and so the doorbell rings through a descriptor.
     is_armed: AtomicBool,
     /// The frames for the progress thread.
-    watched: Gate,
+    watched: SwitchedSource,
     knocks: Box<dyn WaitSource>,
 }
 
@@ -49,7 +49,7 @@ impl WaitSet {
     /// Adds the network's sources, which count from [`note_network_armed`](Self::note_network_armed) on.
     pub(super) fn add(&self, network: &impl Transport) -> io::Result<()> {
         let frames: Arc<dyn WaitSource> = network.wait_source()?.into();
-        let (watched, knocks) = (Gate::new(frames.clone())?, network.knock_source()?);
+        let (watched, knocks) = (SwitchedSource::new(frames.clone())?, network.knock_source()?);
         self.doorbell.descriptor()?;
         self.thread_doorbell.descriptor()?;
         let is_armed = AtomicBool::new(false);

@@ -2,7 +2,7 @@
 //!
 //! That is what lets a future be dropped at any moment without losing a message. One that is given back takes its old
 //! place among the waiting messages, and the receive that gets it, the *next match*, copies it once it is whole.
-//! One that would keep it in the same way, an *heir*, takes the memory instead. So a loop that drops its receive again
+//! One that would keep it in the same way *inherits* the memory instead. So a loop that drops its receive again
 //! and again copies nothing.
 
 use std::any::Any;
@@ -28,13 +28,13 @@ pub unsafe trait RecvAllocator: Any + Send {
     fn buffer_for(&mut self, size: usize) -> Buffer;
 
     /// Whether it can [`inherit`](Self::inherit) from that one.
-    fn is_heir_of(&self, _owner: &dyn Any) -> bool {
+    fn can_inherit_from(&self, _owner: &dyn Any) -> bool {
         false
     }
 
     /// Takes the owner's whole message instead of making a buffer, and says where that lies now.
     fn inherit(&mut self, _owner: &mut dyn Any) -> Buffer {
-        unreachable!("it is no heir")
+        unreachable!("it cannot inherit")
     }
 }
 
@@ -45,12 +45,12 @@ pub(super) struct AllocRecv {
     /// The envelope and number of the message that has matched, unless the receive is internal.
     message: Option<(Envelope, u32)>,
     next_match: Option<RequestId>,
-    is_heir: bool,
+    inherits: bool,
 }
 
 impl AllocRecv {
     fn new(allocator: NonNull<dyn RecvAllocator>, owned: Option<Box<dyn RecvAllocator>>) -> Self {
-        Self { allocator, owned, message: None, next_match: None, is_heir: false }
+        Self { allocator, owned, message: None, next_match: None, inherits: false }
     }
 }
 
@@ -113,23 +113,23 @@ impl Protocol {
     pub(super) fn allocate_for(&mut self, receive: RequestId, envelope: Envelope, number: u32, size: usize) {
         let alloc_recv = self.alloc_recvs.get_mut(&receive).expect("the receive allocates");
         alloc_recv.message = Some((envelope, number));
-        if !alloc_recv.is_heir {
+        if !alloc_recv.inherits {
             // SAFETY: the promise made to `alloc_recv`.
             self.requests[receive].buffer = unsafe { alloc_recv.allocator.as_mut() }.buffer_for(size);
         }
     }
 
-    /// Makes a receive that is about to match a message of this `owner` its heir, if it can be.
+    /// Lets a receive that is about to match a message of this `owner` inherit its memory, if it can.
     #[cold]
-    pub(super) fn consider_heir(&mut self, owner: RequestId, receive: RequestId) {
+    pub(super) fn consider_inheriting(&mut self, owner: RequestId, receive: RequestId) {
         if !self.requests[receive].is_allocating {
             return;
         }
         let owners = self.alloc_recvs[&owner].allocator;
         let alloc_recv = self.alloc_recvs.get_mut(&receive).expect("the receive allocates");
         // SAFETY: the promise made to `alloc_recv`, and no data moves while the protocol is here.
-        alloc_recv.is_heir = unsafe { alloc_recv.allocator.as_ref().is_heir_of(owners.as_ref()) };
-        if alloc_recv.is_heir {
+        alloc_recv.inherits = unsafe { alloc_recv.allocator.as_ref().can_inherit_from(owners.as_ref()) };
+        if alloc_recv.inherits {
             // Until it inherits, only the size is used.
             self.requests[receive].buffer = self.requests[owner].buffer.clone();
         }
@@ -147,11 +147,12 @@ impl Protocol {
     pub(super) fn pass_on(&mut self, mut owner: RequestId) {
         while let Some(next_match) = self.alloc_recvs.get(&owner).and_then(|alloc_recv| alloc_recv.next_match)
         {
-            let heir = self.alloc_recvs.get(&next_match).filter(|_| self.requests[next_match].is_allocating);
-            if let Some(mut heir) = heir.filter(|it| it.is_heir).map(|it| it.allocator) {
+            let successor =
+                self.alloc_recvs.get(&next_match).filter(|_| self.requests[next_match].is_allocating);
+            if let Some(mut successor) = successor.filter(|it| it.inherits).map(|it| it.allocator) {
                 let mut owners = self.alloc_recvs[&owner].allocator;
                 // SAFETY: the promise made to `alloc_recv`, for two allocators that are still alive.
-                self.requests[next_match].buffer = unsafe { heir.as_mut().inherit(owners.as_mut()) };
+                self.requests[next_match].buffer = unsafe { successor.as_mut().inherit(owners.as_mut()) };
             } else {
                 let (from, into) = (&self.requests[owner], &self.requests[next_match].buffer);
                 let fitting = from.buffer.clone().truncated(from.completion.status.bytes.min(into.size()));

@@ -226,7 +226,7 @@ impl Protocol {
         let peer = message.peer();
         message.trace_match();
         if let Body::Returned { owner } = message.body {
-            self.consider_heir(owner, receive);
+            self.consider_inheriting(owner, receive);
         }
         let bytes =
             self.pair(receive, peer, message.envelope, message.signature, message.number, message.size);

@@ -14,7 +14,7 @@ use super::{ProgressEngine, ProgressGuard, Request};
 use crate::p2p::{Awaited, RequestId};
 
 /// A first poll waits for this long after the last frame has moved, which outlasts a peer's own wake-up ...
-const PATIENCE: Duration = Duration::from_micros(25);
+const SPIN_BUDGET: Duration = Duration::from_micros(25);
 /// ... and keeps its executor for this long in all.
 const LONGEST: Duration = Duration::from_micros(200);
 const POLLS_A_READING: u32 = 32;
@@ -120,7 +120,7 @@ impl ProgressEngine {
                 if std::mem::take(&mut has_moved) {
                     *moved_at = now;
                 }
-                if now - *moved_at > PATIENCE || now - *began > LONGEST {
+                if now - *moved_at > SPIN_BUDGET || now - *began > LONGEST {
                     return false;
                 }
             }

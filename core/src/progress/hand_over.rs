@@ -20,7 +20,7 @@ use crate::p2p::P2p;
 use crate::sys::{AllThreads, CsGuard};
 
 /// A rank that waits gives its local peers this long to act by themselves.
-const PATIENCE: Duration = Duration::from_micros(40);
+const SOLICIT_AFTER: Duration = Duration::from_micros(40);
 
 /// After a knock, the network is watched during so many absences.
 const WATCHES_AFTER_KNOCK: u8 = 16;
@@ -30,29 +30,29 @@ const MOST_POLLS: usize = 16;
 const MOST_ROUNDS: usize = 4;
 
 thread_local! {
-    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+    static IS_IN_CALL: Cell<bool> = const { Cell::new(false) };
 }
 
 /// While it exists, the calling thread does not return to the program.
-pub(crate) struct Inside(bool);
+pub(crate) struct InCall(bool);
 
-impl Inside {
+impl InCall {
     #[inline]
     pub fn enter() -> Self {
-        Self(IS_INSIDE.replace(true))
+        Self(IS_IN_CALL.replace(true))
     }
 }
 
-impl Drop for Inside {
+impl Drop for InCall {
     #[inline]
     fn drop(&mut self) {
-        IS_INSIDE.set(self.0);
+        IS_IN_CALL.set(self.0);
     }
 }
 
 /// A call that starts or waits several times, and goes away only at its end.
 #[must_use]
-pub struct Call<'a>(&'a ProgressEngine, Option<Inside>);
+pub struct Call<'a>(&'a ProgressEngine, Option<InCall>);
 
 impl Drop for Call<'_> {
     #[inline]
@@ -115,7 +115,7 @@ impl State {
 
     #[inline(never)]
     fn solicit_by(&mut self, now: Instant, rests: bool) {
-        let is_overdue = now - *self.hand_over.owing_since.get_or_insert(now) >= PATIENCE;
+        let is_overdue = now - *self.hand_over.owing_since.get_or_insert(now) >= SOLICIT_AFTER;
         if rests || is_overdue || self.p2p.transport.shm().owes_to_computing_peer() {
             (self.hand_over.owing_since, self.hand_over.is_reminded) = (None, false);
             self.p2p.transport.shm_mut().solicit_now();
@@ -182,7 +182,7 @@ impl ProgressEngine {
     /// Begins a [`Call`].
     #[inline]
     pub fn begin_call(&self) -> Call<'_> {
-        Call(self, Some(Inside::enter()))
+        Call(self, Some(InCall::enter()))
     }
 
     /// The same, if it may save anything. Between waits for small messages the rank just stays away.
@@ -224,7 +224,7 @@ impl ProgressEngine {
         if self.has_nothing_to_hand_over() {
             return;
         }
-        let inside = Inside::enter();
+        let inside = InCall::enter();
         if inside.0 && leaver != Leaver::Thread {
             return;
         }

@@ -4,12 +4,12 @@
 //! own doorbell, and a thread sleeps only if the count stands where it was when the thread last looked at what it waits
 //! for.
 
-mod board;
 mod choosing;
 mod congestion;
 mod futures;
 mod hand_over;
 mod internal_work;
+mod linger;
 mod mpi_request;
 mod pausing;
 mod publisher;

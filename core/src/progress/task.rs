@@ -17,7 +17,7 @@ use lull_transport::Peer;
 use parking_lot::Mutex;
 
 use super::Request;
-use super::hand_over::{Inside, Leaver};
+use super::hand_over::{InCall, Leaver};
 use super::sleeping::Interest;
 use super::{ProgressEngine, signals_of};
 use crate::p2p::{Awaited, Completion, RequestId};
@@ -156,7 +156,7 @@ impl RunQueue {
     #[inline]
     pub fn run(&self) {
         if self.kinds.load(Acquire) != 0 {
-            let _inside = Inside::enter();
+            let _inside = InCall::enter();
             std::iter::from_fn(|| self.pop()).take(self.count()).for_each(|task| _ = task.run());
         }
     }
@@ -213,7 +213,7 @@ impl ProgressEngine {
     /// Polls a future once, for a call that only starts an operation. If it is not done, the caller must spawn it.
     #[inline]
     pub fn try_at_once<F: Future + ?Sized>(&'static self, future: Pin<&mut F>) -> Option<F::Output> {
-        let inside = Inside::enter();
+        let inside = InCall::enter();
         let output = self.poll_once(future)?;
         drop(inside);
         self.go_away_if_needed(Leaver::Starter);
@@ -288,7 +288,7 @@ impl ProgressEngine {
             async_task::spawn(async move { completer.complete(counted(future).await.into()) }, schedule);
         handle.detach();
         if affinity.allows_caller() {
-            let _inside = Inside::enter();
+            let _inside = InCall::enter();
             task.run();
         } else {
             task.schedule();

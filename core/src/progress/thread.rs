@@ -17,7 +17,7 @@ use lull_critical_section::enable_heavy_fences;
 use lull_monitor::{InternalThread, OWN_STATUS, thread_time, trace};
 use parking_lot::Mutex;
 
-use super::hand_over::{Inside, Leaver};
+use super::hand_over::{InCall, Leaver};
 use super::internal_work::InternalWork;
 use super::{Interest, ProgressEngine, State, mark_internal_thread};
 use crate::config::ProgressMode;
@@ -263,7 +263,7 @@ impl ProgressEngine {
         IS_PROGRESS_THREAD.set(true);
         PooledBytes::keep_none_on_this_thread();
         prefer_short_turns();
-        let (own, mut enlisted, _inside) = (&self.thread, Some(InternalThread::enlist()), Inside::enter());
+        let (own, mut enlisted, _inside) = (&self.thread, Some(InternalThread::enlist()), InCall::enter());
         let is_stopped = || own.generation.load(SeqCst) != generation;
         let mut reminder = None;
         while !is_stopped() {

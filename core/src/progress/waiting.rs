@@ -111,9 +111,9 @@ impl ProgressEngine {
             if (state.p2p.progress_blocked(true) | state.p2p.fail_for_lost_peers()) || self.tasks.has_work() {
                 state.publisher.resumes(AllThreads::are_enabled());
                 // Otherwise a thread that waits in vain would poll for as long as another has traffic.
-                let is_bystander = poller.as_mut().is_some_and(|poller| poller.moves_in_company(state));
+                let is_others_traffic = poller.as_mut().is_some_and(|poller| poller.moves_in_company(state));
                 self.leave(guard, true);
-                if !is_bystander && stretch.restart() {
+                if !is_others_traffic && stretch.restart() {
                     self.end_stretch(stretch);
                 }
                 self.tasks.run();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::lock_words::{LockKind, Ticket, Watch};
+use super::lock_words::{LockKind, LockWaiter, Ticket};
 use super::wire::{BATCH, Command, INLINE, Opcode, STRIDE, Stream, read_strides, view};
 use super::{Flavour, WinShared};
 use crate::datatype::Buffer;
@@ -19,7 +19,7 @@ use crate::progress::Request;
 struct AmHandler {
     shared: Arc<WinShared>,
     /// The origins that wait for this rank's lock.
-    queue: Vec<(usize, Ticket, Watch)>,
+    queue: Vec<(usize, Ticket, LockWaiter)>,
     /// The first address that each origin named and that was not attached.
     misses: FxHashMap<usize, usize>,
     /// The short results that the batch in hand has yet to collect.

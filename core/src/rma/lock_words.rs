@@ -83,9 +83,9 @@ impl Control {
     }
 
     /// Says that the rank whose words these are waits for a lock, for as long as the result lives.
-    pub fn watch(self) -> Watch {
+    pub fn watch(self) -> LockWaiter {
         self.words().watchers.fetch_add(1, SeqCst);
-        Watch(self)
+        LockWaiter(self)
     }
 
     /// Whether the rank whose words these are waits for a lock.
@@ -94,7 +94,7 @@ impl Control {
     }
 
     /// Like [`is_granted`](Self::is_granted), but if it is not, the next release names `local_rank`. That rank must
-    /// hold a [`Watch`].
+    /// hold a [`LockWaiter`].
     pub fn is_granted_or_watched(&self, ticket: Ticket, local_rank: usize) -> bool {
         self.is_granted(ticket) || {
             // This and `release` each write one word and then read the other, so one of them sees both.
@@ -150,9 +150,9 @@ impl Control {
 }
 
 /// See [`Control::watch`].
-pub struct Watch(Control);
+pub struct LockWaiter(Control);
 
-impl Drop for Watch {
+impl Drop for LockWaiter {
     fn drop(&mut self) {
         self.0.words().watchers.fetch_sub(1, Relaxed);
     }

@@ -15,7 +15,7 @@ const OF_THE_HOST: [&str; 5] = ["HOSTNAME", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_
 const OF_A_TASK: [&str; 8] =
     ["PBS_", "LSB_", "LSF_", "SGE_", "QUEUE", "TMP", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
 /// Prefixes of the variables by which a launcher further out would claim the ranks.
-const OF_A_LAUNCHER: [&str; 5] = ["LULL_BOARD", "PMI_", "PMIX_", "MPI_LOCAL", "OMPI_COMM_WORLD_"];
+const OF_A_LAUNCHER: [&str; 5] = ["LULL_STATUS_TABLE", "PMI_", "PMIX_", "MPI_LOCAL", "OMPI_COMM_WORLD_"];
 
 fn begins_with_any(name: &OsStr, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))

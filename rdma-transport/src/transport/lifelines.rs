@@ -1,4 +1,4 @@
-//! Opening and ending links, by the notes on their lifelines.
+//! Opening and ending connections, by the notes on their lifelines.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -6,28 +6,28 @@ use std::time::{Duration, Instant};
 
 use lull_transport::{Header, Peer, Sink, Transport, TransportError};
 
-use super::{LIFELINE_PERIOD, Links, RdmaTransport};
+use super::{Connections, LIFELINE_PERIOD, RdmaTransport};
+use crate::connection::{Connection, unanswered};
 use crate::fabric::Fabric;
-use crate::link::{Link, unanswered};
 use crate::wire::Note;
 
-/// How long the first links may take over the fabric, once their lifelines have answered.
+/// How long the first connections may take over the fabric, once their lifelines have answered.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// If a round of that wait takes longer, this rank was held up itself.
 const LONGEST_ROUND: Duration = Duration::from_millis(250);
 
 impl RdmaTransport {
-    /// Opens the links to these peers, which must be doing the same, or gives one that the fabric does not reach. Either
+    /// Opens the connections to these peers, which must be doing the same, or gives one that the fabric does not reach. Either
     /// way no note is left on its way to this rank.
-    pub fn open_links(&mut self, peers: &[Peer]) -> Result<Option<TransportError>, TransportError> {
+    pub fn open_connections(&mut self, peers: &[Peer]) -> Result<Option<TransportError>, TransportError> {
         // So no further `Hello` is sent.
         let timeout = std::mem::replace(&mut self.timeout, 1000 * PATIENCE);
-        let outcome = self.await_links(peers);
+        let outcome = self.await_connections(peers);
         self.timeout = timeout;
         outcome
     }
 
-    fn await_links(&mut self, peers: &[Peer]) -> Result<Option<TransportError>, TransportError> {
+    fn await_connections(&mut self, peers: &[Peer]) -> Result<Option<TransportError>, TransportError> {
         let source = self.wait_source().map_err(|cause| TransportError { peer: self.me, cause })?;
         for &peer in peers {
             self.call(peer).map_err(|cause| TransportError { peer, cause })?;
@@ -35,17 +35,23 @@ impl RdmaTransport {
         let (mut looked, mut waited, mut failure) = (None, Duration::ZERO, None);
         loop {
             let moved = match self.poll(&mut NoFrames) {
-                Err(error) if self.links.get(error.peer).is_none_or(|link| link.route.is_none()) => {
+                Err(error)
+                    if self
+                        .connections
+                        .get(error.peer)
+                        .is_none_or(|connection| connection.route.is_none()) =>
+                {
                     return Err(error);
                 }
                 polled => polled.unwrap_or_else(|error| failure.replace(error).is_none()),
             };
-            let links = || peers.iter().filter_map(|&peer| Some((peer, self.links.get(peer)?)));
-            if links().all(|(_, link)| link.route.is_some() && link.outbox.is_empty()) {
+            let connections = || peers.iter().filter_map(|&peer| Some((peer, self.connections.get(peer)?)));
+            if connections().all(|(_, connection)| connection.route.is_some() && connection.outbox.is_empty())
+            {
                 let now = Instant::now();
                 waited +=
                     looked.replace(now).map_or(Duration::ZERO, |before| LONGEST_ROUND.min(now - before));
-                match links().find(|(_, link)| !link.is_open() || link.lent > 0) {
+                match connections().find(|(_, connection)| !connection.is_open() || connection.lent > 0) {
                     Some((peer, _)) if waited > PATIENCE || failure.is_some() => {
                         return Ok(failure.or(Some(TransportError { peer, cause: unanswered() })));
                     }
@@ -60,78 +66,88 @@ impl RdmaTransport {
         }
     }
 
-    /// Starts to open a link.
+    /// Starts to open a connection.
     #[cold]
     pub(super) fn call(&mut self, peer: Peer) -> io::Result<()> {
-        self.links.list(peer)?;
+        self.connections.list(peer)?;
         self.send_notes(peer);
         Ok(())
     }
 
     /// Whether the peer can do without this rank from now on.
     pub(super) fn part_from(&mut self, peer: Peer) -> bool {
-        let Some(link) = self.links.get_mut(peer).filter(|link| link.is_open() && !link.is_ending()) else {
+        let Some(connection) = self
+            .connections
+            .get_mut(peer)
+            .filter(|connection| connection.is_open() && !connection.is_ending())
+        else {
             return true;
         };
-        let is_excused = link.part();
-        if !is_excused && link.should_knock(Instant::now()) {
+        let is_excused = connection.part();
+        if !is_excused && connection.should_knock(Instant::now()) {
             self.lifelines.knock(peer);
         }
         self.send_notes(peer);
         self.lifelines_due = None;
-        self.links.list(peer).is_ok_and(|link| is_excused && link.lent == 0 && link.outbox.is_empty())
+        self.connections
+            .list(peer)
+            .is_ok_and(|connection| is_excused && connection.lent == 0 && connection.outbox.is_empty())
     }
 
     fn send_notes(&mut self, peer: Peer) {
-        let Some(link) = self.links.get_mut(peer) else { return };
-        while let Some((note, cursor)) = link.outbox.front_mut() {
+        let Some(connection) = self.connections.get_mut(peer) else { return };
+        while let Some((note, cursor)) = connection.outbox.front_mut() {
             let payload = if matches!(note, Note::Hello { .. }) { self.fabric.name() } else { &[] };
             match self.lifelines.send(peer, note.encode(), payload, cursor) {
-                Ok(true) => _ = link.outbox.pop_front(),
+                Ok(true) => _ = connection.outbox.pop_front(),
                 Ok(false) => break,
                 // Reading it to its end will tell why.
-                Err(_) if link.route.is_some() => link.outbox.clear(),
-                Err(error) => link.end(error.cause),
+                Err(_) if connection.route.is_some() => connection.outbox.clear(),
+                Err(error) => connection.end(error.cause),
             }
         }
     }
 
-    /// Polls the lifelines and looks after the links. Says whether anything moved.
+    /// Polls the lifelines and looks after the connections. Says whether anything moved.
     #[inline(never)]
     pub(super) fn tend_lifelines(
         &mut self,
         sink: &mut impl Sink,
         is_drained: bool,
     ) -> Result<bool, TransportError> {
-        let mut notes = Notes { links: &mut self.links, fabric: &mut self.fabric, sink, failure: None };
+        let mut notes =
+            Notes { connections: &mut self.connections, fabric: &mut self.fabric, sink, failure: None };
         let polled = self.lifelines.poll(&mut notes);
         notes.failure.into_iter().for_each(|(peer, cause)| self.fail(peer, cause));
         let moved = match polled {
             Err(TransportError { peer, cause }) if self.is_rank(peer) && peer != self.me => {
-                self.links.list(peer).map_err(|cause| TransportError { peer, cause })?.end(cause);
+                self.connections.list(peer).map_err(|cause| TransportError { peer, cause })?.end(cause);
                 true
             }
             polled => polled?,
         };
         let now = Instant::now();
         self.lifelines_due = (!moved).then(|| now + LIFELINE_PERIOD);
-        for peer in std::mem::take(&mut self.links.listed) {
+        for peer in std::mem::take(&mut self.connections.listed) {
             if let Err(cause) = self.look_after(peer, now, is_drained) {
                 self.fail(peer, cause);
             }
-            let link = self.links.get_mut(peer).expect("it was listed");
-            link.is_listed = link.has_chores();
-            if link.is_listed {
-                self.links.listed.push(peer);
+            let connection = self.connections.get_mut(peer).expect("it was listed");
+            connection.is_listed = connection.has_chores();
+            if connection.is_listed {
+                self.connections.listed.push(peer);
             }
         }
         Ok(moved)
     }
 
     fn look_after(&mut self, peer: Peer, now: Instant, is_drained: bool) -> io::Result<()> {
-        let Some(link) = self.links.get_mut(peer).filter(|link| !link.is_closed) else { return Ok(()) };
-        link.look_after(now, self.timeout, is_drained)?;
-        let owes_greeting = link.owes_greeting(self.me < peer) && !link.is_ending();
+        let Some(connection) = self.connections.get_mut(peer).filter(|connection| !connection.is_closed)
+        else {
+            return Ok(());
+        };
+        connection.look_after(now, self.timeout, is_drained)?;
+        let owes_greeting = connection.owes_greeting(self.me < peer) && !connection.is_ending();
         self.send_notes(peer);
         if owes_greeting && self.send_cell(peer, |_| 0)? {
             self.is_resumable = true;
@@ -142,7 +158,7 @@ impl RdmaTransport {
 
 /// Keeps the frames of the job's own ranks, which are notes, and passes on those of other jobs.
 struct Notes<'a, S> {
-    links: &'a mut Links,
+    connections: &'a mut Connections,
     fabric: &'a mut Fabric,
     sink: &'a mut S,
     failure: Option<(Peer, io::Error)>,
@@ -150,33 +166,36 @@ struct Notes<'a, S> {
 
 impl<S> Notes<'_, S> {
     fn is_rank(&self, peer: Peer) -> bool {
-        peer < self.links.all.len()
+        peer < self.connections.all.len()
     }
 
     fn take(&mut self, peer: Peer, start: Option<(Header, usize)>, bytes: &[u8]) {
-        let taken = self.links.list(peer).and_then(|link| continue_note(link, self.fabric, start, bytes));
+        let taken = self
+            .connections
+            .list(peer)
+            .and_then(|connection| continue_note(connection, self.fabric, start, bytes));
         self.failure = self.failure.take().or(taken.err().map(|cause| (peer, cause)));
     }
 }
 
 fn continue_note(
-    link: &mut Link,
+    connection: &mut Connection,
     fabric: &mut Fabric,
     start: Option<(Header, usize)>,
     bytes: &[u8],
 ) -> io::Result<()> {
     let begun = start.map(|(header, size)| (Note::decode(header), size, Vec::new()));
-    let Some((note, size, mut payload)) = begun.or(link.incoming.take()) else { return Ok(()) };
+    let Some((note, size, mut payload)) = begun.or(connection.incoming.take()) else { return Ok(()) };
     payload.extend_from_slice(bytes);
     if payload.len() < size {
-        link.incoming = Some((note, size, payload));
+        connection.incoming = Some((note, size, payload));
         return Ok(());
     }
     let note = note.ok_or_else(|| io::Error::other("it does not use the fabric"))?;
-    if let (Note::Hello { password }, None) = (note, link.route) {
-        link.route = Some((fabric.insert(&payload)?, password));
+    if let (Note::Hello { password }, None) = (note, connection.route) {
+        connection.route = Some((fabric.insert(&payload)?, password));
     }
-    link.hear(note);
+    connection.hear(note);
     Ok(())
 }
 
@@ -211,7 +230,7 @@ struct NoFrames;
 
 impl Sink for NoFrames {
     fn begin(&mut self, peer: Peer, _: Header, _: usize, _: &[u8]) {
-        unreachable!("rank {peer} has sent a frame before all ranks have opened their first links")
+        unreachable!("rank {peer} has sent a frame before all ranks have opened their first connections")
     }
 
     fn more(&mut self, _: Peer, _: &[u8]) {}

@@ -15,10 +15,10 @@ use lull_transport::{
     TransportError, WaitSource,
 };
 
-use crate::alarm::Alarm;
 use crate::cells::Cell;
+use crate::connection::Connection;
 use crate::fabric::{Fabric, Transfer};
-use crate::link::Link;
+use crate::wait_descriptor::WaitDescriptor;
 
 /// The longest nap where the provider has no wait object, and where it has one that may not tell of all that is awaited.
 const LONGEST_BLIND_NAP: Duration = Duration::from_millis(4);
@@ -55,9 +55,9 @@ pub struct RdmaTransport {
     /// Whether it is an error that a rank closes its lifeline.
     reports_ends: bool,
     has_dynamic_peers: bool,
-    links: Links,
+    connections: Connections,
     events: VecDeque<Event>,
-    alarm: Alarm,
+    wait_descriptor: WaitDescriptor,
     /// Whether a blocked frame is worth trying again.
     is_resumable: bool,
     /// Whether the provider has had no room since the rank last slept. It need not tell when it has some again.
@@ -67,34 +67,34 @@ pub struct RdmaTransport {
     busy_polls: u32,
 }
 
-/// A link for each rank that this one has talked to.
-struct Links {
-    all: Vec<Option<Box<Link>>>,
-    /// Those that may have [chores](Link::has_chores).
+/// A connection for each rank that this one has talked to.
+struct Connections {
+    all: Vec<Option<Box<Connection>>>,
+    /// Those that may have [chores](Connection::has_chores).
     listed: Vec<Peer>,
 }
 
-impl Links {
+impl Connections {
     #[inline]
-    fn get(&self, peer: Peer) -> Option<&Link> {
+    fn get(&self, peer: Peer) -> Option<&Connection> {
         self.all.get(peer)?.as_deref()
     }
 
     #[inline]
-    fn get_mut(&mut self, peer: Peer) -> Option<&mut Link> {
+    fn get_mut(&mut self, peer: Peer) -> Option<&mut Connection> {
         self.all.get_mut(peer)?.as_deref_mut()
     }
 
-    /// Gives the link, which is made if need be, and has it looked after.
-    fn list(&mut self, peer: Peer) -> io::Result<&mut Link> {
-        let link = match &mut self.all[peer] {
-            Some(link) => link,
-            none => none.insert(Box::new(Link::new()?)),
+    /// Gives the connection, which is made if need be, and has it looked after.
+    fn list(&mut self, peer: Peer) -> io::Result<&mut Connection> {
+        let connection = match &mut self.all[peer] {
+            Some(connection) => connection,
+            none => none.insert(Box::new(Connection::new()?)),
         };
-        if !std::mem::replace(&mut link.is_listed, true) {
+        if !std::mem::replace(&mut connection.is_listed, true) {
             self.listed.push(peer);
         }
-        Ok(link)
+        Ok(connection)
     }
 }
 
@@ -109,7 +109,7 @@ impl RdmaTransport {
         timeout: Duration,
     ) -> io::Result<Self> {
         Ok(Self {
-            alarm: Alarm::new(fabric.descriptor().into_iter().chain([lifelines.as_fd()]))?,
+            wait_descriptor: WaitDescriptor::new(fabric.descriptor().into_iter().chain([lifelines.as_fd()]))?,
             unposted: VecDeque::new(),
             is_hardware: fabric.provider().is_hardware(),
             fabric,
@@ -118,7 +118,7 @@ impl RdmaTransport {
             me,
             timeout,
             has_dynamic_peers: false,
-            links: Links { all: (0..size).map(|_| None).collect(), listed: Vec::new() },
+            connections: Connections { all: (0..size).map(|_| None).collect(), listed: Vec::new() },
             events: VecDeque::new(),
             is_resumable: false,
             was_refused: false,
@@ -140,14 +140,16 @@ impl RdmaTransport {
 
     #[inline]
     fn is_rank(&self, peer: Peer) -> bool {
-        peer < self.links.all.len()
+        peer < self.connections.all.len()
     }
 
-    /// Closes the link, and has that reported after what has arrived so far.
+    /// Closes the connection, and has that reported after what has arrived so far.
     #[cold]
     fn fail(&mut self, peer: Peer, cause: io::Error) {
-        let was_closed =
-            self.links.get_mut(peer).is_some_and(|link| std::mem::replace(&mut link.is_closed, true));
+        let was_closed = self
+            .connections
+            .get_mut(peer)
+            .is_some_and(|connection| std::mem::replace(&mut connection.is_closed, true));
         self.is_resumable = true;
         if !was_closed && (self.reports_ends || cause.kind() != io::ErrorKind::ConnectionAborted) {
             self.events.push_back(Event::Failure(TransportError { peer, cause }));
@@ -163,7 +165,7 @@ impl RdmaTransport {
     /// Whether something is awaited of which none may ever tell.
     #[inline]
     fn needs_naps(&self) -> bool {
-        self.was_refused || !self.unposted.is_empty() || !self.links.listed.is_empty()
+        self.was_refused || !self.unposted.is_empty() || !self.connections.listed.is_empty()
     }
 
     fn longest_nap(&self) -> Option<Duration> {
@@ -177,8 +179,10 @@ impl RdmaTransport {
     /// Wakes a thread that sleeps on the source if this one leaves work behind.
     #[inline]
     fn pass_on_work(&mut self) {
-        if !self.alarm.is_ringing() && (self.has_work() || self.needs_naps() && !self.alarm.is_timed()) {
-            self.alarm.ring();
+        if !self.wait_descriptor.is_ringing()
+            && (self.has_work() || self.needs_naps() && !self.wait_descriptor.is_timed())
+        {
+            self.wait_descriptor.ring();
         }
     }
 
@@ -198,8 +202,8 @@ impl RdmaTransport {
         send: impl FnOnce(&mut Self) -> io::Result<bool>,
     ) -> Result<bool, TransportError> {
         let outcome = send(self);
-        if let Some(link) = self.links.get_mut(peer) {
-            link.is_blocked = matches!(outcome, Ok(false));
+        if let Some(connection) = self.connections.get_mut(peer) {
+            connection.is_blocked = matches!(outcome, Ok(false));
         }
         self.pass_on_work();
         outcome.map_err(|cause| TransportError { peer, cause })
@@ -237,7 +241,7 @@ impl Transport for RdmaTransport {
         });
         let moved = is_busy | std::mem::take(&mut self.is_resumable);
         if moved {
-            self.alarm.shorten_naps();
+            self.wait_descriptor.shorten_naps();
         }
         self.pass_on_work();
         Ok(tended? | moved)
@@ -249,10 +253,10 @@ impl Transport for RdmaTransport {
         // A provider that fails here fails the next read too.
         let is_idle = !self.has_work() && self.fabric.try_wait().unwrap_or(false) && self.lifelines.arm();
         if is_idle {
-            self.alarm.silence(self.longest_nap());
+            self.wait_descriptor.silence(self.longest_nap());
             self.was_refused = false;
         } else {
-            self.alarm.ring();
+            self.wait_descriptor.ring();
         }
         is_idle
     }
@@ -263,7 +267,7 @@ impl Transport for RdmaTransport {
     }
 
     fn wait_source(&self) -> io::Result<Box<dyn WaitSource>> {
-        self.alarm.source()
+        self.wait_descriptor.source()
     }
 
     unsafe fn offer(&mut self, peer: Peer, into: *mut [u8]) -> Option<RemoteKey> {
@@ -318,7 +322,7 @@ impl Transport for RdmaTransport {
 
     #[inline]
     fn has_callers(&self) -> bool {
-        self.lifelines.has_callers() || !self.links.listed.is_empty()
+        self.lifelines.has_callers() || !self.connections.listed.is_empty()
     }
 
     fn round_trip(&self, peer: Peer) -> Duration {
@@ -331,11 +335,11 @@ impl Transport for RdmaTransport {
     }
 
     fn peer_state(&self, peer: Peer) -> PeerState {
-        match self.links.get(peer) {
+        match self.connections.get(peer) {
             None if !self.is_rank(peer) => self.lifelines.peer_state(peer),
             None => PeerState::Unused,
-            Some(link) if link.is_closed => PeerState::Closed,
-            Some(link) if link.is_open() => PeerState::Open,
+            Some(connection) if connection.is_closed => PeerState::Closed,
+            Some(connection) if connection.is_open() => PeerState::Open,
             Some(_) => PeerState::Connecting,
         }
     }

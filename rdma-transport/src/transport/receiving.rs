@@ -6,8 +6,8 @@ use lull_transport::{Peer, RemoteKey, Sink, TransportError};
 
 use super::{Event, RdmaTransport};
 use crate::cells::Cell;
-use crate::link::Link;
-use crate::wire::{Label, Start};
+use crate::connection::Connection;
+use crate::wire::{CellHeader, Start};
 
 impl RdmaTransport {
     #[inline]
@@ -28,59 +28,69 @@ impl RdmaTransport {
         Ok(())
     }
 
-    /// A cell without the password of a link is a stranger's, and is dropped.
+    /// A cell without the password of a connection is a stranger's, and is dropped.
     #[inline]
     fn take_in(&mut self, cell: &Cell, length: usize, sink: &mut impl Sink) {
         let mut bytes = self.fabric.bytes(cell).get(..length).unwrap_or_default();
-        let Some(Label { password, source: peer, number }) = Label::read(&mut bytes) else { return };
-        let Some(link) = self.links.get_mut(peer).filter(|link| link.password == password) else { return };
-        if number != link.received as u32 {
-            link.early.insert(number, bytes.into());
-            return drop(self.links.list(peer));
+        let Some(CellHeader { password, source: peer, number }) = CellHeader::read(&mut bytes) else {
+            return;
+        };
+        let Some(connection) =
+            self.connections.get_mut(peer).filter(|connection| connection.password == password)
+        else {
+            return;
+        };
+        if number != connection.received as u32 {
+            connection.early.insert(number, bytes.into());
+            return drop(self.connections.list(peer));
         }
-        if link.is_listed {
+        if connection.is_listed {
             self.lifelines_due = None;
-            self.is_resumable |= link.is_blocked;
+            self.is_resumable |= connection.is_blocked;
         }
-        let mut delivered = deliver(link, peer, bytes, sink);
+        let mut delivered = deliver(connection, peer, bytes, sink);
         loop {
             match delivered {
                 Ok(key) => key.into_iter().for_each(|key| self.fabric.revoke(key)),
                 Err(cause) => return self.fail(peer, cause),
             }
-            let Some(link) = self.links.get_mut(peer).filter(|link| !link.early.is_empty()) else { return };
-            let Some(bytes) = link.early.remove(&(link.received as u32)) else { return };
-            delivered = deliver(link, peer, &bytes, sink);
+            let Some(connection) =
+                self.connections.get_mut(peer).filter(|connection| !connection.early.is_empty())
+            else {
+                return;
+            };
+            let Some(bytes) = connection.early.remove(&(connection.received as u32)) else { return };
+            delivered = deliver(connection, peer, &bytes, sink);
         }
     }
 }
 
-/// Takes what follows the label of the link's next cell, and gives the key that ends with it.
+/// Takes what follows the header of the connection's next cell, and gives the key that ends with it.
 #[inline]
 fn deliver(
-    link: &mut Link,
+    connection: &mut Connection,
     peer: Peer,
     mut bytes: &[u8],
     sink: &mut impl Sink,
 ) -> io::Result<Option<RemoteKey>> {
     let garbled = || io::Error::new(io::ErrorKind::InvalidData, "the fabric has garbled one of its messages");
-    link.received += 1;
-    if link.received == 1 {
+    connection.received += 1;
+    if connection.received == 1 {
         return Ok(None);
     }
-    if link.owed > 0 {
-        link.owed = link.owed.checked_sub(bytes.len()).ok_or_else(garbled)?;
+    if connection.owed > 0 {
+        connection.owed = connection.owed.checked_sub(bytes.len()).ok_or_else(garbled)?;
         sink.more(peer, bytes);
         return Ok(None);
     }
     let Start { header, size, key, is_placed } = Start::read(&mut bytes).ok_or_else(garbled)?;
-    link.owed = size.checked_sub(bytes.len()).ok_or_else(garbled)?;
+    connection.owed = size.checked_sub(bytes.len()).ok_or_else(garbled)?;
     sink.begin(peer, header, size, bytes);
     if is_placed {
         // A sink that has given the buffer up meanwhile may not be told that it is filled.
-        sink.recv_buffer(peer).filter(|place| place.len() == link.owed).ok_or_else(garbled)?;
+        sink.recv_buffer(peer).filter(|place| place.len() == connection.owed).ok_or_else(garbled)?;
         // SAFETY: it is the buffer that was offered for this frame, and the peer has written all of it.
-        unsafe { sink.commit(peer, std::mem::take(&mut link.owed)) };
+        unsafe { sink.commit(peer, std::mem::take(&mut connection.owed)) };
     }
     Ok(key)
 }
@@ -105,17 +115,17 @@ mod tests {
         let mut rank =
             RdmaTransport::new(Fabric::open(&choice).unwrap(), tcp.unwrap(), 0, 2, Duration::from_secs(3600))
                 .unwrap();
-        let link = rank.links.list(1).unwrap();
-        (link.sent, link.received, link.outbox) = (1, 1, Default::default());
-        let (password, mut inbox) = (link.password, Inbox::default());
+        let connection = rank.connections.list(1).unwrap();
+        (connection.sent, connection.received, connection.outbox) = (1, 1, Default::default());
+        let (password, mut inbox) = (connection.password, Inbox::default());
         let mut arrive = |password, source, number, serial| {
             let (frame, cell) =
                 (Frame { source: 1, serial, size: 0 }, rank.fabric.take_cell(true).unwrap().unwrap());
             let room = rank.fabric.bytes_mut(&cell);
-            let label = Label { password, source, number }.write(room);
+            let cell_header = CellHeader { password, source, number }.write(room);
             let start = Start { header: frame.header(), size: 0, key: None, is_placed: false }
-                .write(&mut room[label..]);
-            rank.take_in(&cell, label + start, &mut inbox);
+                .write(&mut room[cell_header..]);
+            rank.take_in(&cell, cell_header + start, &mut inbox);
             inbox.count(1)
         };
         assert_eq!(

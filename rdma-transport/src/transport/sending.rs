@@ -6,23 +6,25 @@ use lull_transport::{Access, Cursor, Direction, Header, Payload, Peer, RemoteKey
 
 use super::{Event, RdmaTransport};
 use crate::cells::Cell;
+use crate::connection::{Connection, Placing};
 use crate::fabric::{Completion, Transfer};
-use crate::link::{Link, Placing};
-use crate::wire::{Label, Start};
+use crate::wire::{CellHeader, Start};
 
 /// The provider may have so many cells for one peer, so that one which stalls leaves some for the others.
 const MOST_LENT: usize = 24;
 
 impl RdmaTransport {
-    /// The link if it is open. If it is unused, it starts to open.
+    /// The connection if it is open. If it is unused, it starts to open.
     #[inline]
-    fn open_link(&mut self, peer: Peer) -> io::Result<Option<&mut Link>> {
-        match self.links.get(peer) {
+    fn open_connection(&mut self, peer: Peer) -> io::Result<Option<&mut Connection>> {
+        match self.connections.get(peer) {
             // The poll that tells why comes first.
-            Some(link) if link.is_closed && self.events.is_empty() => {
+            Some(connection) if connection.is_closed && self.events.is_empty() => {
                 Err(io::Error::new(io::ErrorKind::BrokenPipe, "the connection is closed"))
             }
-            Some(link) if link.is_open() && !link.is_ending() => Ok(self.links.get_mut(peer)),
+            Some(connection) if connection.is_open() && !connection.is_ending() => {
+                Ok(self.connections.get_mut(peer))
+            }
             Some(_) => Ok(None),
             None => self.call(peer).map(|()| None),
         }
@@ -31,13 +33,13 @@ impl RdmaTransport {
     /// A cell for the peer, unless it must wait for one that it has.
     #[inline]
     fn cell_for(&mut self, peer: Peer) -> io::Result<Option<Cell>> {
-        match self.links.get(peer).map_or(0, |link| link.lent) {
+        match self.connections.get(peer).map_or(0, |connection| connection.lent) {
             MOST_LENT.. => Ok(None),
             lent => self.fabric.take_cell(lent == 0),
         }
     }
 
-    /// Sends the link's next cell, if there is room. `fill` writes what follows the label, and gives its length.
+    /// Sends the connection's next cell, if there is room. `fill` writes what follows the header, and gives its length.
     #[inline]
     pub(super) fn send_cell(
         &mut self,
@@ -45,15 +47,15 @@ impl RdmaTransport {
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> io::Result<bool> {
         let Some(cell) = self.cell_for(peer)? else { return Ok(false) };
-        let link = self.links.get_mut(peer).expect("cells go only on a link");
-        let (address, password) = link.route.expect("cells follow the peer's hello");
-        let label = Label { password, source: self.me, number: link.sent as u32 };
+        let connection = self.connections.get_mut(peer).expect("cells go only on a connection");
+        let (address, password) = connection.route.expect("cells follow the peer's hello");
+        let cell_header = CellHeader { password, source: self.me, number: connection.sent as u32 };
         let has_gone = self.fabric.send(cell, peer, address, |room| {
-            let length = label.write(room);
+            let length = cell_header.write(room);
             length + fill(&mut room[length..])
         })?;
-        link.sent += u64::from(has_gone);
-        link.lent += usize::from(has_gone);
+        connection.sent += u64::from(has_gone);
+        connection.lent += usize::from(has_gone);
         self.was_refused |= !has_gone;
         Ok(has_gone)
     }
@@ -68,9 +70,9 @@ impl RdmaTransport {
         key: Option<RemoteKey>,
         cursor: &mut Cursor,
     ) -> io::Result<bool> {
-        let Some(link) = self.open_link(peer)? else { return Ok(false) };
-        link.is_blocked = false;
-        let (size, is_placed) = (payload.size(), link.placing == Placing::Written);
+        let Some(connection) = self.open_connection(peer)? else { return Ok(false) };
+        connection.is_blocked = false;
+        let (size, is_placed) = (payload.size(), connection.placing == Placing::Written);
         while cursor.0 <= size {
             let (offset, mut end) = (cursor.0.saturating_sub(1), size);
             let has_gone = self.send_cell(peer, |room| {
@@ -90,12 +92,15 @@ impl RdmaTransport {
             }
         }
         // Without an adapter, what the provider still has goes on only in further calls.
-        while !self.is_hardware && self.links.get(peer).is_some_and(|link| link.lent > 0) {
+        while !self.is_hardware && self.connections.get(peer).is_some_and(|connection| connection.lent > 0) {
             if !self.reap_for(peer) {
                 return Ok(false);
             }
         }
-        self.links.get_mut(peer).into_iter().for_each(|link| link.placing = Placing::Untried);
+        self.connections
+            .get_mut(peer)
+            .into_iter()
+            .for_each(|connection| connection.placing = Placing::Untried);
         Ok(true)
     }
 
@@ -109,10 +114,10 @@ impl RdmaTransport {
         payload: &P,
         key: RemoteKey,
     ) -> io::Result<bool> {
-        let Some(link) = self.open_link(peer)? else { return Ok(false) };
-        link.is_blocked = false;
-        if link.placing == Placing::Untried {
-            link.placing = Placing::Writing;
+        let Some(connection) = self.open_connection(peer)? else { return Ok(false) };
+        connection.is_blocked = false;
+        if connection.placing == Placing::Untried {
+            connection.placing = Placing::Writing;
             let has_started = payload.contiguous().is_some_and(|bytes| {
                 let local = std::ptr::from_ref(bytes).cast_mut();
                 let access = Access { peer, direction: Direction::Write, local, key, offset: 0 };
@@ -122,19 +127,25 @@ impl RdmaTransport {
             if has_started {
                 self.reap();
             } else {
-                self.links.get_mut(peer).into_iter().for_each(|link| link.placing = Placing::Declined);
+                self.connections
+                    .get_mut(peer)
+                    .into_iter()
+                    .for_each(|connection| connection.placing = Placing::Declined);
             }
         }
-        Ok(self.links.get(peer).is_some_and(|link| link.placing != Placing::Writing))
+        Ok(self.connections.get(peer).is_some_and(|connection| connection.placing != Placing::Writing))
     }
 
-    /// Says whether the access is under way. It is not if the link has yet to open, or its memory cannot be registered.
+    /// Says whether the access is under way. It is not if the connection has yet to open, or its memory cannot be registered.
     ///
     /// # Safety
     /// Its local memory stays valid until it ends.
     pub(super) unsafe fn start_transfer(&mut self, access: Access, token: Option<u32>) -> bool {
-        let link = self.links.get(access.peer).filter(|link| link.is_open() && !link.is_ending());
-        let Some((address, _)) = link.and_then(|link| link.route) else { return false };
+        let connection = self
+            .connections
+            .get(access.peer)
+            .filter(|connection| connection.is_open() && !connection.is_ending());
+        let Some((address, _)) = connection.and_then(|connection| connection.route) else { return false };
         // SAFETY: the caller's promise.
         let Some(transfer) = (unsafe { self.fabric.prepare(access, address, token) }) else { return false };
         self.post_transfer(transfer);
@@ -149,8 +160,8 @@ impl RdmaTransport {
 
     fn post_transfer(&mut self, transfer: Box<Transfer>) {
         let peer = transfer.peer();
-        let cell = match self.links.get(peer) {
-            Some(link) if link.is_closed => Err(io::ErrorKind::BrokenPipe.into()),
+        let cell = match self.connections.get(peer) {
+            Some(connection) if connection.is_closed => Err(io::ErrorKind::BrokenPipe.into()),
             _ => self.cell_for(peer),
         };
         let posted = match cell {
@@ -158,7 +169,7 @@ impl RdmaTransport {
             none => Err((transfer, none.err())),
         };
         match posted {
-            Ok(()) => self.links.get_mut(peer).into_iter().for_each(|link| link.lent += 1),
+            Ok(()) => self.connections.get_mut(peer).into_iter().for_each(|connection| connection.lent += 1),
             Err((transfer, None)) => self.unposted.push_back(transfer),
             Err((transfer, Some(cause))) => self.fail_operation(peer, cause, transfer.token),
         }
@@ -174,10 +185,10 @@ impl RdmaTransport {
     /// Reaps, and says whether the peer has got a cell back.
     #[inline]
     fn reap_for(&mut self, peer: Peer) -> bool {
-        let lent = |this: &Self| this.links.get(peer).map_or(0, |link| link.lent);
+        let lent = |this: &Self| this.connections.get(peer).map_or(0, |connection| connection.lent);
         let before = lent(self);
         self.reap();
-        lent(self) < before && self.links.get(peer).is_some_and(|link| !link.is_closed)
+        lent(self) < before && self.connections.get(peer).is_some_and(|connection| !connection.is_closed)
     }
 
     /// Takes in some completions. Those that concern the sink become events.
@@ -193,29 +204,29 @@ impl RdmaTransport {
                 Completion::Sent(peer, outcome) => (peer, None, outcome),
                 Completion::Transferred(transfer, outcome) => (transfer.peer(), Some(transfer), outcome),
             };
-            let link = self.links.get_mut(peer).expect("cells go only on a link");
-            link.lent -= 1;
-            self.is_resumable |= link.is_blocked;
+            let connection = self.connections.get_mut(peer).expect("cells go only on a connection");
+            connection.lent -= 1;
+            self.is_resumable |= connection.is_blocked;
             match (transfer, outcome) {
                 (transfer, Err(cause)) => failures.push((peer, cause, transfer.and_then(|it| it.token))),
                 (None, Ok(())) => {}
                 (Some(transfer), Ok(())) if !transfer.is_whole() => self.unposted.push_back(transfer),
                 (Some(transfer), Ok(())) => match transfer.token {
                     Some(token) => self.events.push_back(Event::Accessed(token)),
-                    None => link.placing = Placing::Written,
+                    None => connection.placing = Placing::Written,
                 },
             }
         });
         failures.into_iter().for_each(|(peer, cause, token)| self.fail_operation(peer, cause, token));
     }
 
-    /// An access is reported even if its link has ended quietly, or it would seem to have succeeded.
+    /// An access is reported even if its connection has ended quietly, or it would seem to have succeeded.
     #[cold]
     fn fail_operation(&mut self, peer: Peer, cause: io::Error, token: Option<u32>) {
         // No kind of the provider's may pass for an orderly end.
         let cause = io::Error::other(cause);
         let Some(token) = token else { return self.fail(peer, cause) };
-        self.links.get_mut(peer).into_iter().for_each(|link| link.is_closed = true);
+        self.connections.get_mut(peer).into_iter().for_each(|connection| connection.is_closed = true);
         self.events.extend([Event::Failure(TransportError { peer, cause }), Event::Accessed(token)]);
     }
 }

@@ -20,14 +20,14 @@ fn pattern(seed: usize, size: usize) -> Vec<u8> {
 
 /// Takes one frame into its buffer, and notes how.
 #[derive(Default)]
-struct Landing {
+struct DirectSink {
     buffer: Vec<u8>,
     filled: usize,
     copied: usize,
     tokens: Vec<u32>,
 }
 
-impl Sink for Landing {
+impl Sink for DirectSink {
     fn begin(&mut self, peer: Peer, _: Header, _: usize, first: &[u8]) {
         self.more(peer, first);
     }
@@ -53,7 +53,7 @@ impl Sink for Landing {
     }
 }
 
-impl Landing {
+impl DirectSink {
     fn wait(&mut self, node: &mut Rank, is_over: impl Fn(&Self) -> bool) -> Result<(), TransportError> {
         while !is_over(self) {
             _ = node.endpoint.poll(self)? || node.sleep();
@@ -75,7 +75,7 @@ fn access(
             node.endpoint.start_access(Access { peer: 1, direction, local, key, offset }, token)
         });
     }
-    Landing::default().wait(node, |landing| landing.tokens.len() == count)
+    DirectSink::default().wait(node, |sink| sink.tokens.len() == count)
 }
 
 /// Rank 1 sends its key, as it were, and both have a link.
@@ -101,17 +101,17 @@ fn a_frame_is_written_into_its_place_if_it_is_contiguous() {
     for is_contiguous in [true, false] {
         let slot = Arc::new(OnceLock::new());
         run::<Rdma<false>>(2, move |node| {
-            let mut landing = Landing { buffer: vec![0; SIZE], ..Landing::default() };
+            let mut sink = DirectSink { buffer: vec![0; SIZE], ..DirectSink::default() };
             // SAFETY: it is the sink's buffer, which waits for the frame.
-            let key = share(node, &slot, |node| unsafe { node.endpoint.offer(0, &raw mut *landing.buffer) });
+            let key = share(node, &slot, |node| unsafe { node.endpoint.offer(0, &raw mut *sink.buffer) });
             let frame = lull_transport::conformance::Frame { source: 0, serial: 0, size: SIZE };
             match node.me {
                 0 if is_contiguous => send_into(node, key, &frame.to_vec()[..]),
                 0 => send_into(node, key, &frame),
                 _ => {
-                    landing.wait(node, |landing| landing.filled == SIZE).unwrap();
-                    assert!(landing.buffer == frame.to_vec());
-                    assert_eq!(landing.copied, if is_contiguous { 0 } else { SIZE });
+                    sink.wait(node, |sink| sink.filled == SIZE).unwrap();
+                    assert!(sink.buffer == frame.to_vec());
+                    assert_eq!(sink.copied, if is_contiguous { 0 } else { SIZE });
                 }
             }
         });
@@ -122,7 +122,7 @@ fn a_frame_is_written_into_its_place_if_it_is_contiguous() {
 fn many_accesses_reach_their_bytes_and_no_others() {
     let slot = Arc::new(OnceLock::new());
     run::<Rdma<false>>(2, move |node| {
-        let (mut window, mut news) = (pattern(0, SIZE), pattern(7, SIZE));
+        let (mut window, mut changes) = (pattern(0, SIZE), pattern(7, SIZE));
         // SAFETY: it is deregistered below.
         let key = share(node, &slot, |node| unsafe { node.endpoint.register(&raw mut *window) });
         let written = 5..SIZE / 2;
@@ -130,12 +130,12 @@ fn many_accesses_reach_their_bytes_and_no_others() {
             node.receive(0, 2);
             node.endpoint.deregister(key);
             let mut expected = pattern(0, SIZE);
-            expected[written.clone()].copy_from_slice(&news[written]);
+            expected[written.clone()].copy_from_slice(&changes[written]);
             return assert!(window == expected);
         }
         let (mut read, mut all) = (vec![0; SIZE], Vec::new());
         for (direction, mut offset, mut rest) in [
-            (Direction::Write, written.start, &mut news[written.clone()]),
+            (Direction::Write, written.start, &mut changes[written.clone()]),
             (Direction::Read, written.end, &mut read[written.end..]),
         ] {
             for size in (1..100).chain([20_000, 70_000, SIZE]) {

@@ -24,19 +24,19 @@ impl<V: Value> ValueSlot<V> {
     }
 }
 
-// SAFETY: the storage stays in the slot, and its memory does not move, until an heir takes it.
+// SAFETY: the storage stays in the slot, and its memory does not move, until another receive inherits it.
 unsafe impl<V: Value + Send + 'static> RecvAllocator for ValueSlot<V> {
     fn buffer_for(&mut self, size: usize) -> Buffer {
         self.0 = Some(RecvStorage::new(size));
         self.buffer()
     }
 
-    fn is_heir_of(&self, owner: &dyn Any) -> bool {
+    fn can_inherit_from(&self, owner: &dyn Any) -> bool {
         owner.is::<Self>()
     }
 
     fn inherit(&mut self, owner: &mut dyn Any) -> Buffer {
-        self.0 = owner.downcast_mut::<Self>().expect("it is the heir").0.take();
+        self.0 = owner.downcast_mut::<Self>().expect("it can inherit").0.take();
         self.buffer()
     }
 }

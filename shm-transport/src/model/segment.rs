@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::OnceLock;
 
-use crate::board::{Blocks, Departures, Desk};
+use crate::coll_area::{Blocks, CollSlot, Departures};
 use crate::doorbell::RankControl;
 use crate::layout::{DataLayout, LINE};
 use crate::ring::Ring;
@@ -12,7 +12,7 @@ use crate::sys::{DoorbellSocket, UnsafeCell};
 /// The memory that the model's ranks share. Every fragment fits in one line.
 pub struct Segment {
     controls: Vec<RankControl>,
-    desks: Vec<(Desk, Blocks, Departures)>,
+    coll_slots: Vec<(CollSlot, Blocks, Departures)>,
     rings: Vec<Ring>,
     lines: Vec<UnsafeCell<[u8; LINE]>>,
     pub(crate) ringer: OnceLock<DoorbellSocket>,
@@ -26,7 +26,7 @@ impl Segment {
     pub fn create(ranks: usize) -> io::Result<Self> {
         Ok(Self {
             controls: (0..ranks).map(|_| RankControl::default()).collect(),
-            desks: (0..ranks).map(|_| Default::default()).collect(),
+            coll_slots: (0..ranks).map(|_| Default::default()).collect(),
             rings: (0..ranks * ranks).map(|_| Ring::default()).collect(),
             lines: (0..DataLayout { ranks }.size() / LINE).map(|_| UnsafeCell::new([0; LINE])).collect(),
             ringer: OnceLock::new(),
@@ -43,11 +43,11 @@ impl Segment {
     }
 
     pub(crate) fn departures(&self, rank: usize) -> &Departures {
-        &self.desks[rank].2
+        &self.coll_slots[rank].2
     }
 
-    pub(crate) fn desk(&self, rank: usize, _: usize) -> (&Desk, &Blocks) {
-        (&self.desks[rank].0, &self.desks[rank].1)
+    pub(crate) fn coll_slot(&self, rank: usize, _: usize) -> (&CollSlot, &Blocks) {
+        (&self.coll_slots[rank].0, &self.coll_slots[rank].1)
     }
 
     pub(crate) fn ring(&self, sender: usize, receiver: usize) -> &Ring {

@@ -156,7 +156,7 @@ impl TcpTransport {
 
     /// Opens the links to these peers, which must be doing the same. No frame is read. `wait` returns once the descriptor
     /// is readable.
-    pub fn open_links(
+    pub fn open_connections(
         &mut self,
         peers: &[Peer],
         mut wait: impl FnMut(BorrowedFd<'_>) -> io::Result<()>,

@@ -27,7 +27,7 @@ static void deserted(void) {
     if (rank == 4) MPI_Send(large, sizeof large, MPI_CHAR, last, 5, MPI_COMM_WORLD);
 }
 
-/* After so many calls, the ranks of a host wait on a board. */
+/* After so many calls, the ranks of a host wait in a collective area. */
 static void skipped(void) {
     for (int turn = 0; turn < 20; turn++) MPI_Allreduce(&rank, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (rank != 1) MPI_Allreduce(&rank, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

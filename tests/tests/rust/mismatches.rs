@@ -141,7 +141,7 @@ fn one_spoilt_argument_is_named_and_gives_nobody_wrong_data(world: &World) -> Re
     for seed in 0..60 {
         let (random, comm) =
             (&mut SmallRng::seed_from_u64(seed + 100 * world.size() as u64), world.duplicate()?);
-        // Long runs reach the boards.
+        // Long runs reach the collective areas.
         let mut calls: Vec<_> =
             (0..random.random_range(1..40)).map(|_| Call::random(random, world.size())).collect();
         let (at, culprit) = (random.random_range(0..calls.len()), random.random_range(0..world.size()));

@@ -140,7 +140,7 @@ fn a_mismatch_between_ranks_names_both_types(world: &World) -> Result<()> {
         assert_eq!(world.receive::<Vec<u8>>(0, 0)?.0, [1; 4]);
     }
 
-    // The first times go by messages, and the last on a board.
+    // The first times go by messages, and the last in a collective area.
     (0..4).try_for_each(|_| mismatched_collectives(world))
 }
 

@@ -5,7 +5,7 @@
 use lull_core::datatype::{Combiner, Contents, Integer, TypeClass, Unit};
 
 use super::construct::{DISTRIBUTIONS, ORDERS};
-use super::fortran::give_back;
+use super::fortran::return_datatype;
 use crate::prelude::*;
 
 fn combiner_constant(combiner: Combiner) -> PerAbi {
@@ -111,7 +111,7 @@ fn list<K: Kind>(
         .datatypes
         .iter()
         .enumerate()
-        .try_for_each(|(index, item)| give_back(datatypes.1.at(index)?, item))
+        .try_for_each(|(index, item)| return_datatype(datatypes.1.at(index)?, item))
 }
 
 pub fn MPI_Type_get_contents(

@@ -19,7 +19,7 @@ pub fn committed_handle(datatype: Datatype) -> Result<In<Datatype>> {
 }
 
 /// Gives the program a datatype that it passed in earlier. A derived one gets a new, committed handle.
-pub fn give_back(place: Out<Datatype>, datatype: &Datatype) -> Result<()> {
+pub fn return_datatype(place: Out<Datatype>, datatype: &Datatype) -> Result<()> {
     if let Some(Constructor::FortranKind { .. }) = datatype.constructor()
         && let Some((_, handle)) =
             KINDS.lock().iter().find(|kind| kind.1.get().is_ok_and(|it| it.is_same(datatype)))

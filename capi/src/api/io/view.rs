@@ -4,7 +4,7 @@
 
 use lull_mpiio::raw::{Representation, View, Whence};
 
-use crate::api::datatypes::fortran::give_back;
+use crate::api::datatypes::fortran::return_datatype;
 use crate::prelude::*;
 
 const WHENCE: Choices<Whence> = &[
@@ -49,8 +49,8 @@ pub fn MPI_File_get_view(
     let view = fh.get()?.view();
     datarep.set(view.representation.name(), MPI_MAX_DATAREP_STRING as usize)?;
     disp.set(view.displacement)?;
-    give_back(etype, &view.etype)?;
-    give_back(filetype, &view.filetype)
+    return_datatype(etype, &view.etype)?;
+    return_datatype(filetype, &view.filetype)
 }
 
 pub fn MPI_File_get_type_extent(fh: In<File>, datatype: In<Datatype>, extent: Out<Bytes>) -> Result<()> {

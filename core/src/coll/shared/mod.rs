@@ -1,4 +1,4 @@
-//! Collectives on a [`Board`]: ranks of one host write their data once, into shared memory, where the others read it.
+//! Collectives in a [`CollArea`]: ranks of one host write their data once, into shared memory, where the others read it.
 //!
 //! A *narrow* team does each call in one round, in which any rank may read every other. That would cost a wider one
 //! p² reads. So it has only the steps to and from a root, each of which costs p, and the algorithms build on those as
@@ -11,44 +11,44 @@ mod round;
 
 use std::ptr::NonNull;
 
-use lull_shm_transport::Board;
+use lull_shm_transport::CollArea;
 
 pub(super) use self::movement::{broadcast, gather, release, scatter};
 pub use self::reach::reach_of_host;
 use self::reduction::Goal;
 pub(super) use self::reduction::{can_reduce, climb, reduce};
 pub(super) use self::round::run;
-use self::round::{Extras, Progress, Round, Step, Stop};
+use self::round::{Extras, Round, RoundState, Step, Stop};
 use super::reduce_scatter::RecvCounts;
 use super::team::Team;
 use super::{Blocks, CollArgs, CollTransport, OwnedBlocks, Reduction, Root};
 use crate::datatype::Buffer;
 use crate::{Error, Result};
 
-/// A rank's place at a board.
-pub struct Seat {
-    pub(crate) board: Board,
+/// A rank's state in an area.
+pub struct AreaState {
+    pub(crate) area: CollArea,
     /// The most ranks that one rank reads at a time without a root's need to. It is a power of two.
     reach: usize,
     is_crowded: bool,
     /// The tag of its latest call.
     tag: Option<u32>,
-    progress: Progress,
+    progress: RoundState,
     extras: Option<Box<Extras>>,
-    /// How many other desks it has looked at.
+    /// How many other collective slots it has looked at.
     #[cfg(test)]
     pub(super) looks: usize,
 }
 
-impl Seat {
+impl AreaState {
     /// All members give the same `reach`, and agree on whether they outnumber their cores.
-    pub fn new(board: Board, reach: usize, is_crowded: bool) -> Self {
+    pub fn new(area: CollArea, reach: usize, is_crowded: bool) -> Self {
         Self {
-            board,
+            area,
             reach: 1 << reach.max(2).ilog2(),
             is_crowded,
             tag: None,
-            progress: Progress::default(),
+            progress: RoundState::default(),
             extras: None,
             #[cfg(test)]
             looks: 0,
@@ -56,49 +56,49 @@ impl Seat {
     }
 
     #[inline(always)]
-    fn count_looks(&mut self, _desks: usize) {
+    fn count_looks(&mut self, _coll_slots: usize) {
         #[cfg(test)]
-        (self.looks += _desks);
+        (self.looks += _coll_slots);
     }
 }
 
-/// A seat that one call has to itself, with what never changes about it.
+/// A state that one call has to itself, with what never changes about it.
 #[derive(Clone, Copy)]
-pub struct SeatPtr {
-    seat: NonNull<Seat>,
+pub struct AreaPtr {
+    state: NonNull<AreaState>,
     size: u16,
     is_narrow: bool,
 }
 
-// SAFETY: it is only an address. Whoever makes it answers for the seat.
-unsafe impl Send for SeatPtr {}
+// SAFETY: it is only an address. Whoever makes it answers for the state.
+unsafe impl Send for AreaPtr {}
 // SAFETY: as above.
-unsafe impl Sync for SeatPtr {}
+unsafe impl Sync for AreaPtr {}
 
-impl SeatPtr {
+impl AreaPtr {
     /// # Safety
-    /// The seat stays where it is, and nothing else uses it, until the call that gets this has ended. Its members are
+    /// The state stays where it is, and nothing else uses it, until the call that gets this has ended. Its members are
     /// that call's ranks on this host, in order, and all of them are given theirs.
     #[inline(always)]
-    pub unsafe fn new(seat: &mut Seat) -> Self {
-        let size = seat.board.size();
-        Self { size: size as u16, is_narrow: size <= seat.reach, seat: seat.into() }
+    pub unsafe fn new(state: &mut AreaState) -> Self {
+        let size = state.area.size();
+        Self { size: size as u16, is_narrow: size <= state.reach, state: state.into() }
     }
 
-    /// How many members the board has.
+    /// How many members the area has.
     #[inline(always)]
     pub(super) fn size(self) -> usize {
         self.size.into()
     }
 }
 
-/// How a call stands that a rank has tried to do on a board without waiting.
+/// How a call stands that a rank has tried to do in an area without waiting.
 pub enum Attempt<T> {
     /// It is over.
     Done(Result<()>),
-    /// It must be [finished](CollArgs::finish_on_board).
+    /// It must be [finished](CollArgs::finish_in_area).
     Begun(Begun<T>),
-    /// It is not one for a narrow board, on any rank.
+    /// It is not one for a narrow area, on any rank.
     Unfit,
 }
 
@@ -127,9 +127,9 @@ fn each(blocks: Option<&OwnedBlocks>) -> impl Fn(usize) -> Buffer {
 }
 
 impl CollArgs {
-    /// Tries the call in one round, if all its ranks are a narrow team at one board.
+    /// Tries the call in one round, if all its ranks are a narrow team in one area.
     #[inline(always)]
-    pub unsafe fn try_on_board<P: CollTransport>(&self, transport: &P) -> Attempt<P::Transfer> {
+    pub unsafe fn try_in_area<P: CollTransport>(&self, transport: &P) -> Attempt<P::Transfer> {
         let size = transport.size();
         let is_fit = match self {
             // Only then do all know that every block is posted before any is replaced.
@@ -143,7 +143,7 @@ impl CollArgs {
             Self::Reduce { .. } | Self::NeighbourAllgather { .. } | Self::NeighbourAlltoall { .. } => false,
             _ => true,
         };
-        if !is_fit || !transport.seat().is_some_and(|seat| seat.is_narrow && seat.size() == size) {
+        if !is_fit || !transport.area_state().is_some_and(|state| state.is_narrow && state.size() == size) {
             return Attempt::Unfit;
         }
         // SAFETY: the caller's promise.
@@ -155,7 +155,7 @@ impl CollArgs {
     }
 
     /// Goes on with it to the end. It gives `None`, on all ranks, if the call is left to the algorithms after all.
-    pub async unsafe fn finish_on_board<P: CollTransport>(
+    pub async unsafe fn finish_in_area<P: CollTransport>(
         &self,
         transport: &P,
         Begun { stop, failure }: Begun<P::Transfer>,
@@ -199,7 +199,7 @@ impl CollArgs {
                     Self::Allreduce(job) => (job, Goal::All),
                     Self::Scan(job) => (job, Goal::Prefix { is_inclusive: true }),
                     Self::Exscan(job) => (job, Goal::Prefix { is_inclusive: false }),
-                    _ => unreachable!("the call is fit for a board"),
+                    _ => unreachable!("the call is fit for an area"),
                 };
                 reduction::combine(round, &job.view(), goal)
             },

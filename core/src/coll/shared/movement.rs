@@ -1,11 +1,11 @@
 //! The bodies of the rounds that move data without combining it.
 //!
-//! A long block with a single reader gains little from a board, and a message may save a copy. Its writer decides that
+//! A long block with a single reader gains little from an area, and a message may save a copy. Its writer decides that
 //! and says so in its post, so ranks that disagree about the length still take the same way.
 
-use lull_shm_transport::{Audience, Board, Heading};
+use lull_shm_transport::{Audience, CollArea, Heading};
 
-use super::round::{Extras, Kind, LONGEST_POST, NOBODY, Place, Round, Step, Stop, all_but, only};
+use super::round::{ChunkPtr, Extras, Kind, LONGEST_POST, NOBODY, Round, Step, Stop, all_but, only};
 use crate::coll::CollTransport;
 use crate::coll::broadcast::{receive_whole, too_short};
 use crate::coll::selection::KIB;
@@ -97,7 +97,7 @@ fn spread<P: CollTransport>(
     let (rank, size, length) = (round.team.rank, round.team.size, own.size());
     let is_long = length > if audience.count <= 1 { longest_for_one(round) } else { LONGEST_POST };
     let stride = if is_long { 0 } else { round.stride_for(length) };
-    let fill = |chunk: usize, place: Place| {
+    let fill = |chunk: usize, place: ChunkPtr| {
         // SAFETY: the range is within the buffer, and within the stride.
         unsafe { place.pack(own, chunk * stride, stride.min(length - chunk * stride)) }
     };
@@ -170,7 +170,7 @@ fn judge_length<P: CollTransport>(
 
 /// Writes and reads the chunks after the first.
 #[inline(never)]
-fn stream<P: CollTransport>(round: &mut Round<'_, '_, P>, fill: &dyn Fn(usize, Place)) -> Step<P> {
+fn stream<P: CollTransport>(round: &mut Round<'_, '_, P>, fill: &dyn Fn(usize, ChunkPtr)) -> Step<P> {
     while round.has_more_to_write() || !round.extras().longer.is_empty() {
         let chunk = round.progress().chunk;
         round.write_ahead(chunk + 1, fill)?;
@@ -206,7 +206,7 @@ const BY_MESSAGE: u32 = 1 << 31;
 /// Whether a chunk holds a block of this length for each other member.
 #[inline(always)]
 pub fn can_deal(length: usize, size: usize) -> bool {
-    length.saturating_mul(size - 1).saturating_add(size * WORD) <= Board::LONGEST_CHUNK
+    length.saturating_mul(size - 1).saturating_add(size * WORD) <= CollArea::LONGEST_CHUNK
 }
 
 /// The root's own block is left alone unless it has a place to `receive` it.
@@ -307,7 +307,7 @@ fn take_block<P: CollTransport>(round: &mut Round<'_, '_, P>, member: usize, int
     let (rank, words, theirs) = (round.team.rank, round.team.size * WORD, round.heading_of(member)?);
     let post = round.chunk(member, theirs.stride, 0).0;
     // Most blocks are alike, and this one then need not wait for the words.
-    Board::prepare_bytes(
+    CollArea::prepare_bytes(
         post.wrapping_add(words + (rank - usize::from(rank > member)) * into.size()),
         into.size(),
     );

@@ -12,7 +12,7 @@ const LEAST: usize = 8;
 /// Beyond this, reading all others costs more than a second round, even if ranks take turns on a core.
 const MOST: usize = 32;
 
-/// The reach for a board of `members` on this host: the cores that share a last-level cache, whose lines pass cheaply
+/// The reach for an area of `members` on this host: the cores that share a last-level cache, whose lines pass cheaply
 /// from each to all. Ranks that are `crowded` pay for each round with a turn of the scheduler, and so read the most.
 pub fn reach_of_host(members: usize, crowded: bool) -> usize {
     static BY_CACHE: LazyLock<usize> = LazyLock::new(|| reach_of(Path::new("/sys/devices/system")));

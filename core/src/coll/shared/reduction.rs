@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use lull_shm_transport::{Audience, Board};
+use lull_shm_transport::{Audience, CollArea};
 
 use super::movement::meet;
-use super::round::{Kind, LONGEST_POST, NOBODY, Place, Round, Step, all_but, only};
+use super::round::{ChunkPtr, Kind, LONGEST_POST, NOBODY, Round, Step, all_but, only};
 use crate::Result;
 use crate::coll::order::{Combiner, Groups};
 use crate::coll::reduce_scatter::RecvCounts;
@@ -22,16 +22,17 @@ pub enum Goal {
     Prefix { is_inclusive: bool },
 }
 
-/// Whether the team has a board for which the elements are small enough. On a wide one, all must fit in one block.
+/// Whether the team has an area for which the elements are small enough. In a wide one, all must fit in one block.
 #[inline(always)]
 pub fn can_reduce<P: CollTransport>(team: &Team<'_, P>, job: &Reduction<'_>) -> bool {
-    team.seat()
-        .is_some_and(|seat| if seat.is_narrow { fits_narrow(job, team.size) } else { job.size() <= 16 * KIB })
+    team.area_state().is_some_and(|area_state| {
+        if area_state.is_narrow { fits_narrow(job, team.size) } else { job.size() <= 16 * KIB }
+    })
 }
 
 #[inline(always)]
 fn fits_narrow(job: &Reduction<'_>, size: usize) -> bool {
-    job.width().saturating_mul(size) <= Board::LONGEST_CHUNK && job.size() <= LONGEST_POST
+    job.width().saturating_mul(size) <= CollArea::LONGEST_CHUNK && job.size() <= LONGEST_POST
 }
 
 /// It [can be done](can_reduce). Only the root's output is used.
@@ -39,7 +40,7 @@ pub fn reduce<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_
     if round.is_narrow() { combine(round, job, Goal::Root(root)) } else { climb(round, Some(job), root) }
 }
 
-/// On a narrow board.
+/// In a narrow area.
 #[inline(always)]
 pub fn combine<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_>, goal: Goal) -> Step<P> {
     let (size, bytes, is_crowded) = (round.team.size, job.size(), round.is_crowded());
@@ -87,7 +88,7 @@ fn expect_all<P: CollTransport>(round: &mut Round<'_, '_, P>, sources: Audience)
 
 /// Packs some elements of an array at a place that has room for them.
 #[inline(always)]
-fn pack(job: &Reduction<'_>, array: BufPtr, range: Range<usize>, place: Place) {
+fn pack(job: &Reduction<'_>, array: BufPtr, range: Range<usize>, place: ChunkPtr) {
     let elements = job.buffer(array, range);
     // SAFETY: rules 1 and 2 of `Team`.
     unsafe { place.pack(&elements, 0, elements.size()) }
@@ -265,7 +266,7 @@ fn whole<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_>, go
 /// number of chunks.
 #[inline(always)]
 fn cut(job: &Reduction<'_>, size: usize, longest: usize) -> (usize, usize) {
-    let room = Board::LONGEST_CHUNK.min(size * 16 * KIB);
+    let room = CollArea::LONGEST_CHUNK.min(size * 16 * KIB);
     if longest * size * job.width() <= room {
         return (longest, 1);
     }
@@ -279,7 +280,7 @@ fn cut(job: &Reduction<'_>, size: usize, longest: usize) -> (usize, usize) {
 fn in_slices<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_>, goal: Goal) -> Step<P> {
     let (rank, size) = (round.team.rank, round.team.size);
     let (step, segments) = cut(job, size, job.count.div_ceil(size));
-    let (others, stride) = (all_but(rank, size), (step * size * job.width()).max(Board::SHORT + 1));
+    let (others, stride) = (all_but(rank, size), (step * size * job.width()).max(CollArea::SHORT + 1));
     let slice = |segment: usize, member: usize| {
         let start = |member: usize| job.count.min((segment * size + member) * step);
         start(member)..start(member + 1)
@@ -323,7 +324,7 @@ fn in_slices<P: CollTransport>(round: &mut Round<'_, '_, P>, job: &Reduction<'_>
     )
 }
 
-/// A reduce-scatter on a narrow board, whose `job` has the sum of the counts. A chunk holds a piece of each other
+/// A reduce-scatter in a narrow area, whose `job` has the sum of the counts. A chunk holds a piece of each other
 /// rank's share. In place, a piece of the result only ever covers input that has been posted or combined.
 pub fn combine_and_deal<P: CollTransport>(
     round: &mut Round<'_, '_, P>,
@@ -345,7 +346,7 @@ pub fn combine_and_deal<P: CollTransport>(
         share.end.min(share.start + chunk * step)..share.end.min(share.start + (chunk + 1) * step)
     };
     let start = |writer: usize, reader: usize| (reader - usize::from(reader > writer)) * step * job.width();
-    let fill = |chunk, post: Place| {
+    let fill = |chunk, post: ChunkPtr| {
         others
             .among(size)
             .for_each(|member| pack(job, job.input, piece(chunk, member), post.after(start(rank, member))));

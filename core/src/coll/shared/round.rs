@@ -1,17 +1,17 @@
-//! One round on a board: writing a post, checking those of others, and waiting.
+//! One round in an area: writing a post, checking those of others, and waiting.
 //!
 //! A round's *body* is a plain function that goes as far as it can, and is called again after each wait. What it has
-//! done is kept in the seat. So a call that never has to wait needs no future.
+//! done is kept in the state. So a call that never has to wait needs no future.
 //!
 //! A wait that outlasts a few polls is a receive of an empty message, the nudge. So it sleeps, wakes a progress thread
 //! and shows in the search for deadlocks as any receive does.
 
 use std::slice;
 
-use lull_shm_transport::{Audience, Board, Heading, Need, NonTemporalCopy};
+use lull_shm_transport::{Audience, CollArea, Heading, Need, NonTemporalCopy};
 
 use super::reduction::Folder;
-use super::{Seat, SeatPtr, movement};
+use super::{AreaPtr, AreaState, movement};
 use crate::coll::selection::KIB;
 use crate::coll::team::Team;
 use crate::coll::{BufPtr, CollTransport};
@@ -40,7 +40,7 @@ pub enum Kind {
 pub const NOBODY: Audience = Audience { first: 0, count: 0 };
 
 /// Posts that are longer than this would run out of chunks.
-pub const LONGEST_POST: usize = Board::MOST_CHUNKS.saturating_mul(KIB);
+pub const LONGEST_POST: usize = CollArea::MOST_CHUNKS.saturating_mul(KIB);
 
 #[inline(always)]
 pub fn only(member: usize) -> Audience {
@@ -54,12 +54,12 @@ pub fn all_but(member: usize, size: usize) -> Audience {
 
 /// Where in a chunk a rank writes, and how.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct ChunkPtr {
     pub at: BufPtr,
     copier: NonTemporalCopy,
 }
 
-impl Place {
+impl ChunkPtr {
     #[inline(always)]
     pub fn after(self, bytes: usize) -> Self {
         Self { at: BufPtr(self.at.0.wrapping_add(bytes)), ..self }
@@ -107,7 +107,7 @@ pub type Step<P, T = ()> = std::result::Result<T, Stop<<P as CollTransport>::Tra
 
 /// How far a rank has come in a round.
 #[derive(Default)]
-pub struct Progress {
+pub struct RoundState {
     pub kind: Kind,
     /// That of its own post, if it has one.
     heading: Heading,
@@ -135,76 +135,82 @@ pub struct Extras {
     pub copy: Option<(Buffer, Buffer)>,
     /// Whether the whole call is left to the algorithms.
     pub is_declined: bool,
-    /// On a wide board, the members in whose audience it may be.
+    /// In a wide area, the members in whose audience it may be.
     seen: Vec<usize>,
 }
 
 pub struct Round<'t, 'a, P> {
     pub team: &'t mut Team<'a, P>,
-    seat: &'a mut Seat,
+    state: &'a mut AreaState,
     is_narrow: bool,
 }
 
 impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
-    /// The round in which a team that has a seat is.
+    /// The round in which a team that has an area is.
     #[inline(always)]
     pub fn of(team: &'t mut Team<'a, P>) -> Self {
-        let SeatPtr { mut seat, is_narrow, .. } = team.transport().seat().expect("the team has a seat");
-        // SAFETY: the call has the seat to itself, and the team is borrowed for as long as this exists.
-        Self { team, seat: unsafe { seat.as_mut() }, is_narrow }
+        let AreaPtr { mut state, is_narrow, .. } =
+            team.transport().area_state().expect("the team has an area");
+        // SAFETY: the call has the state to itself, and the team is borrowed for as long as this exists.
+        Self { team, state: unsafe { state.as_mut() }, is_narrow }
     }
 
     /// The next one.
     #[inline(always)]
     pub fn next(team: &'t mut Team<'a, P>) -> Self {
         let round = Self::of(team);
-        (round.seat.progress.is_begun, round.seat.progress.has_left) = (false, false);
+        (round.state.progress.is_begun, round.state.progress.has_left) = (false, false);
         round
     }
 
     /// What a body does first.
     #[inline(always)]
     pub fn begin(&mut self, kind: Kind, root: usize) {
-        let seat = &mut *self.seat;
-        if seat.progress.is_begun {
+        let state = &mut *self.state;
+        if state.progress.is_begun {
             return;
         }
         let (tag, type_tag) = (self.team.transport().tag(), self.team.transport().type_tag());
         // A call that needs no round has one all the same, so that ranks which disagree about that stay in step.
-        let calls = seat.tag.replace(tag).map_or(0, |before| tag.wrapping_sub(before) % BACKGROUND);
+        let calls = state.tag.replace(tag).map_or(0, |before| tag.wrapping_sub(before) % BACKGROUND);
         if calls > 1 {
-            seat.board.skip(calls - 1);
+            state.area.skip(calls - 1);
         }
-        seat.board.begin();
+        state.area.begin();
         if type_tag.signature != 0 {
-            seat.board.name_type(type_tag.signature, type_tag.name);
+            state.area.name_type(type_tag.signature, type_tag.name);
         }
         let call = (kind as u32 | (root as u32) << 4 | tag << 24) ^ self.team.transport().digest();
         let heading = Heading { call, type_signature: type_tag.signature, length: 0, stride: 0 };
-        seat.progress =
-            Progress { kind, heading, is_begun: true, told: (calls > 1).then_some(0), ..Progress::default() };
-        if seat.extras.is_some() {
-            seat.extras = None;
+        state.progress = RoundState {
+            kind,
+            heading,
+            is_begun: true,
+            told: (calls > 1).then_some(0),
+            ..RoundState::default()
+        };
+        if state.extras.is_some() {
+            state.extras = None;
         }
     }
 
     #[inline(always)]
-    pub fn progress(&mut self) -> &mut Progress {
-        &mut self.seat.progress
+    pub fn progress(&mut self) -> &mut RoundState {
+        &mut self.state.progress
     }
 
     pub fn extras(&mut self) -> &mut Extras {
-        self.seat.extras.get_or_insert_default()
+        self.state.extras.get_or_insert_default()
     }
 
     #[inline(always)]
     pub fn has_extras(&self) -> bool {
-        self.seat.extras.is_some()
+        self.state.extras.is_some()
     }
 
     #[inline(always)]
     pub fn is_crowded(&self) -> bool {
-        self.seat.is_crowded
+        self.state.is_crowded
     }
 
     #[inline(always)]
@@ -213,13 +219,13 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     }
 
     pub fn reach(&self) -> usize {
-        self.seat.reach
+        self.state.reach
     }
 
     /// Whether all members post, and wait for all.
     #[inline(always)]
     fn is_full(&self) -> bool {
-        self.is_narrow && self.seat.progress.kind as u8 <= Kind::ReduceScatter as u8
+        self.is_narrow && self.state.progress.kind as u8 <= Kind::ReduceScatter as u8
     }
 
     /// The stride for a post of `length` bytes that is read while it is written.
@@ -237,7 +243,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     /// Says what its data is like, and that the audience gets so many chunks of it.
     #[inline(always)]
     pub fn declare(&mut self, length: usize, stride: usize, audience: Audience, chunks: usize) {
-        let own = &mut self.seat.progress;
+        let own = &mut self.state.progress;
         (own.heading.length, own.heading.stride) = (length, stride);
         (own.audience, own.chunks) = (audience, if audience.count > 0 { chunks } else { 0 });
     }
@@ -245,13 +251,13 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     /// Whether some of those chunks are yet to be written.
     #[inline(always)]
     pub fn has_more_to_write(&self) -> bool {
-        self.seat.progress.written < self.seat.progress.chunks
+        self.state.progress.written < self.state.progress.chunks
     }
 
     /// Writes the chunks before `due`. `fill` is given a chunk's number and place, and writes at most the stride.
     #[inline(always)]
-    pub fn write(&mut self, due: usize, fill: impl Fn(usize, Place)) -> Step<P> {
-        while self.seat.progress.written < self.seat.progress.chunks.min(due) {
+    pub fn write(&mut self, due: usize, fill: impl Fn(usize, ChunkPtr)) -> Step<P> {
+        while self.state.progress.written < self.state.progress.chunks.min(due) {
             if let Some(need) = self.write_next(&fill)
                 && !self.linger(need, false)
             {
@@ -262,37 +268,37 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     }
 
     /// The same for a rank that reads too. It writes a little further if there is room, and tells its readers.
-    pub fn write_ahead(&mut self, due: usize, fill: &dyn Fn(usize, Place)) -> Step<P> {
+    pub fn write_ahead(&mut self, due: usize, fill: &dyn Fn(usize, ChunkPtr)) -> Step<P> {
         self.write(due, fill)?;
-        let end = self.seat.progress.chunks.min(due + if self.is_crowded() { 7 } else { 1 });
-        while self.seat.progress.written < end && self.write_next(&fill).is_none() {}
+        let end = self.state.progress.chunks.min(due + if self.is_crowded() { 7 } else { 1 });
+        while self.state.progress.written < end && self.write_next(&fill).is_none() {}
         self.nudge()
     }
 
     #[inline(always)]
-    fn write_next(&mut self, fill: &impl Fn(usize, Place)) -> Option<Need> {
-        let Seat { board, progress: own, is_crowded, .. } = &mut *self.seat;
+    fn write_next(&mut self, fill: &impl Fn(usize, ChunkPtr)) -> Option<Need> {
+        let AreaState { area, progress: own, is_crowded, .. } = &mut *self.state;
         let chunk = own.written;
         // Readers that share the writer's core would lose what the others gain.
         let copier = if *is_crowded {
             NonTemporalCopy::default()
         } else {
-            board.copier(own.heading.stride, own.audience)
+            area.copier(own.heading.stride, own.audience)
         };
         // SAFETY: the chunks come in order, and `fill` keeps to the stride.
         let need = unsafe {
-            board.write(
+            area.write(
                 own.heading,
                 own.audience,
                 chunk,
                 #[inline(always)]
-                |at| fill(chunk, Place { at: BufPtr(at), copier }),
+                |at| fill(chunk, ChunkPtr { at: BufPtr(at), copier }),
             )
         };
         if need.is_none() {
             (own.written, own.told) = (chunk + 1, Some(0));
             let readers = own.audience.count;
-            self.seat.count_looks(readers);
+            self.state.count_looks(readers);
         }
         need
     }
@@ -300,16 +306,16 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     /// Goes on only if a member's chunk is there.
     #[inline(always)]
     pub fn expect(&mut self, member: usize, chunk: usize) -> Step<P> {
-        let need = self.seat.board.need(member, chunk);
+        let need = self.state.area.need(member, chunk);
         if chunk == 0 {
             self.mind(member);
         }
-        self.seat.count_looks(1);
-        if !self.seat.board.is_posted(need) {
+        self.state.count_looks(1);
+        if !self.state.area.is_posted(need) {
             return self.expect_soon(need, chunk);
         }
         if !self.is_full() {
-            self.seat.board.prepare_to_read(member);
+            self.state.area.prepare_to_read(member);
         }
         Ok(())
     }
@@ -336,26 +342,26 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
         if !is_full {
             self.nudge()?;
         }
-        if !self.linger(need, is_full) && !self.seat.board.is_met(need) {
+        if !self.linger(need, is_full) && !self.state.area.is_met(need) {
             return Err(Stop::Need(need));
         }
-        if self.seat.board.is_posted(need) { Ok(()) } else { Err(Stop::Mismatch(need.member)) }
+        if self.state.area.is_posted(need) { Ok(()) } else { Err(Stop::Mismatch(need.member)) }
     }
 
     #[inline(never)]
     fn linger(&self, need: Need, is_full: bool) -> bool {
-        let board = &self.seat.board;
+        let area = &self.state.area;
         self.team.transport().linger(
             self.team.address(need.member),
-            || board.is_met_as_expected(need),
-            || is_full && !board.awaits_own_core(),
+            || area.is_met_as_expected(need),
+            || is_full && !area.awaits_own_core(),
         )
     }
 
     /// The heading of a member's post that is there, if it is of the same call and type.
     #[inline(always)]
     pub fn heading_of(&mut self, member: usize) -> Step<P, Heading> {
-        let (theirs, own) = (self.seat.board.heading(member), &self.seat.progress.heading);
+        let (theirs, own) = (self.state.area.heading(member), &self.state.progress.heading);
         if theirs.call != own.call {
             return Err(Stop::Mismatch(member));
         }
@@ -369,7 +375,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     #[inline(always)]
     pub fn expect_alike(&mut self, member: usize, chunk: usize) -> Step<P> {
         self.expect(member, chunk)?;
-        if chunk == 0 && self.seat.board.heading(member) != self.seat.progress.heading {
+        if chunk == 0 && self.state.area.heading(member) != self.state.progress.heading {
             self.judge_unlike(member)?;
         }
         Ok(())
@@ -377,7 +383,8 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
 
     #[cold]
     fn judge_unlike(&mut self, member: usize) -> Step<P> {
-        let (theirs, Heading { length, stride, .. }) = (self.heading_of(member)?, self.seat.progress.heading);
+        let (theirs, Heading { length, stride, .. }) =
+            (self.heading_of(member)?, self.state.progress.heading);
         self.judge(member, theirs, theirs.length, length)?;
         if (theirs.length, theirs.stride) == (length, stride) { Ok(()) } else { Err(Stop::Mismatch(member)) }
     }
@@ -386,7 +393,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     #[cold]
     pub fn judge(&self, member: usize, theirs: Heading, sent: usize, room: usize) -> Result<()> {
         let (source, signature) = (self.team.world_rank(member), theirs.type_signature);
-        let name = self.seat.board.name_of_type(member, signature);
+        let name = self.state.area.name_of_type(member, signature);
         let name = name.as_ref().map(|name| &name[..]);
         self.team.transport().check_type(self.team.address(member), signature, name, sent, room)?;
         if sent > room {
@@ -398,36 +405,36 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     /// Where a chunk that is there begins, in a post of that stride.
     #[inline(always)]
     pub fn chunk(&self, member: usize, stride: usize, chunk: usize) -> BufPtr {
-        BufPtr(self.seat.board.chunk(member, stride, chunk).cast_mut())
+        BufPtr(self.state.area.chunk(member, stride, chunk).cast_mut())
     }
 
     /// Says that it has read the present chunk of all posts, and turns to the next.
     #[inline(always)]
     pub fn finish_chunk(&mut self) {
-        let own = &mut self.seat.progress;
+        let own = &mut self.state.progress;
         (own.chunk, own.members, own.told) = (own.chunk + 1, 0, Some(0));
-        self.seat.board.finish_chunks(own.chunk);
+        self.state.area.finish_chunks(own.chunk);
     }
 
-    /// Nudges those who need this rank, if it has done anything since it last looked. On a wide board only its audience
+    /// Nudges those who need this rank, if it has done anything since it last looked. In a wide area only its audience
     /// and those whom it reads can, unless the ranks disagree.
     #[inline(always)]
     pub fn nudge(&mut self) -> Step<P> {
-        let Some(told) = self.seat.progress.told else { return Ok(()) };
-        self.seat.board.fence();
+        let Some(told) = self.state.progress.told else { return Ok(()) };
+        self.state.area.fence();
         if self.is_narrow || self.team.has_failed() {
             (told..self.team.size).try_for_each(|member| self.nudge_one(member, member))?;
         } else {
             self.nudge_partners(told)?;
         }
-        self.seat.progress.told = None;
+        self.state.progress.told = None;
         Ok(())
     }
 
     #[inline(never)]
     fn nudge_partners(&mut self, told: usize) -> Step<P> {
-        let (audience, size) = (self.seat.progress.audience, self.team.size);
-        let seen = self.seat.extras.as_ref().map_or(0, |extras| extras.seen.len());
+        let (audience, size) = (self.state.progress.audience, self.team.size);
+        let seen = self.state.extras.as_ref().map_or(0, |extras| extras.seen.len());
         (told..seen + audience.count).try_for_each(|turn| {
             let member = if turn < seen { self.extras().seen[turn] } else { audience.get(turn - seen, size) };
             self.nudge_one(member, turn)
@@ -436,9 +443,9 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
 
     #[inline(always)]
     fn nudge_one(&mut self, member: usize, turn: usize) -> Step<P> {
-        self.seat.count_looks(1);
-        let Some(tag) = self.seat.board.take_note(member) else { return Ok(()) };
-        self.seat.progress.told = Some(turn + 1);
+        self.state.count_looks(1);
+        let Some(tag) = self.state.area.take_note(member) else { return Ok(()) };
+        self.state.progress.told = Some(turn + 1);
         self.send_nudge(member, tag)
     }
 
@@ -453,21 +460,21 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     /// Runs the body as far as it goes, and then leaves the round. The team keeps a failure.
     #[inline(always)]
     pub fn advance(&mut self, body: impl FnOnce(&mut Self) -> Step<P>) -> Step<P> {
-        if !self.seat.progress.has_left {
+        if !self.state.progress.has_left {
             match body(self) {
                 Ok(()) => {}
                 Err(Stop::Failed(error)) => self.give_up(error),
                 stop => return stop,
             }
-            self.seat.board.leave();
-            (self.seat.progress.has_left, self.seat.progress.told) = (true, Some(0));
+            self.state.area.leave();
+            (self.state.progress.has_left, self.state.progress.told) = (true, Some(0));
         }
         self.nudge()?;
-        if self.seat.progress.written > 0 {
-            self.seat.board.prepare_to_post(self.seat.progress.heading.stride);
+        if self.state.progress.written > 0 {
+            self.state.area.prepare_to_post(self.state.progress.heading.stride);
         }
         if self.is_full() {
-            self.seat.board.note_core();
+            self.state.area.note_core();
         }
         if self.has_extras() { self.tidy_up() } else { Ok(()) }
     }
@@ -475,7 +482,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
     #[cold]
     fn give_up(&mut self, error: Error) {
         self.team.fail(error);
-        self.seat.extras = None;
+        self.state.extras = None;
     }
 
     #[inline(never)]
@@ -484,7 +491,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
         if *is_declined || copy.is_some() || !sends.is_empty() || !receives.is_empty() {
             return Err(Stop::Messages);
         }
-        self.seat.extras = None;
+        self.state.extras = None;
         Ok(())
     }
 
@@ -510,9 +517,9 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
                     self.advance(|_| Err(error.into()))
                 }
                 Stop::Messages => {
-                    let extras = self.seat.extras.take().unwrap_or_default();
+                    let extras = self.state.extras.take().unwrap_or_default();
                     let is_done = !extras.is_declined;
-                    Box::pin(movement::by_messages(self.team, self.seat.progress.kind, extras)).await;
+                    Box::pin(movement::by_messages(self.team, self.state.progress.kind, extras)).await;
                     return is_done;
                 }
             };
@@ -535,14 +542,14 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
 
     async fn until(&mut self, need: Need) -> Result<()> {
         let (transport, from) = (self.team.transport(), self.team.address(need.member));
-        while !self.seat.board.is_met(need) && self.seat.board.enlist(need, transport.tag()) {
+        while !self.state.area.is_met(need) && self.state.area.enlist(need, transport.tag()) {
             transport.await_nudge(from).await?;
         }
         Ok(())
     }
 }
 
-/// Does a round with this body, for a team that has a seat.
+/// Does a round with this body, for a team that has an area.
 pub async fn run<'a, P: CollTransport>(
     team: &mut Team<'a, P>,
     body: impl Fn(&mut Round<'_, 'a, P>) -> Step<P>,

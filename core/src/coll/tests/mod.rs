@@ -1,7 +1,7 @@
 //! Holds every algorithm in the selection table against a serial model.
 
+mod areas;
 mod array;
-mod boards;
 mod model;
 mod network;
 mod order;

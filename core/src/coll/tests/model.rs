@@ -40,7 +40,7 @@ pub struct Case {
     pub commutative: bool,
     /// Whether datatypes are derived and, outside reductions, differ between ranks.
     pub derived: bool,
-    /// That of the boards, if there are any.
+    /// That of the areas, if there are any.
     pub reach: Option<usize>,
     pub seed: u64,
 }

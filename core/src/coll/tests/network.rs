@@ -2,18 +2,18 @@
 //!
 //! Bytes move at some random time after a send and its receive have both started, and neither completes before.
 //! So an algorithm that counts on buffering deadlocks, and one that reuses a buffer too early gets wrong data.
-//! Boards are the real ones, in a segment for each host.
+//! Collective areas are the real ones, in a segment for each host.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use lull_shm_transport::{Board, Segment, SharesMemory, ShmTransport};
+use lull_shm_transport::{CollArea, Segment, SharesMemory, ShmTransport};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use crate::coll::{Attempt, CollArgs, CollTransport, NodeMap, Seat, SeatPtr};
+use crate::coll::{AreaPtr, AreaState, Attempt, CollArgs, CollTransport, NodeMap};
 use crate::datatype::Buffer;
 use crate::{Error, ErrorKind, Result};
 
@@ -27,7 +27,7 @@ pub struct Cost {
     pub bytes: usize,
     /// The most transfers that one rank had started and not yet seen end.
     pub in_flight: usize,
-    /// The messages of all ranks, and their looks at other ranks' desks.
+    /// The messages of all ranks, and their looks at other ranks' collective slots.
     pub contacts: usize,
 }
 
@@ -118,15 +118,15 @@ pub struct Group {
     pub first: usize,
     pub size: usize,
     pub node_map: NodeMap,
-    /// That of each host's board, if there are boards.
+    /// That of each host's area, if there are areas.
     pub reach: Option<usize>,
 }
 
 impl Group {
-    /// Each rank's seat, after so many rounds.
-    fn seats(&self, rounds: usize) -> Vec<Option<Seat>> {
-        let mut seats: Vec<_> = (0..self.size).map(|_| None).collect();
-        let Some(reach) = self.reach.filter(|_| self.node_map.allows_boards()) else { return seats };
+    /// Each rank's state, after so many rounds.
+    fn area_states(&self, rounds: usize) -> Vec<Option<AreaState>> {
+        let mut area_states: Vec<_> = (0..self.size).map(|_| None).collect();
+        let Some(reach) = self.reach.filter(|_| self.node_map.allows_areas()) else { return area_states };
         let hosts: Vec<Vec<_>> = match &self.node_map.hosts {
             Some(hosts) => {
                 (0..hosts.leaders.len()).map(|host| hosts.ranks(hosts.span(host)).collect()).collect()
@@ -135,18 +135,19 @@ impl Group {
         };
         for ranks in hosts.iter().filter(|ranks| ranks.len() > 1) {
             let segment = Arc::new(Segment::create(ranks.len()).unwrap());
-            let open =
-                |place| ShmTransport::join(segment.clone(), place, ranks.clone()).unwrap().desks().open(0);
-            let boards: Vec<_> = (0..ranks.len()).map(|place| open(place).unwrap()).collect();
-            let ids: Vec<_> = boards.iter().map(Board::id).collect();
-            for (&rank, mut board) in ranks.iter().zip(boards) {
+            let open = |place| {
+                ShmTransport::join(segment.clone(), place, ranks.clone()).unwrap().coll_slots().open(0)
+            };
+            let areas: Vec<_> = (0..ranks.len()).map(|place| open(place).unwrap()).collect();
+            let ids: Vec<_> = areas.iter().map(CollArea::id).collect();
+            for (&rank, mut area) in ranks.iter().zip(areas) {
                 // SAFETY: all are given the same ids, once.
-                unsafe { board.gather(&ids) };
-                (0..rounds).for_each(|_| board.begin());
-                seats[rank] = Some(Seat::new(board, reach, self.node_map.is_crowded()));
+                unsafe { area.gather(&ids) };
+                (0..rounds).for_each(|_| area.begin());
+                area_states[rank] = Some(AreaState::new(area, reach, self.node_map.is_crowded()));
             }
         }
-        seats
+        area_states
     }
 }
 
@@ -155,7 +156,7 @@ struct SimulatedTransport<'a> {
     process: usize,
     rank: usize,
     group: &'a Group,
-    seat: Option<SeatPtr>,
+    area_state: Option<AreaPtr>,
 }
 
 impl<'a> SimulatedTransport<'a> {
@@ -192,8 +193,8 @@ impl<'a> CollTransport for SimulatedTransport<'a> {
         self.start(from, false, false, into)
     }
 
-    fn seat(&self) -> Option<SeatPtr> {
-        self.seat
+    fn area_state(&self) -> Option<AreaPtr> {
+        self.area_state
     }
 
     fn nudge(&self, to: usize, _: u32) -> Transfer<'a> {
@@ -239,24 +240,31 @@ pub unsafe fn run(groups: &[Group], calls: &[Option<CollArgs>], random: &mut Sma
         events: (0..calls.len()).filter(|&process| calls[process].is_some()).map(Event::Run).collect(),
         ..State::default()
     });
-    let mut seats = groups[0].seats(random.random_range(0..40));
-    // SAFETY: each seat is for one call, and stays until all have ended.
-    let pointers: Vec<_> =
-        seats.iter_mut().map(|seat| seat.as_mut().map(|seat| unsafe { SeatPtr::new(seat) })).collect();
+    let mut area_states = groups[0].area_states(random.random_range(0..40));
+    // SAFETY: each state is for one call, and stays until all have ended.
+    let pointers: Vec<_> = area_states
+        .iter_mut()
+        .map(|area_state| area_state.as_mut().map(|area_state| unsafe { AreaPtr::new(area_state) }))
+        .collect();
     let start = |process: usize| {
         let side = usize::from(process >= groups[0].size);
-        let seat = pointers.get(process).copied().flatten().filter(|_| groups.len() == 1);
-        let transport =
-            |group| SimulatedTransport { state, process, rank: process - groups[side].first, group, seat };
+        let area_state = pointers.get(process).copied().flatten().filter(|_| groups.len() == 1);
+        let transport = |group| SimulatedTransport {
+            state,
+            process,
+            rank: process - groups[side].first,
+            group,
+            area_state,
+        };
         let (local, remote, call) =
             (transport(&groups[side]), groups.get(1 - side).map(transport), &calls[process]);
         Box::pin(async move {
             // SAFETY: the caller's promise. A future that hangs is dropped only when nothing else runs.
             unsafe {
                 let call = call.as_ref().unwrap();
-                let result = match call.try_on_board(&local) {
+                let result = match call.try_in_area(&local) {
                     Attempt::Done(result) => Some(result),
-                    Attempt::Begun(begun) => call.finish_on_board(&local, begun).await,
+                    Attempt::Begun(begun) => call.finish_in_area(&local, begun).await,
                     Attempt::Unfit => None,
                 };
                 if let Some(result) = result {
@@ -299,7 +307,7 @@ pub unsafe fn run(groups: &[Group], calls: &[Option<CollArgs>], random: &mut Sma
     let most =
         |field: fn(&Cost) -> usize| processes.iter().map(|process| field(&process.cost)).max().unwrap();
     let (rounds, in_flight) = (most(|cost| cost.rounds), most(|cost| cost.in_flight));
-    let looks: usize = seats.iter().flatten().map(|seat| seat.looks).sum();
+    let looks: usize = area_states.iter().flatten().map(|area_state| area_state.looks).sum();
     let contacts = looks + processes.iter().map(|process| process.cost.messages).sum::<usize>();
     Run {
         results,

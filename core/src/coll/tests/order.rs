@@ -101,7 +101,7 @@ fn check(
 const REDUCTIONS: [&str; 5] = ["reduce", "allreduce", "reduce_scatter", "scan", "exscan"];
 
 #[test]
-fn neither_size_nor_root_nor_crowding_nor_a_board_changes_the_order() {
+fn neither_size_nor_root_nor_crowding_nor_an_area_changes_the_order() {
     let layouts: [fn(u32) -> u32; 5] =
         [|_| 0, |rank| rank, |rank| rank / 3, |rank| rank % 3, |rank| (rank * rank + rank / 4) % 5];
     let mut seed = 0;

@@ -1,6 +1,6 @@
 //! Deciding how the ranks of a host reach each other, which depends on the namespaces that they are in.
 //!
-//! Each rank publishes its [`Whereabouts`], and rank 0 judges them for all.
+//! Each rank publishes its [`Namespaces`], and rank 0 judges them for all.
 
 #![forbid(unsafe_code)]
 
@@ -18,7 +18,7 @@ use super::placement::Placement;
 const MAX_NAME: usize = 64;
 
 /// Three words, each the same in the processes that have a thing in common.
-pub struct Whereabouts {
+pub struct Namespaces {
     /// The network namespace, and so abstract sockets and loopback.
     network: String,
     /// The user and PID namespaces and the user, and so the way to each other's descriptors below `/proc`.
@@ -53,7 +53,7 @@ pub fn shares_network_with(process: i32) -> bool {
     namespace(process, "net").is_some_and(|its| Some(its) == namespace("self", "net"))
 }
 
-impl Whereabouts {
+impl Namespaces {
     /// Those of this process, as a value for the launcher.
     pub fn own(with_host: bool) -> String {
         let namespace = |kind| namespace("self", kind).unwrap_or(0);
@@ -94,7 +94,7 @@ fn number<T: Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<u32> {
 /// launcher's placement.
 pub fn judge(
     mapped: Option<&Placement>,
-    ranks: &[Whereabouts],
+    ranks: &[Namespaces],
     is_network_only: bool,
     has_agent: bool,
 ) -> (Sharing, Vec<[u32; 2]>) {
@@ -123,7 +123,7 @@ mod tests {
     use super::*;
 
     fn judged(machines: Option<&[u32]>, ranks: &str, has_agent: bool) -> (Sharing, Vec<u32>) {
-        let ranks: Vec<_> = ranks.split(' ').map(Whereabouts::parse).collect();
+        let ranks: Vec<_> = ranks.split(' ').map(Namespaces::parse).collect();
         let mapped = machines.map(|machines| Placement::of_launcher(machines.into(), 0, false));
         let (sharing, places) = judge(mapped.as_ref(), &ranks, false, has_agent);
         (sharing, places.iter().map(|[_, network]| *network).collect())

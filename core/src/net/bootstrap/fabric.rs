@@ -106,7 +106,7 @@ impl Voter<'_> {
         let (provider, timeout) = (fabric.provider().to_string(), self.settings.network.link_timeout);
         let mut rdma = RdmaTransport::new(fabric, tcp, rank, size, timeout)?;
         let unreached = rdma
-            .open_links(&self.job.placement().neighbours(rank))
+            .open_connections(&self.job.placement().neighbours(rank))
             .map_err(|error| io::Error::other(unreachable(self.job, &error)))?;
         let report = unreached.map(|error| format!("{RankAndHost} {}", unreachable(self.job, &error)));
         Ok(match self.agree("reach", report.map_or(Ok(String::new()), Err))? {

@@ -75,7 +75,7 @@ pub fn join(
     let mut tcp = TcpTransport::new(listener, job.rank, job.size, key.secret, cards)?;
     if let Some(neighbours) = &ring {
         tcp.report_ends(true);
-        tcp.open_links(neighbours, |descriptor| until_readable(descriptor, mode))
+        tcp.open_connections(neighbours, |descriptor| until_readable(descriptor, mode))
             .map_err(|error| io::Error::other(unreachable(job, &error)))?;
     }
     let options = options_for(job.rank, job.placement(), settings);

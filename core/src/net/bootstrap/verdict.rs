@@ -8,7 +8,7 @@ use std::io;
 
 use lull_transport::Peer;
 
-use super::containers::{self, Sharing, Whereabouts};
+use super::containers::{self, Namespaces, Sharing};
 use super::placement::Placement;
 use super::{JobInfo, Launcher};
 use crate::config::WaitMode;
@@ -26,7 +26,7 @@ pub struct Verdict {
     pub regrouped: Option<Placement>,
 }
 
-fn whereabouts_key(rank: Peer) -> String {
+fn namespaces_key(rank: Peer) -> String {
     format!("lull-at-{rank}")
 }
 
@@ -39,12 +39,12 @@ pub fn report(job: &JobInfo, launcher: &Launcher, mode: WaitMode) -> io::Result<
     match launcher.own().filter(|_| job.is_mapped) {
         Some(agent) if agent.process().is_some_and(containers::shares_network_with) => Ok(()),
         Some(agent) => agent.put(SOME_ARE_APART, "1".into(), mode),
-        None => tell_whereabouts(job, launcher, mode),
+        None => tell_namespaces(job, launcher, mode),
     }
 }
 
-fn tell_whereabouts(job: &JobInfo, launcher: &Launcher, mode: WaitMode) -> io::Result<()> {
-    launcher.put(&whereabouts_key(job.rank), Whereabouts::own(!job.is_mapped), mode)
+fn tell_namespaces(job: &JobInfo, launcher: &Launcher, mode: WaitMode) -> io::Result<()> {
+    launcher.put(&namespaces_key(job.rank), Namespaces::own(!job.is_mapped), mode)
 }
 
 /// Gives the verdict. It may wait for all ranks to do the same.
@@ -58,7 +58,7 @@ pub fn agree(
         if agent.find(SOME_ARE_APART, mode)?.is_none() {
             return Ok(Verdict { sharing: Sharing::Direct, regrouped: None });
         }
-        tell_whereabouts(job, launcher, mode)?;
+        tell_namespaces(job, launcher, mode)?;
         launcher.barrier(mode)?;
     }
     if job.rank == 0 {
@@ -82,7 +82,7 @@ pub fn agree(
 }
 
 fn publish(job: &JobInfo, launcher: &Launcher, is_network_only: bool, mode: WaitMode) -> io::Result<()> {
-    let read = |rank| Ok(Whereabouts::parse(&launcher.get(rank, &whereabouts_key(rank), mode)?));
+    let read = |rank| Ok(Namespaces::parse(&launcher.get(rank, &namespaces_key(rank), mode)?));
     let ranks = (0..job.size).map(read).collect::<io::Result<Vec<_>>>()?;
     let mapped = job.is_mapped.then_some(&job.first_placement);
     let (sharing, places) = containers::judge(mapped, &ranks, is_network_only, launcher.is_lull());

@@ -34,7 +34,7 @@ pub fn router_to_self(job: &JobInfo) -> io::Result<Router> {
 
 /// The ways in that a rank has opened and published.
 #[derive(Default)]
-struct Offer {
+struct Listeners {
     listener: Option<Listener>,
     fd_server: Option<FdServer>,
 }
@@ -57,7 +57,7 @@ pub fn wire_up(job: &'static JobInfo, settings: &Settings, mode: WaitMode) -> io
         let key = JobKey::draw_up(settings.transport, fabric::is_worth_trying(job, settings.transport))?;
         launcher.put(JOB_KEY, key.to_string(), mode)?;
     }
-    let mut offer = if job.is_mapped { joiner.offer(&job.first_placement)? } else { Offer::default() };
+    let mut offer = if job.is_mapped { joiner.offer(&job.first_placement)? } else { Listeners::default() };
     verdict::report(job, launcher, mode)?;
     launcher.barrier(mode)?;
     let key: JobKey = launcher.get(0, JOB_KEY, mode)?.parse()?;
@@ -99,7 +99,7 @@ pub fn wire_up(job: &'static JobInfo, settings: &Settings, mode: WaitMode) -> io
 
 impl Joiner<'_> {
     /// A barrier must follow.
-    fn offer(&self, placement: &Placement) -> io::Result<Offer> {
+    fn offer(&self, placement: &Placement) -> io::Result<Listeners> {
         let listen = || network::listen(self.launcher, self.rank, placement, self.settings);
         let listener = placement.has_network.then(listen).transpose()?;
         let mut local_peers = placement.local_peers(self.rank);
@@ -108,7 +108,7 @@ impl Joiner<'_> {
         if let Some(fd_server) = &fd_server {
             self.launcher.put(&placement.key("shm", self.rank), fd_server.name().into(), self.mode)?;
         }
-        Ok(Offer { listener, fd_server })
+        Ok(Listeners { listener, fd_server })
     }
 
     fn share_memory(

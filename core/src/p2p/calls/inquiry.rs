@@ -17,7 +17,7 @@ use crate::p2p::requests::RequestTable;
 use crate::p2p::{P2p, Packet, Protocol, RequestId, TransferState};
 
 /// A rank asks once a call has stalled for this long, so that short waits cost no frame.
-const PATIENCE: Duration = Duration::from_millis(20);
+const INQUIRE_AFTER: Duration = Duration::from_millis(20);
 
 /// No more questions are kept for one communicator, or for all that are unknown. A peer that is far ahead has to wait.
 const MOST_KEPT: usize = 4096;
@@ -115,7 +115,7 @@ impl<T: Transport> P2p<T> {
             return false;
         }
         let now = now();
-        now >= *watches.due.get_or_insert(now + PATIENCE) && self.ask_all()
+        now >= *watches.due.get_or_insert(now + INQUIRE_AFTER) && self.ask_all()
     }
 
     #[cold]

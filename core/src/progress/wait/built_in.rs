@@ -2,7 +2,7 @@
 
 use super::predict::{Forecast, Predict};
 use super::{Adaptive, Wait, WaitAction, WaitStrategy};
-use crate::config::{Stages, Verb, WaitMode};
+use crate::config::{StageKind, Stages, WaitMode};
 
 /// Gives one answer, whatever it is told.
 struct Always(WaitAction);
@@ -21,10 +21,10 @@ impl WaitStrategy for Stages {
         for stage in self.iter() {
             let time = stage.time.unwrap_or_default();
             action = match stage.verb {
-                Verb::Poll => WaitAction::Poll,
-                Verb::Yield => WaitAction::Yield,
-                Verb::Nap => WaitAction::Nap(time),
-                Verb::Block => WaitAction::Block(stage.time),
+                StageKind::Poll => WaitAction::Poll,
+                StageKind::Yield => WaitAction::Yield,
+                StageKind::Nap => WaitAction::Nap(time),
+                StageKind::Block => WaitAction::Block(stage.time),
             };
             if rests > 0 {
                 rests -= u32::from(action.rests());

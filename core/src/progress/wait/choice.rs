@@ -12,7 +12,7 @@ use lull_monitor::OWN_STATUS;
 
 use super::WaitStrategy;
 use crate::config::settings::Settings;
-use crate::config::{Verb, WaitMode};
+use crate::config::{StageKind, WaitMode};
 
 /// A first stage that polls for less than this would be over before the first reading of the clock.
 const BLIND_POLLS: Duration = Duration::from_micros(4);
@@ -49,7 +49,7 @@ impl From<WaitMode> for Opening {
             WaitMode::Adaptive | WaitMode::Predict => Self::Adaptive,
             WaitMode::Poll => Self::Poll,
             WaitMode::Stages(stages) => match stages.iter().next() {
-                Some(first) if first.verb == Verb::Poll && first.time >= Some(BLIND_POLLS) => {
+                Some(first) if first.verb == StageKind::Poll && first.time >= Some(BLIND_POLLS) => {
                     Self::PollsFirst
                 }
                 _ => Self::Asks,

@@ -104,7 +104,7 @@ fn movements_into(comm: &Comm, length: usize, root: usize) -> Result<()> {
 fn shm_collectives(world: &World) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
     let terms = |rank: usize| [1e16_f64, 1.0, -1e16, 0.1][rank % 4];
-    // Too long for shared sheets, so it is the order of the messages' additions that must be matched.
+    // Too long for a collective area, so it is the order of the messages' additions that must be matched.
     let bits = world.all_reduce(&[terms(rank); 64], Sum)?[0].to_bits();
     let mut open = Vec::new();
     for turn in 0..120 {

@@ -4,7 +4,7 @@
 enum { LONG = 300000, AHEAD = 80 };
 static int in[LONG], out[LONG];
 
-static void open_boards(void) {
+static void open_areas(void) {
     MPI_Request request;
     for (int turn = 0; turn < 20; turn++) {
         MPI_Barrier(WORLD);
@@ -21,7 +21,7 @@ static void check_in_step(void) {
 /* For two ranks. After each mistake in a length they are still in step. */
 static void disagreeing(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    open_boards();
+    open_areas();
     for (int length = 2; length < LONG; length *= 7) {
         out[1] = -1;
         int code = MPI_Bcast(rank ? out : in, rank ? 1 : length, MPI_INT, 0, WORLD);
@@ -37,11 +37,11 @@ static void disagreeing(void) {
     }
 }
 
-/* Each rank in turn starts more than a board holds, and makes no call until all others have finished. */
+/* Each rank in turn starts more than a collective area holds, and makes no call until all others have finished. */
 static void absent(void) {
     static int words[AHEAD];
     MPI_Request requests[AHEAD + 2];
-    open_boards();
+    open_areas();
     for (int away = 0; away < size; away++) {
         char sign[32];
         for (int at = 0; at < LONG; at++) in[at] = at + rank;
@@ -64,10 +64,10 @@ static void absent(void) {
     }
 }
 
-/* A rank that waits on a board serves its other transfers. */
+/* A rank that waits in a collective area serves its other transfers. */
 static void serving(void) {
     MPI_Request request;
-    open_boards();
+    open_areas();
     in[LONG - 1] = 7;
     if (rank == 0) MPI_Irecv(out, LONG, MPI_INT, 1, 0, WORLD, &request);
     if (rank == 1) MPI_Ssend(in, LONG, MPI_INT, 0, 0, WORLD);
@@ -79,7 +79,7 @@ static void serving(void) {
 static void far_ahead(void) {
     int *counts = calloc(size, sizeof *counts), *starts = calloc(size, sizeof *starts);
     counts[1] = 1;
-    open_boards();
+    open_areas();
     if (rank > 1) usleep(50000);
     for (int turn = 0; turn < AHEAD; turn++) {
         int word = -1;
@@ -99,7 +99,7 @@ static size_t shared_addresses(void) {
     return sum;
 }
 
-/* More communicators than there are desks, and then than annexes. The ranks run out at different times. */
+/* More communicators than there are collective slots, and then than the shared heap takes. The ranks run out at different times. */
 static void many(void) {
     enum { COMMS = 300 };
     MPI_Comm comms[COMMS], pair;

@@ -4,7 +4,7 @@
 //! greets back. So only one of them makes the provider connect, and frames go only where the fabric is known to work.
 //!
 //! **Parting.** Nothing orders the lifeline and the fabric, and a provider may lose what an exiting process has sent. So
-//! a rank that would exit says how many cells it has sent, and waits for a receipt or for the peer's own farewell.
+//! a rank that would exit says how many cells it has sent, and waits for a receipt or for the peer's own `Close`.
 
 #![forbid(unsafe_code)]
 
@@ -19,7 +19,7 @@ use crate::wire::Note;
 
 /// An opening fails only after the peer has answered so many `Hello`s, and so is known to have polled.
 const MOST_HELLOS: u32 = 10;
-/// A peer that ends without a farewell has this long for its last cells to arrive.
+/// A peer that ends without a `Close` has this long for its last cells to arrive.
 const LAST_WORDS: Duration = Duration::from_millis(10);
 
 /// How far a frame for a key has come, before its first cell.
@@ -34,7 +34,7 @@ pub enum Placing {
 }
 
 #[derive(Default)]
-pub struct Link {
+pub struct Connection {
     /// Cells from the peer must have it.
     pub password: u64,
     /// The peer's address and password.
@@ -63,8 +63,8 @@ pub struct Link {
     answered: Option<Instant>,
     /// How many cells had been received when a gap was noticed, and when that was.
     gap: Option<(u64, Instant)>,
-    farewell_said: Option<u64>,
-    farewell_heard: Option<u64>,
+    close_said: Option<u64>,
+    close_heard: Option<u64>,
     receipt_said: Option<u64>,
     receipt_heard: Option<u64>,
     /// When to knock for a receipt, and the pause before that.
@@ -73,11 +73,11 @@ pub struct Link {
     ending: Option<(io::Error, Instant)>,
 }
 
-impl Link {
+impl Connection {
     pub fn new() -> io::Result<Self> {
-        let mut link = Self { password: getrandom::u64()?, ..Self::default() };
-        link.say_hello();
-        Ok(link)
+        let mut connection = Self { password: getrandom::u64()?, ..Self::default() };
+        connection.say_hello();
+        Ok(connection)
     }
 
     #[inline]
@@ -112,12 +112,12 @@ impl Link {
                     self.say_hello();
                 }
             }
-            Note::Farewell { cells } => self.farewell_heard = Some(cells),
+            Note::Close { cells } => self.close_heard = Some(cells),
             Note::Receipt { cells } => self.receipt_heard = Some(cells),
         }
     }
 
-    /// Notes that the lifeline has ended. That is no surprise after a farewell, even if it was reset.
+    /// Notes that the lifeline has ended. That is no surprise after a `Close`, even if it was reset.
     pub fn end(&mut self, cause: io::Error) {
         let cause = match cause.kind() {
             io::ErrorKind::ConnectionReset if self.has_peer_left() => io::ErrorKind::ConnectionAborted.into(),
@@ -133,17 +133,17 @@ impl Link {
 
     /// A rank that comes back sends further cells.
     fn has_peer_left(&self) -> bool {
-        self.farewell_heard.is_some_and(|cells| cells >= self.received)
+        self.close_heard.is_some_and(|cells| cells >= self.received)
     }
 
     fn owes_receipt(&self) -> bool {
-        self.farewell_heard != self.receipt_said
+        self.close_heard != self.receipt_said
     }
 
-    /// Says farewell unless that has been done, and says whether the peer has no more need of this rank.
+    /// Says that it closes unless that has been done, and says whether the peer has no more need of this rank.
     pub fn part(&mut self) -> bool {
-        if self.farewell_said.replace(self.sent) != Some(self.sent) {
-            self.say(Note::Farewell { cells: self.sent });
+        if self.close_said.replace(self.sent) != Some(self.sent) {
+            self.say(Note::Close { cells: self.sent });
             self.next_knock = None;
         }
         self.receipt_heard == Some(self.sent) || self.has_peer_left()
@@ -167,18 +167,18 @@ impl Link {
         !self.is_closed && (!self.is_open() || self.ending.is_some() || is_unsettled)
     }
 
-    /// Does what is due, and fails once the link is over. If the fabric `is_drained`, it holds no cell.
+    /// Does what is due, and fails once the connection is over. If the fabric `is_drained`, it holds no cell.
     pub fn look_after(&mut self, now: Instant, timeout: Duration, is_drained: bool) -> io::Result<()> {
         let is_overdue = |since: Instant| is_drained && now - since > timeout;
         if let Some((_, since)) = self.ending {
-            let is_whole = self.farewell_heard == Some(self.received);
+            let is_whole = self.close_heard == Some(self.received);
             if is_whole || !self.has_peer_left() && now - since > LAST_WORDS {
                 return self.ending.take().map_or(Ok(()), |(cause, _)| Err(cause));
             }
             return fail_if(is_overdue(since), "it has exited, and the fabric has lost its last messages");
         }
         if self.owes_receipt()
-            && let Some(cells) = self.farewell_heard.filter(|&cells| cells <= self.received)
+            && let Some(cells) = self.close_heard.filter(|&cells| cells <= self.received)
         {
             self.receipt_said = Some(cells);
             self.say(Note::Receipt { cells });
@@ -216,45 +216,45 @@ mod tests {
 
     const TIMEOUT: Duration = Duration::from_secs(30);
 
-    fn open() -> Link {
-        Link { sent: 1, received: 1, ..Link::default() }
+    fn open() -> Connection {
+        Connection { sent: 1, received: 1, ..Connection::default() }
     }
 
-    fn after(link: &mut Link, seconds: u64) -> io::Result<()> {
-        link.look_after(Instant::now() + Duration::from_secs(seconds), TIMEOUT, true)
+    fn after(connection: &mut Connection, seconds: u64) -> io::Result<()> {
+        connection.look_after(Instant::now() + Duration::from_secs(seconds), TIMEOUT, true)
     }
 
     #[test]
     fn an_opening_fails_only_if_the_peer_keeps_answering() {
-        let (mut link, hello) = (Link::new().unwrap(), Note::Hello { password: 0 });
-        link.hear(hello);
-        assert!((0..100).all(|hours| after(&mut link, 3600 * hours).is_ok()));
+        let (mut connection, hello) = (Connection::new().unwrap(), Note::Hello { password: 0 });
+        connection.hear(hello);
+        assert!((0..100).all(|hours| after(&mut connection, 3600 * hours).is_ok()));
         let answered = (1..100).find(|_| {
-            link.hear(hello);
-            after(&mut link, 31).is_err()
+            connection.hear(hello);
+            after(&mut connection, 31).is_err()
         });
         assert_eq!(answered, Some(MOST_HELLOS));
     }
 
     #[test]
-    fn a_link_outlives_its_lifeline_until_the_last_cell() {
-        let mut link = open();
-        link.hear(Note::Farewell { cells: 2 });
-        link.end(io::ErrorKind::ConnectionReset.into());
-        assert!(after(&mut link, 29).is_ok());
-        assert_eq!(after(&mut link, 31).unwrap_err().kind(), io::ErrorKind::TimedOut);
-        link.received = 2;
-        assert_eq!(after(&mut link, 0).unwrap_err().kind(), io::ErrorKind::ConnectionAborted);
+    fn a_connection_outlives_its_lifeline_until_the_last_cell() {
+        let mut connection = open();
+        connection.hear(Note::Close { cells: 2 });
+        connection.end(io::ErrorKind::ConnectionReset.into());
+        assert!(after(&mut connection, 29).is_ok());
+        assert_eq!(after(&mut connection, 31).unwrap_err().kind(), io::ErrorKind::TimedOut);
+        connection.received = 2;
+        assert_eq!(after(&mut connection, 0).unwrap_err().kind(), io::ErrorKind::ConnectionAborted);
     }
 
     #[test]
-    fn a_gap_fails_the_link_only_if_it_stays() {
-        let mut link = open();
-        link.early.insert(9, Box::default());
+    fn a_gap_fails_the_connection_only_if_it_stays() {
+        let mut connection = open();
+        connection.early.insert(9, Box::default());
         for seconds in [0, 29, 58] {
-            link.received += 1;
-            assert!(after(&mut link, seconds).is_ok());
+            connection.received += 1;
+            assert!(after(&mut connection, seconds).is_ok());
         }
-        assert!(after(&mut link, 89).is_err());
+        assert!(after(&mut connection, 89).is_err());
     }
 }

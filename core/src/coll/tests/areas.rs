@@ -1,4 +1,4 @@
-//! Holds the collectives on boards against the model, and counts what they cost a host.
+//! Holds the collectives in areas against the model, and counts what they cost a host.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -18,7 +18,7 @@ fn on_one_host(case: Case, random: &mut SmallRng) -> Case {
 }
 
 #[test]
-fn narrow_and_wide_boards_match_the_model() {
+fn narrow_and_wide_areas_match_the_model() {
     let random = &mut SmallRng::seed_from_u64(11);
     for (ranks, reach) in (2..=9).chain([16, 17, 33]).flat_map(|ranks| [(ranks, 2), (ranks, 4), (ranks, 32)])
     {
@@ -32,7 +32,7 @@ fn narrow_and_wide_boards_match_the_model() {
 }
 
 #[test]
-fn posts_longer_than_a_desk_match_the_model() {
+fn posts_longer_than_a_slot_match_the_model() {
     let random = &mut SmallRng::seed_from_u64(12);
     for (ranks, reach) in [(2, 8), (3, 8), (5, 8), (5, 2)] {
         for case in every_collective(ranks, reach) {
@@ -47,7 +47,7 @@ fn posts_longer_than_a_desk_match_the_model() {
 }
 
 #[test]
-fn nobody_leaves_a_barrier_on_a_board_before_all_have_come() {
+fn nobody_leaves_a_barrier_in_an_area_before_all_have_come() {
     let random = &mut SmallRng::seed_from_u64(13);
     for (ranks, reach) in (2..=13).flat_map(|ranks| [(ranks, 2), (ranks, 8)]) {
         for late in 0..ranks {
@@ -60,7 +60,7 @@ fn nobody_leaves_a_barrier_on_a_board_before_all_have_come() {
 }
 
 #[test]
-fn a_rank_with_too_little_room_on_a_board_holds_nobody_up() {
+fn a_rank_with_too_little_room_in_an_area_holds_nobody_up() {
     let random = &mut SmallRng::seed_from_u64(14);
     for case in every_collective(3, 8).filter(|case| case.collective != "barrier") {
         for (count, room) in [(12, 6), (3000, 2), (3000, 2999), (70_000, 5), (70_000, 69_000)] {
@@ -76,7 +76,7 @@ fn a_rank_with_too_little_room_on_a_board_holds_nobody_up() {
 }
 
 #[test]
-fn ranks_in_different_calls_on_a_board_are_told_so() {
+fn ranks_in_different_calls_in_an_area_are_told_so() {
     let random = &mut SmallRng::seed_from_u64(15);
     let cases: Vec<_> = every_collective(2, 8).filter(|case| case.collective.starts_with("all")).collect();
     for (first, second) in cases.iter().zip(cases.iter().cycle().skip(1)) {
@@ -88,8 +88,8 @@ fn ranks_in_different_calls_on_a_board_are_told_so() {
     }
 }
 
-/// The messages and the looks at other ranks' desks that a small call takes on one host. A rank writes only to its own
-/// desk, and to the note of one that waits for just it.
+/// The messages and the looks at other ranks' collective slots that a small call takes on one host. A rank writes only to its own
+/// collective slot, and to the note of one that waits for just it.
 fn contacts(case: Case, hosts: Hosts) -> usize {
     Case { hosts, ..case }.check().contacts
 }

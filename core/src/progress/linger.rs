@@ -1,4 +1,4 @@
-//! The first moments of a wait for another member of a board, and calls that mostly end within those.
+//! The first moments of a wait for another member of a collective area, and calls that mostly end within those.
 
 #![forbid(unsafe_code)]
 
@@ -18,7 +18,7 @@ use crate::p2p::Awaited;
 /// members that wait for the same thing.
 const LAST_ON_CORE: Duration = Duration::from_micros(25);
 
-/// A look at a board is much cheaper than a poll, and the nudge that it saves costs a message. So a blocking call
+/// A look in a collective area is much cheaper than a poll, and the nudge that it saves costs a message. So a blocking call
 /// takes this many for each of a receive's first polls ...
 const LOOKS_A_POLL: u32 = 4;
 /// ... and one in the background a look for so many, which is less time than putting it aside would take.
@@ -90,7 +90,7 @@ impl ProgressEngine {
         is_met()
     }
 
-    /// Polls the future of a call in the background. It gives messages from local peers the same moment as a board.
+    /// Polls the future of a call in the background. It gives messages from local peers the same moment as a collective area.
     #[inline(always)]
     pub(crate) fn poll_briefly<F: Future + ?Sized>(
         &'static self,

@@ -1,4 +1,4 @@
-//! The one descriptor on which a rank sleeps: the completion queue's, the lifelines', a bell and a timer.
+//! The one descriptor on which a rank sleeps: the completion queue's, the lifelines', a doorbell and a timer.
 
 #![forbid(unsafe_code)]
 
@@ -13,27 +13,27 @@ use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFl
 
 const SHORTEST_NAP: Duration = Duration::from_micros(50);
 
-/// A provider promises to wake its descriptor only after it has agreed to a wait. So the bell rings from a refusal until
+/// A provider promises to wake its descriptor only after it has agreed to a wait. So the doorbell rings from a refusal until
 /// the next agreement, and whoever watches the source then looks again.
-pub struct Alarm {
+pub struct WaitDescriptor {
     all: Epoll,
-    bell: EventFd,
+    doorbell: EventFd,
     timer: TimerFd,
     is_ringing: bool,
     is_timed: bool,
     nap: Duration,
 }
 
-impl Alarm {
+impl WaitDescriptor {
     pub fn new<'a>(sources: impl Iterator<Item = BorrowedFd<'a>>) -> io::Result<Self> {
-        let (all, bell, timer) = above_stdio(|| {
-            let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        let (all, doorbell, timer) = above_stdio(|| {
+            let doorbell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
             let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
-            nix::Result::Ok((Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, bell, timer))
+            nix::Result::Ok((Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, doorbell, timer))
         })?;
         let add = |source: BorrowedFd<'_>| all.add(source, EpollEvent::new(EpollFlags::EPOLLIN, 0));
-        sources.map(add).chain([bell.as_fd(), timer.as_fd()].map(add)).collect::<nix::Result<()>>()?;
-        Ok(Self { all, bell, timer, is_ringing: false, is_timed: false, nap: SHORTEST_NAP })
+        sources.map(add).chain([doorbell.as_fd(), timer.as_fd()].map(add)).collect::<nix::Result<()>>()?;
+        Ok(Self { all, doorbell, timer, is_ringing: false, is_timed: false, nap: SHORTEST_NAP })
     }
 
     pub fn source(&self) -> io::Result<Box<dyn WaitSource>> {
@@ -53,14 +53,14 @@ impl Alarm {
 
     pub fn ring(&mut self) {
         if !std::mem::replace(&mut self.is_ringing, true) {
-            self.bell.write(1).expect("the program has closed a descriptor of lull's");
+            self.doorbell.write(1).expect("the program has closed a descriptor of lull's");
         }
     }
 
     /// Makes the source quiet: for good, or for a nap that is twice as long as the last and at most the `longest`.
     pub fn silence(&mut self, longest: Option<Duration>) {
         if std::mem::take(&mut self.is_ringing) {
-            _ = self.bell.read();
+            _ = self.doorbell.read();
         }
         let set = match longest {
             Some(longest) => {

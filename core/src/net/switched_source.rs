@@ -13,15 +13,15 @@ use lull_transport::{WaitSource, above_stdio, wait_for_any};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
 /// Is ready while it is open and its source is ready. It starts shut.
-pub struct Gate {
+pub struct SwitchedSource {
     epoll: Epoll,
     source: Arc<dyn WaitSource>,
     is_open: AtomicBool,
-    /// Even a shut gate costs each packet a little, so the source is added only when it is first opened.
+    /// Even a shut one costs each packet a little, so the source is added only when it is first opened.
     is_linked: AtomicBool,
 }
 
-impl Gate {
+impl SwitchedSource {
     pub fn new(source: Arc<dyn WaitSource>) -> io::Result<Self> {
         let epoll = above_stdio(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC))?;
         source.descriptor()?;
@@ -50,7 +50,7 @@ impl Gate {
     }
 }
 
-impl WaitSource for Gate {
+impl WaitSource for SwitchedSource {
     fn wait(&self, limit: Option<Duration>) -> bool {
         wait_for_any([self], limit)
     }

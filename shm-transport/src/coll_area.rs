@@ -1,18 +1,18 @@
-//! Boards: the memory through which some ranks of a host do collectives without messages.
+//! Collective areas: the memory through which some ranks of a host do collectives without messages.
 //!
-//! The members of a board go through the same *rounds*. In a round, a member may write one *post* for an *audience*: a
-//! heading, and data in one or more *chunks*. It writes only to its own desk, and the audience reads there.
+//! The members of an area go through the same *rounds*. In a round, a member may write one *post* for an *audience*: a
+//! heading, and data in one or more *chunks*. It writes only to its own collective *slot*, and the audience reads there.
 //!
 //! # Who may touch what
 //!
 //! 1. A post's place and a chunk's blocks belong to their writer until it stores the post's mark for them.
 //! 2. They then belong to the audience, which only reads, until each of those has stored a `done` mark that is past them.
-//! 3. A desk is cleared for another board only after every member of the former one has left that.
+//! 3. A slot is cleared for another area only after every member of the former one has left that.
 //!
 //! # Why no wake-up is lost
 //!
-//! Nothing here waits. A member that has to [enlists](Board::enlist): it says on its desk whom it needs, fences, and
-//! looks once more. That other one stores its mark, fences, and [looks for such notes](Board::take_note). If it takes
+//! Nothing here waits. A member that has to [enlists](CollArea::enlist): it says in its slot whom it needs, fences, and
+//! looks once more. That other one stores its mark, fences, and [looks for such notes](CollArea::take_note). If it takes
 //! one it owes a *nudge*, which is the caller's to deliver, and the member awaits just that.
 
 use std::mem::offset_of;
@@ -25,7 +25,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use crate::Segment;
-use crate::layout::{BLOCK, BLOCKS, DESKS, LINE, NAME, NAMES, POSTED_INLINE, POSTS};
+use crate::layout::{BLOCK, BLOCKS, COLL_SLOTS, LINE, NAME, NAMES, POSTED_INLINE, POSTS};
 use crate::non_temporal::{LEAST_STREAMED, NonTemporalCopy};
 use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, current_core, fence, prefetch, prefetch_for_writing};
 
@@ -67,18 +67,18 @@ struct Name {
 
 #[repr(C)]
 #[cfg_attr(loom, derive(Default))]
-struct Notice {
+struct WaitNote {
     /// Zero, or one more than the member that is needed, above the 32 bits of the tag for its nudge.
     note: AtomicU64,
     /// One more than the owner's core; a hint.
     core: AtomicU32,
 }
 
-/// What one member of a board writes, apart from its blocks.
+/// What one member of an area writes, apart from its blocks.
 #[repr(C)]
 #[cfg_attr(loom, derive(Default))]
-pub(crate) struct Desk {
-    notice: CachePadded<Notice>,
+pub(crate) struct CollSlot {
+    wait_note: CachePadded<WaitNote>,
     /// The owner has left all earlier rounds, and has read so many chunks of every post of this one.
     done: CachePadded<AtomicU64>,
     /// It changes as the owner reads long chunks, so that a writer can time how far away its cache is.
@@ -87,110 +87,110 @@ pub(crate) struct Desk {
     names: [Name; NAMES],
 }
 
-/// Room for the chunks of a desk.
+/// Room for the chunks of a slot.
 #[repr(C)]
 #[cfg_attr(loom, derive(Default))]
 pub(crate) struct Blocks([UnsafeCell<[u8; BLOCK]>; BLOCKS]);
 
-/// How often a rank has left a board at each of its desks.
+/// How often a rank has left an area in each of its slots.
 #[repr(C, align(128))]
 #[cfg_attr(loom, derive(Default))]
-pub(crate) struct Departures([AtomicU32; DESKS]);
+pub(crate) struct Departures([AtomicU32; COLL_SLOTS]);
 
-/// Names one use of a desk. Members tell each other theirs.
+/// Names one use of a slot. Members tell each other theirs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
-pub struct DeskId {
+pub struct CollSlotId {
     rank: u16,
-    desk: u16,
+    slot: u16,
     departures: u32,
 }
 
-impl DeskId {
-    /// Of a rank that has no desk to spare.
-    pub const NONE: Self = Self { rank: u16::MAX, desk: 0, departures: 0 };
+impl CollSlotId {
+    /// Of a rank that has no slot to spare.
+    pub const NONE: Self = Self { rank: u16::MAX, slot: 0, departures: 0 };
 
     fn departures(self, segment: &Segment) -> &AtomicU32 {
-        &segment.departures(self.rank.into()).0[usize::from(self.desk)]
+        &segment.departures(self.rank.into()).0[usize::from(self.slot)]
     }
 
     fn locate(self, segment: &Segment) -> Member {
-        Member::at(segment.desk(self.rank.into(), self.desk.into()))
+        Member::at(segment.coll_slot(self.rank.into(), self.slot.into()))
     }
 }
 
-/// One rank's desks.
+/// One rank's slots.
 #[derive(Clone)]
-pub struct Desks {
+pub struct CollSlots {
     segment: Arc<Segment>,
     rank: usize,
     /// Those that are not in use, each with the members that may still be reading it.
     vacant: Arc<Mutex<Vec<Vacancy>>>,
 }
 
-type Vacancy = (u16, Box<[DeskId]>);
+type Vacancy = (u16, Box<[CollSlotId]>);
 
-impl Desks {
+impl CollSlots {
     pub(crate) fn new(segment: Arc<Segment>, rank: usize) -> Self {
-        let vacant = (0..DESKS as u16).rev().map(|desk| (desk, Box::default())).collect();
+        let vacant = (0..COLL_SLOTS as u16).rev().map(|slot| (slot, Box::default())).collect();
         Self { segment, rank, vacant: Arc::new(Mutex::new(vacant)) }
     }
 
-    /// A board at a free desk, if there are more than `kept`. It has no members yet.
-    pub fn open(&self, kept: usize) -> Option<Board> {
+    /// An area with a free slot, if there are more than `kept`. It has no members yet.
+    pub fn open(&self, kept: usize) -> Option<CollArea> {
         // Pairs with the store in `drop`.
-        let has_left = |id: &DeskId| id.departures(&self.segment).load(Acquire) != id.departures;
+        let has_left = |id: &CollSlotId| id.departures(&self.segment).load(Acquire) != id.departures;
         let mut vacant = self.vacant.lock();
         let free = vacant.iter().rposition(|(_, readers)| readers.iter().all(has_left))?;
         if vacant.len() <= kept {
             return None;
         }
-        let mut id = DeskId { rank: self.rank as u16, desk: vacant.remove(free).0, departures: 0 };
+        let mut id = CollSlotId { rank: self.rank as u16, slot: vacant.remove(free).0, departures: 0 };
         id.departures = id.departures(&self.segment).load(Relaxed);
         let own = id.locate(&self.segment);
         if id.departures != 0 {
-            let desk = own.desk();
-            desk.posts.iter().for_each(|post| post.mark.store(0, Relaxed));
-            let mut names = desk.names.iter().map(|name| &name.signature);
+            let slot = own.slot();
+            slot.posts.iter().for_each(|post| post.mark.store(0, Relaxed));
+            let mut names = slot.names.iter().map(|name| &name.signature);
             _ = names.all(|signature| signature.swap(0, Relaxed) != 0);
-            desk.done.store(0, Relaxed);
-            desk.notice.note.store(0, Relaxed);
+            slot.done.store(0, Relaxed);
+            slot.wait_note.note.store(0, Relaxed);
         }
-        let tenancy = Tenancy { desks: self.clone(), id, ids: Box::default() };
-        Some(Board::new(Home::Segment(tenancy), own))
+        let slot_use = SlotUse { slots: self.clone(), id, ids: Box::default() };
+        Some(CollArea::new(Storage::Segment(slot_use), own))
     }
 }
 
-/// What keeps the memory of a board.
-enum Home {
-    Segment(Tenancy),
+/// What keeps the memory of an area.
+enum Storage {
+    Segment(SlotUse),
     #[cfg(not(loom))]
-    Annex {
-        _mapped: crate::Annex,
+    Heap {
+        _mapped: crate::HeapSlots,
     },
 }
 
-/// One use of a desk in the segment, with the other members'.
-struct Tenancy {
-    desks: Desks,
-    id: DeskId,
-    ids: Box<[DeskId]>,
+/// One use of a slot in the segment, with the other members'.
+struct SlotUse {
+    slots: CollSlots,
+    id: CollSlotId,
+    ids: Box<[CollSlotId]>,
 }
 
-impl Drop for Tenancy {
+impl Drop for SlotUse {
     fn drop(&mut self) {
-        // Zero stands for a desk that was never used.
+        // Zero stands for a slot that was never used.
         let departures = self.id.departures.checked_add(1).unwrap_or(1);
         // Pairs with the load in `open`.
-        self.id.departures(&self.desks.segment).store(departures, Release);
-        self.desks.vacant.lock().push((self.id.desk, std::mem::take(&mut self.ids)));
+        self.id.departures(&self.slots.segment).store(departures, Release);
+        self.slots.vacant.lock().push((self.id.slot, std::mem::take(&mut self.ids)));
     }
 }
 
-/// Another member's memory, which the board keeps mapped.
+/// Another member's memory, which the area keeps mapped.
 #[derive(Clone, Copy)]
 struct Member {
-    desk: NonNull<Desk>,
+    slot: NonNull<CollSlot>,
     blocks: NonNull<Blocks>,
     /// Its `done` mark is known to be at least this.
     done: u64,
@@ -204,25 +204,25 @@ unsafe impl Send for Member {}
 unsafe impl Sync for Member {}
 
 impl Member {
-    fn at((desk, blocks): (&Desk, &Blocks)) -> Self {
-        Self { desk: desk.into(), blocks: blocks.into(), done: 0, beacon: 0 }
+    fn at((slot, blocks): (&CollSlot, &Blocks)) -> Self {
+        Self { slot: slot.into(), blocks: blocks.into(), done: 0, beacon: 0 }
     }
 
     #[inline(always)]
-    fn desk(&self) -> &Desk {
-        // SAFETY: the board keeps it mapped.
-        unsafe { self.desk.as_ref() }
+    fn slot(&self) -> &CollSlot {
+        // SAFETY: the area keeps it mapped.
+        unsafe { self.slot.as_ref() }
     }
 
     #[inline(always)]
     fn post(&self, round: u64) -> &Post {
-        &self.desk().posts[round as usize % POSTS]
+        &self.slot().posts[round as usize % POSTS]
     }
 
     /// The first of the blocks of a chunk, which may go on through the following ones.
     #[inline(always)]
     fn block(&self, index: usize) -> &UnsafeCell<[u8; BLOCK]> {
-        // SAFETY: the board keeps it mapped.
+        // SAFETY: the area keeps it mapped.
         unsafe { &self.blocks.as_ref().0[index] }
     }
 }
@@ -237,7 +237,7 @@ pub struct Audience {
 }
 
 impl Audience {
-    /// Those of a board with `size` members.
+    /// Those of an area with `size` members.
     #[inline(always)]
     pub fn among(self, size: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
         (0..self.count).map(move |index| self.get(index, size))
@@ -267,7 +267,7 @@ pub struct Heading {
     pub type_signature: u64,
     /// The length of the data.
     pub length: usize,
-    /// The most bytes in a chunk, up to [`Board::LONGEST_CHUNK`]. A post with a short stride has only one.
+    /// The most bytes in a chunk, up to [`CollArea::LONGEST_CHUNK`]. A post with a short stride has only one.
     pub stride: usize,
 }
 
@@ -282,8 +282,8 @@ pub struct Need {
 }
 
 /// One member's part in a series of rounds.
-pub struct Board {
-    home: Home,
+pub struct CollArea {
+    storage: Storage,
     own: Member,
     members: Box<[Member]>,
     rank: usize,
@@ -304,17 +304,17 @@ fn span(stride: usize) -> usize {
     stride.div_ceil(BLOCK).next_power_of_two()
 }
 
-impl Board {
-    /// The longest stride. A desk has room for a few such chunks.
+impl CollArea {
+    /// The longest stride. A slot has room for a few such chunks.
     pub const LONGEST_CHUNK: usize = BLOCKS.div_ceil(4) * BLOCK;
     /// The longest stride whose one chunk lies with its heading.
     pub const SHORT: usize = POSTED_INLINE;
     /// The most chunks of a post.
     pub const MOST_CHUNKS: usize = (1 << CHUNK_BITS) - 1;
 
-    fn new(home: Home, own: Member) -> Self {
+    fn new(storage: Storage, own: Member) -> Self {
         Self {
-            home,
+            storage,
             own,
             members: Box::default(),
             rank: 0,
@@ -328,39 +328,39 @@ impl Board {
         }
     }
 
-    /// That of the member `rank` in an annex, with all its members.
+    /// That of the member `rank` in the shared heap, with all its members.
     ///
     /// # Safety
-    /// Each of them has mapped the same annex, and gives another rank.
+    /// Each of them has mapped the same slots, and gives another rank.
     #[cfg(not(loom))]
-    pub unsafe fn in_annex(mut annex: crate::Annex, rank: usize) -> Self {
-        let members: Box<[_]> = annex.share().map(Member::at).collect();
+    pub unsafe fn in_heap(mut heap_slots: crate::HeapSlots, rank: usize) -> Self {
+        let members: Box<[_]> = heap_slots.share().map(Member::at).collect();
         let own = members[rank];
-        Self { members, rank, ..Self::new(Home::Annex { _mapped: annex }, own) }
+        Self { members, rank, ..Self::new(Storage::Heap { _mapped: heap_slots }, own) }
     }
 
-    /// What the other members of a board in the segment must be told.
-    pub fn id(&self) -> DeskId {
-        match &self.home {
-            Home::Segment(tenancy) => tenancy.id,
+    /// What the other members of an area in the segment must be told.
+    pub fn id(&self) -> CollSlotId {
+        match &self.storage {
+            Storage::Segment(slot_use) => slot_use.id,
             #[cfg(not(loom))]
-            Home::Annex { .. } => DeskId::NONE,
+            Storage::Heap { .. } => CollSlotId::NONE,
         }
     }
 
     /// Gives it its members, this one among them.
     ///
     /// # Safety
-    /// It is called once. The ids are of boards in this segment, each of which is given the same list.
-    pub unsafe fn gather(&mut self, ids: &[DeskId]) {
-        match &mut self.home {
-            Home::Segment(tenancy) => {
-                self.rank = ids.iter().position(|&id| id == tenancy.id).expect("it is among the members");
-                self.members = ids.iter().map(|id| id.locate(&tenancy.desks.segment)).collect();
-                tenancy.ids = ids.into();
+    /// It is called once. The ids are of areas in this segment, each of which is given the same list.
+    pub unsafe fn gather(&mut self, ids: &[CollSlotId]) {
+        match &mut self.storage {
+            Storage::Segment(slot_use) => {
+                self.rank = ids.iter().position(|&id| id == slot_use.id).expect("it is among the members");
+                self.members = ids.iter().map(|id| id.locate(&slot_use.slots.segment)).collect();
+                slot_use.ids = ids.into();
             }
             #[cfg(not(loom))]
-            Home::Annex { .. } => unreachable!("it has its members"),
+            Storage::Heap { .. } => unreachable!("it has its members"),
         }
     }
 
@@ -406,7 +406,7 @@ impl Board {
             let member = &mut self.members[member];
             if member.done < done {
                 // Pairs with the stores in `finish_chunks` and `leave`.
-                member.done = member.done.max(member.desk().done.load(Acquire));
+                member.done = member.done.max(member.slot().done.load(Acquire));
             }
             member.done < done
         })?;
@@ -469,7 +469,7 @@ impl Board {
         if self.long_chunks < TIMED_CHUNKS || self.long_chunks.is_multiple_of(TIMED_CHUNKS) {
             let reader = audience.get(self.long_chunks / TIMED_CHUNKS % audience.count, self.members.len());
             let reader = &mut self.members[reader];
-            reader.beacon = self.copier.measure(reader.beacon, || reader.desk().beacon.load(Relaxed));
+            reader.beacon = self.copier.measure(reader.beacon, || reader.slot().beacon.load(Relaxed));
         }
     }
 
@@ -526,7 +526,7 @@ impl Board {
     #[inline(always)]
     fn is_done(&self, need: Need) -> bool {
         // Pairs with the stores in `finish_chunks` and `leave`.
-        self.members[need.member].desk().done.load(Acquire) >= need.done
+        self.members[need.member].slot().done.load(Acquire) >= need.done
     }
 
     /// Whether there is no point in waiting any longer.
@@ -561,7 +561,7 @@ impl Board {
         }
         assert!(stride <= Self::LONGEST_CHUNK);
         if stride >= LEAST_STREAMED {
-            self.own.desk().beacon.store((self.round << 12) as u32 ^ chunk as u32, Relaxed);
+            self.own.slot().beacon.store((self.round << 12) as u32 ^ chunk as u32, Relaxed);
         }
         let first = usize::from(post.place.load(Relaxed) as u8) & !(span - 1);
         member.block((first + chunk * span) % BLOCKS).with(|data| data.cast())
@@ -571,14 +571,14 @@ impl Board {
     #[inline(always)]
     pub fn finish_chunks(&self, chunks: usize) {
         // Pairs with the loads in `borrower` and `is_done`.
-        self.own.desk().done.store(self.mark(chunks), Release);
+        self.own.slot().done.store(self.mark(chunks), Release);
     }
 
     /// Says that it reads and writes nothing more in this round.
     #[inline(always)]
     pub fn leave(&self) {
         // Pairs with the loads in `borrower` and `is_done`.
-        self.own.desk().done.store(self.end_mark(), Release);
+        self.own.slot().done.store(self.end_mark(), Release);
     }
 
     /// Asks for the cache lines of the next round's post, if that has this stride too, so that writing it need not wait for
@@ -587,20 +587,18 @@ impl Board {
     pub fn prepare_to_post(&self, stride: usize) {
         let post = self.own.post(self.round + 1);
         prefetch_for_writing(post);
-        if stride > LINE - offset_of!(Post, data) {
+        if stride > LINE - offset_of!(Post, data) && stride <= MOST_PREPARED {
             self.prepare_data(post, stride);
         }
     }
 
     #[inline(never)]
     fn prepare_data(&self, post: &Post, stride: usize) {
-        let (start, bytes) = match stride {
-            ..=Self::SHORT => (from_ref(post).cast::<u8>(), LINE..offset_of!(Post, data) + stride),
-            ..=MOST_PREPARED => {
-                let next = if self.may_turn_back(1) { 0 } else { self.cursor % BLOCKS };
-                (from_ref(self.own.block(next)).cast(), 0..stride)
-            }
-            _ => return,
+        let (start, bytes) = if stride <= Self::SHORT {
+            (from_ref(post).cast::<u8>(), LINE..offset_of!(Post, data) + stride)
+        } else {
+            let next = if self.may_turn_back(1) { 0 } else { self.cursor % BLOCKS };
+            (from_ref(self.own.block(next)).cast(), 0..stride)
         };
         bytes.step_by(LINE).for_each(|at| prefetch_for_writing(start.wrapping_add(at)));
     }
@@ -620,7 +618,7 @@ impl Board {
     /// Asks the member of the need for a nudge under this tag, and says whether one will come. If not, the need is met.
     /// A nudge only means that the member has done something.
     pub fn enlist(&self, need: Need, tag: u32) -> bool {
-        let note = &self.own.desk().notice.note;
+        let note = &self.own.slot().wait_note.note;
         note.swap((need.member as u64 + 1) << 32 | u64::from(tag), AcqRel);
         fence(SeqCst); // NOTE
         !self.is_met(need) || note.swap(0, AcqRel) == 0
@@ -635,7 +633,7 @@ impl Board {
     /// If that member needs this one, gives the tag of the nudge that is now owed to it.
     #[inline(always)]
     pub fn take_note(&self, member: usize) -> Option<u32> {
-        let place = &self.members[member].desk().notice.note;
+        let place = &self.members[member].slot().wait_note.note;
         let note = place.load(Relaxed);
         (note >> 32 == self.rank as u64 + 1 && place.compare_exchange(note, 0, AcqRel, Relaxed).is_ok())
             .then_some(note as u32)
@@ -644,7 +642,7 @@ impl Board {
     /// Records the core on which this member runs.
     #[inline]
     pub fn note_core(&self) {
-        let (place, core) = (&self.own.desk().notice.core, current_core().map_or(0, |core| core + 1));
+        let (place, core) = (&self.own.slot().wait_note.core, current_core().map_or(0, |core| core + 1));
         if place.load(Relaxed) != core {
             place.store(core, Relaxed);
         }
@@ -652,7 +650,7 @@ impl Board {
 
     /// Whether a member that has yet to post was last seen on this one's core.
     pub fn awaits_own_core(&self) -> bool {
-        let core = |member: &Member| member.desk().notice.core.load(Relaxed);
+        let core = |member: &Member| member.slot().wait_note.core.load(Relaxed);
         let own = core(&self.own);
         let mut members = self.members.iter().enumerate();
         members.any(|(at, member)| core(member) == own && !self.is_posted(self.need(at, 0)))
@@ -665,7 +663,7 @@ impl Board {
             return;
         }
         let known = |entry: &Name| entry.signature.load(Relaxed);
-        let entry = self.own.desk().names.iter().find(|entry| [0, signature].contains(&known(entry)));
+        let entry = self.own.slot().names.iter().find(|entry| [0, signature].contains(&known(entry)));
         if let Some(entry) = entry.filter(|entry| known(entry) == 0) {
             let mut text = [0; NAME];
             text.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte);
@@ -678,7 +676,7 @@ impl Board {
 
     /// What a member calls the type of this signature, padded with zeroes.
     pub fn name_of_type(&self, member: usize, signature: u64) -> Option<[u8; NAME]> {
-        let mut names = self.members[member].desk().names.iter();
+        let mut names = self.members[member].slot().names.iter();
         // Pairs with the store in `name_type`.
         let entry = names.find(|entry| signature != 0 && entry.signature.load(Acquire) == signature)?;
         // SAFETY: an entry with a signature is not written again.

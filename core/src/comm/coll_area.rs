@@ -1,35 +1,35 @@
-//! The boards of a communicator: when its ranks open one, and which call has it.
+//! The areas of a communicator: when its ranks open one, and which call has it.
 //!
-//! The calls on a board come one after another, in the same order on all ranks. So the blocking calls have one board,
+//! The calls in an area come one after another, in the same order on all ranks. So the blocking calls have one area,
 //! the non-blocking ones take turns at another, and a persistent call has its own.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 
-use lull_shm_transport::{Annex, Board, DeskId, SharesMemory};
+use lull_shm_transport::{CollArea, CollSlotId, HeapSlots, SharesMemory};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{CollContext, Comm};
-use crate::coll::{self, CollArgs, CollTransport, Seat};
+use crate::coll::{self, AreaState, CollArgs, CollTransport};
 use crate::p2p::Completion;
 use crate::progress::{Completer, ProgressEngine, Request};
 use crate::{Result, fail};
 
-/// Opening a board takes as long as a few calls save, so it comes after so many ...
+/// Opening an area takes as long as a few calls save, so it comes after so many ...
 const CALLS_BEFORE_OPENING: u32 = 3;
 /// ... and it makes all ranks wait for each other, so it comes later unless the call does that anyway.
 const MOST_CALLS_UNOPENED: u32 = 16;
 
-/// Persistent calls leave this many of a rank's desks, and of its annexes, to communicators.
-const DESKS_KEPT: usize = 16;
-const ANNEXES_KEPT: usize = 112;
+/// Persistent calls leave this many of a rank's collective slots, and of its areas in the shared heap, to communicators.
+const COLL_SLOTS_KEPT: usize = 16;
+const HEAP_AREAS_KEPT: usize = 112;
 
-/// The way to a board, for a series of calls.
+/// The way to an area, for a series of calls.
 pub(super) enum Lane {
     /// After so many calls.
     Unopened(u32),
-    Open(Box<Seat>),
-    /// Some rank had no room, or the ranks gain nothing by a board.
+    Open(Box<AreaState>),
+    /// Some rank had no room, or the ranks gain nothing by an area.
     Closed,
 }
 
@@ -44,15 +44,15 @@ impl Lane {
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
         match self {
-            Self::Open(seat) => !seat.board.is_worn_out(),
+            Self::Open(area_state) => !area_state.area.is_worn_out(),
             Self::Closed => true,
             Self::Unopened(_) => false,
         }
     }
 
     #[inline(always)]
-    pub fn seat(&mut self) -> Option<&mut Seat> {
-        if let Self::Open(seat) = self { Some(seat) } else { None }
+    pub fn area_state(&mut self) -> Option<&mut AreaState> {
+        if let Self::Open(area_state) = self { Some(area_state) } else { None }
     }
 
     /// Does that, together with the other ranks of the call.
@@ -62,7 +62,7 @@ impl Lane {
         makes_all_wait: bool,
         is_persistent: bool,
     ) -> Result<()> {
-        if !call.comm().may_have_board() {
+        if !call.comm().may_have_area() {
             *self = Self::Closed;
         } else if let Self::Unopened(calls) = self
             && *calls < if makes_all_wait { CALLS_BEFORE_OPENING } else { MOST_CALLS_UNOPENED }
@@ -70,68 +70,69 @@ impl Lane {
             *calls += 1;
         } else {
             *self = Self::Closed;
-            let seat = open(&call.preliminary(), is_persistent).await?;
-            *self = seat.map_or(Self::Closed, |seat| Self::Open(Box::new(seat)));
+            let area_state = open(&call.preliminary(), is_persistent).await?;
+            *self = area_state.map_or(Self::Closed, |area_state| Self::Open(Box::new(area_state)));
         }
         Ok(())
     }
 }
 
-/// What the members of a board tell each other.
+/// What the members of an area tell each other.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Entry {
-    desk: DeskId,
+    coll_slot: CollSlotId,
     reach: usize,
     rank: usize,
 }
 
-async fn open(call: &CollContext<&Comm>, is_persistent: bool) -> Result<Option<Seat>> {
+async fn open(call: &CollContext<&Comm>, is_persistent: bool) -> Result<Option<AreaState>> {
     let (members, is_crowded) =
         (call.node_map().ranks_beside(call.rank(), call.size()), call.node_map().is_crowded());
     if members == 1 {
         return Ok(None);
     }
-    let (desks_kept, annexes_kept) = if is_persistent { (DESKS_KEPT, ANNEXES_KEPT) } else { (0, 0) };
-    let mut board = call.comm().progress().with(|p2p| p2p.transport.desks()).open(desks_kept);
+    let (coll_slots_kept, heap_areas_kept) =
+        if is_persistent { (COLL_SLOTS_KEPT, HEAP_AREAS_KEPT) } else { (0, 0) };
+    let mut area = call.comm().progress().with(|p2p| p2p.transport.coll_slots()).open(coll_slots_kept);
     let own = Entry {
-        desk: board.as_ref().map_or(DeskId::NONE, Board::id),
+        coll_slot: area.as_ref().map_or(CollSlotId::NONE, CollArea::id),
         reach: coll::reach_of_host(members, is_crowded),
         rank: call.rank(),
     };
     // SAFETY: any bytes are a valid entry.
     let entries = unsafe { gather_on_host(call, own, members) }.await?;
-    let ids: Vec<_> = entries.iter().map(|entry| entry.desk).collect();
-    if ids.contains(&DeskId::NONE) {
-        drop(board);
+    let ids: Vec<_> = entries.iter().map(|entry| entry.coll_slot).collect();
+    if ids.contains(&CollSlotId::NONE) {
+        drop(area);
         let member = entries.iter().position(|entry| entry.rank == own.rank).expect("it is a member");
-        board = open_in_annex(call, (member, members), annexes_kept).await?;
-    } else if let Some(board) = &mut board {
+        area = open_in_heap(call, (member, members), heap_areas_kept).await?;
+    } else if let Some(area) = &mut area {
         // SAFETY: the ranks of a host share its segment, and have gathered the same list.
-        unsafe { board.gather(&ids) };
+        unsafe { area.gather(&ids) };
     }
-    Ok(board.map(|board| Seat::new(board, entries[0].reach, is_crowded)))
+    Ok(area.map(|area| AreaState::new(area, entries[0].reach, is_crowded)))
 }
 
-async fn open_in_annex(
+async fn open_in_heap(
     call: &CollContext<&Comm>,
     (member, members): (usize, usize),
     kept: usize,
-) -> Result<Option<Board>> {
+) -> Result<Option<CollArea>> {
     let shared_heap = call.comm().progress().with(|p2p| p2p.transport.shared_heap());
-    let has_room = Annex::has_room(kept);
+    let has_room = HeapSlots::has_room(kept);
     let (reserved, key) =
-        (has_room && member == 0).then(|| Annex::reserve(&shared_heap, members).ok()).flatten().unzip();
+        (has_room && member == 0).then(|| HeapSlots::reserve(&shared_heap, members).ok()).flatten().unzip();
     // SAFETY: any bytes are a valid number.
     let tell = |word: u64| unsafe { gather_on_host(call, word, members) };
     let keys = tell(if member == 0 { key.unwrap_or(0) } else { has_room.into() }).await?;
     if keys.contains(&0) {
         return Ok(None);
     }
-    let annex = reserved.or_else(|| Annex::open(&shared_heap, keys[0], members).ok());
-    let have_all = !tell(annex.is_some().into()).await?.contains(&0);
+    let heap_slots = reserved.or_else(|| HeapSlots::open(&shared_heap, keys[0], members).ok());
+    let have_all = !tell(heap_slots.is_some().into()).await?.contains(&0);
     // SAFETY: all have mapped the first member's, and the members are numbered alike.
-    Ok(annex.filter(|_| have_all).map(|annex| unsafe { Board::in_annex(annex, member) }))
+    Ok(heap_slots.filter(|_| have_all).map(|heap_slots| unsafe { CollArea::in_heap(heap_slots, member) }))
 }
 
 /// Gives the value of each of the call's `members` on this host.
@@ -222,32 +223,32 @@ impl Lanes {
 
 impl Comm {
     /// Whether its ranks on this host share memory, as all of them know.
-    fn may_have_board(&self) -> bool {
+    fn may_have_area(&self) -> bool {
         self.size() > 1
             && self.remote_group().is_none()
             && self.0.connections.is_empty()
-            && self.call_on(super::ContextOffset::Local, 0).node_map().allows_boards()
+            && self.call_on(super::ContextOffset::Local, 0).node_map().allows_areas()
     }
 
-    /// Whether calls in the background may use a board. Across hosts, taking turns would keep their messages from
+    /// Whether calls in the background may use an area. Across hosts, taking turns would keep their messages from
     /// overlapping.
     #[inline(always)]
-    pub(super) fn may_have_background_board(&self) -> bool {
+    pub(super) fn may_have_background_area(&self) -> bool {
         *self.0.lanes.has_background.get_or_init(|| {
-            self.may_have_board() && self.call_on(super::ContextOffset::Local, 0).node_map().is_one_host()
+            self.may_have_area() && self.call_on(super::ContextOffset::Local, 0).node_map().is_one_host()
         })
     }
 }
 
 impl CollArgs {
-    /// Whether no rank can finish it before all have begun, so that opening a board first changes nothing.
+    /// Whether no rank can finish it before all have begun, so that opening an area first changes nothing.
     pub(super) fn makes_all_wait(&self) -> bool {
         matches!(self, Self::Barrier | Self::Allreduce(_))
     }
 
-    /// Whether it may use a board at all.
+    /// Whether it may use an area at all.
     #[inline]
-    pub(super) fn suits_board(&self) -> bool {
+    pub(super) fn suits_area(&self) -> bool {
         !matches!(self, Self::NeighbourAllgather { .. } | Self::NeighbourAlltoall { .. })
     }
 }
