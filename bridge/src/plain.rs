@@ -96,7 +96,7 @@ macro_rules! bytes {
     };
 }
 
-bytes!(Builtin, Collective, ErrorKind, Predefined, ProgressMode, WaitEnd, WaitKind);
+bytes!(Builtin, Collective, ErrorKind, ProgressMode, WaitEnd, WaitKind);
 
 /// References that arrive as copies.
 macro_rules! lent {
@@ -111,6 +111,7 @@ lent! {
 }
 
 carry_as! {
+    impl for Predefined as u8 => Self { |it| it as u8, |code| Self::from_code(code).expect("it was one") }
     impl for Error as (ErrorKind, String, Option<Result<i32, String>>) => Self {
         |error| {
             let source = error.source().and_then(|source| source.downcast_ref::<io::Error>());

@@ -52,7 +52,7 @@ impl<'a> Blocks<'a> {
         Self::Even(BufPtr(base), count, datatype)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, index: usize) -> Buffer {
         match *self {
             Self::Even(base, count, datatype) => base.buffer(index * count..(index + 1) * count, datatype),

@@ -20,7 +20,7 @@ pub enum OwnedBlocks {
 
 impl OwnedBlocks {
     /// One of the blocks.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Buffer {
         self.view().get(index)
     }

@@ -10,7 +10,7 @@ use crate::coll::{self, Blocks, CollArgs, CollTransport};
 use crate::datatype::Buffer;
 use crate::net::Router;
 use crate::p2p::P2p;
-use crate::p2p::calls::{Balance, Call, CallId, CallSignature, Digests, LogId, Suspects, explain_logs};
+use crate::p2p::calls::{Balance, Call, CallSignature, Digests, LogId, Suspects, explain_logs};
 use crate::{Error, ErrorKind, Result};
 
 /// That of a communicator that has made no call, and of the calls that are not checked.
@@ -30,7 +30,7 @@ impl Comm {
 
     /// Enters a call in its log.
     #[inline(always)]
-    pub(super) fn log_call(&self, call: Call, flow: u64) -> (CallId, Digests) {
+    pub(super) fn log_call(&self, call: Call, flow: u64) -> (LogId, Digests) {
         self.progress().with(
             #[inline(always)]
             |p2p| {
@@ -38,7 +38,7 @@ impl Comm {
                     NO_LOG => self.open_log(p2p),
                     log => log,
                 };
-                (CallId { log, step: call.step }, p2p.log_call(log, call, flow))
+                (log, p2p.log_call(log, call, flow))
             },
         )
     }

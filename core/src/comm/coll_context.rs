@@ -99,8 +99,8 @@ impl Comm {
 impl CollContext<&Comm> {
     #[inline(always)]
     fn logged(self, call: Call, flow: u64) -> Self {
-        let (id, digests) = self.comm.log_call(call, flow);
-        Self { id, digests, type_tag: call.type_tag, ..self }
+        let (log, digests) = self.comm.log_call(call, flow);
+        Self { id: CallId { log, step: call.step }, digests, type_tag: call.type_tag, ..self }
     }
 
     /// Enters the call in the log as this collective, for data of one type. `number` is that of a [`Step`].
@@ -144,7 +144,7 @@ impl<C: Borrow<Comm>> CollContext<C> {
     /// Fails if the ranks are known to disagree about the call.
     #[inline(always)]
     pub(super) fn check_agreement(&self) -> Result<()> {
-        check_agreement(self.comm().progress(), self.id)
+        check_agreement(self.comm().progress(), &self.id)
     }
 
     /// The same call, with that state of an area.

@@ -69,7 +69,7 @@ impl Transfer {
     #[inline(always)]
     fn give_up(&mut self) -> Option<Error> {
         let progress = self.request.0.progress();
-        let error = check_agreement(progress, self.call).err()?;
+        let error = check_agreement(progress, &self.call).err()?;
         self.request = Request::new(progress, None, None).detach_on_drop();
         Some(error)
     }
@@ -77,10 +77,10 @@ impl Transfer {
 
 /// Fails if the ranks are known to disagree about the call.
 #[inline(always)]
-pub(super) fn check_agreement(progress: &ProgressEngine, call: CallId) -> Result<()> {
+pub(super) fn check_agreement(progress: &ProgressEngine, call: &CallId) -> Result<()> {
     #[cold]
-    fn look_up(progress: &ProgressEngine, call: CallId) -> Result<()> {
-        progress.with(|p2p| p2p.mismatch_of(call)).map_or(Ok(()), Err)
+    fn look_up(progress: &ProgressEngine, call: &CallId) -> Result<()> {
+        progress.with(|p2p| p2p.mismatch_of(*call)).map_or(Ok(()), Err)
     }
     if has_mismatch() && call.log != NO_LOG { look_up(progress, call) } else { Ok(()) }
 }

@@ -42,8 +42,10 @@ const ADDRESS: usize = size_of::<isize>();
 macro_rules! predefined {
     ($($variant:ident = $code:literal, $name:literal, $size:expr, $external:expr, $class:expr;)*) => {
         /// A datatype that MPI names. The discriminant is the low byte of MPICH's handle, where that is unique.
+        ///
+        /// It fills a word, so that a `Datatype` moves as two. A byte beside a pointer is copied in pieces that stall.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[repr(u8)]
+        #[repr(usize)]
         pub enum Predefined {
             $(#[doc = concat!("`", $name, "`")] $variant = $code,)*
         }

@@ -7,7 +7,9 @@ use crate::sys::Counted;
 /// About how much scratch memory a reduction takes, where it needs any.
 const SCRATCH: usize = 64 << 10;
 
+/// Its tag fills a word, since a byte would be copied in pieces that stall.
 #[derive(Clone)]
+#[repr(usize)]
 pub(super) enum Method {
     /// A built-in operation on a predefined datatype.
     Direct(Kernel),

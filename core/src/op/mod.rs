@@ -126,7 +126,7 @@ impl Op {
     /// The same for an operation that is not needed again.
     #[inline(always)]
     pub fn into_bound(self, datatype: &Datatype) -> Result<BoundOp> {
-        let meaning = self.as_builtin();
+        let (meaning, own) = (self.as_builtin(), datatype.clone());
         let method = match self.0 {
             Kind::User(user) => Method::User(user),
             Kind::Builtin(Builtin::Replace) => Method::KeepLeft,
@@ -137,7 +137,7 @@ impl Op {
                 None => return Err(Self::builtin(op).refuse(datatype)),
             },
         };
-        Ok(BoundOp::new(method, datatype.clone(), meaning))
+        Ok(BoundOp::new(method, own, meaning))
     }
 
     #[cold]

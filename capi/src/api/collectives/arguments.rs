@@ -34,7 +34,7 @@ pub struct Role {
 }
 
 impl Role {
-    #[inline]
+    #[inline(always)]
     pub fn of(root: In<Rank>, comm: In<Comm>) -> Result<Self> {
         let comm = comm.get()?;
         let (size, is_inter) = (comm.target_group().size(), comm.remote_group().is_some());
@@ -81,7 +81,7 @@ pub fn aliased() -> Error {
 }
 
 /// Refuses a call in which a rank's block for itself is both sent and received at one address.
-#[inline]
+#[inline(always)]
 pub fn keep_apart(sent: &Buffer, received: &Buffer) -> Result<()> {
     let start = |block: &Buffer| block.contiguous().filter(|_| block.size() > 0);
     if start(sent).is_some() && start(sent) == start(received) { Err(aliased()) } else { Ok(()) }
@@ -92,7 +92,7 @@ pub fn keep_apart(sent: &Buffer, received: &Buffer) -> Result<()> {
 pub struct Single(pub Buf, pub In<Count>, pub In<Datatype>);
 
 impl Single {
-    #[inline]
+    #[inline(always)]
     pub fn get(self) -> Result<Buffer> {
         self.0.of(self.1, self.2)
     }
@@ -125,14 +125,20 @@ impl Several {
         matches!(self, Self::Even(..))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self, blocks: usize) -> Result<OwnedBlocks> {
-        let listed = match self {
-            Self::Even(buffer, count, datatype) => {
-                let (count, datatype) = (count.get()?, datatype.committed()?);
-                let base = buffer.checked(count.saturating_mul(blocks), datatype)?;
-                return Ok(OwnedBlocks::Even(BufPtr(base), count, datatype.clone()));
-            }
+        let Self::Even(buffer, count, datatype) = self else {
+            return self.listed(blocks).map(OwnedBlocks::Listed);
+        };
+        let (count, datatype) = (count.get()?, datatype.committed()?);
+        let base = buffer.checked(count.saturating_mul(blocks), datatype)?;
+        Ok(OwnedBlocks::Even(BufPtr(base), count, datatype.clone()))
+    }
+
+    #[inline(never)]
+    fn listed(self, blocks: usize) -> Result<Vec<Buffer>> {
+        match self {
+            Self::Even(..) => unreachable!("even blocks need no list"),
             Self::Varied(buffer, counts, displacements, datatype) => {
                 let datatype = datatype.committed()?;
                 list(buffer, blocks, counts, |index| {
@@ -148,8 +154,7 @@ impl Several {
             Self::TypedWide(buffer, counts, displacements, types) => list(buffer, blocks, counts, |index| {
                 Ok((displacements.get(index)?, committed(types, index)?))
             }),
-        };
-        listed.map(OwnedBlocks::Listed)
+        }
     }
 }
 

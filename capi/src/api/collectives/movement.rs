@@ -170,12 +170,14 @@ pub fn MPI_Alltoallw(
     form.issue(comm, alltoall(send, receive, comm)?)
 }
 
+#[inline(always)]
 fn gather(send: Single, receive: Several, root: In<Rank>, comm: In<Comm>) -> Result<CollArgs> {
     let (role, is_even) = (Role::of(root, comm)?, receive.is_even());
     let (send, receive) = one_and_all(send, receive, role, comm.get()?)?;
     Ok(CollArgs::Gather { send, receive, root: role.root, is_even })
 }
 
+#[inline(always)]
 fn scatter(send: Several, receive: Single, root: In<Rank>, comm: In<Comm>) -> Result<CollArgs> {
     let (role, is_even) = (Role::of(root, comm)?, send.is_even());
     let (receive, send) = one_and_all(receive, send, role, comm.get()?)?;
@@ -183,6 +185,7 @@ fn scatter(send: Several, receive: Single, root: In<Rank>, comm: In<Comm>) -> Re
 }
 
 /// Reads a rank's own block and the root's blocks, each only where it matters.
+#[inline(always)]
 fn one_and_all(
     one: Single,
     all: Several,
@@ -190,14 +193,15 @@ fn one_and_all(
     comm: &Comm,
 ) -> Result<(Option<Buffer>, Option<OwnedBlocks>)> {
     let has_own = role.is_partner && !(role.is_root && one.0.is_in_place());
-    let one = has_own.then(|| one.get()).transpose()?;
-    let all = role.is_root.then(|| all.get(comm.target_group().size())).transpose()?;
+    let one = if has_own { Some(one.get()?) } else { None };
+    let all = if role.is_root { Some(all.get(comm.target_group().size())?) } else { None };
     if let (Some(one), Some(all)) = (&one, &all) {
         keep_apart(one, &all.get(comm.rank()))?;
     }
     Ok((one, all))
 }
 
+#[inline(always)]
 fn allgather(send: Single, receive: Several, comm: In<Comm>) -> Result<CollArgs> {
     let comm = comm.get()?;
     let send = if in_place(send.0, comm)? { None } else { Some(send.get()?) };
@@ -208,6 +212,7 @@ fn allgather(send: Single, receive: Several, comm: In<Comm>) -> Result<CollArgs>
     Ok(CollArgs::Allgather { send, receive })
 }
 
+#[inline(always)]
 fn alltoall(send: Several, receive: Several, comm: In<Comm>) -> Result<CollArgs> {
     let comm = comm.get()?;
     let size = comm.target_group().size();

@@ -114,15 +114,16 @@ struct Operands {
 
 impl Operands {
     /// A reduction of `count` items, in which this rank gives `read` items and gets `written`.
-    #[inline]
+    #[inline(always)]
     fn job(self, count: usize, read: usize, written: usize, is_in_place: bool) -> Result<OwnedReduction> {
-        let op = self.op.bind(self.datatype)?;
-        let datatype = op.datatype();
+        let datatype = self.datatype.committed()?;
         let input = if is_in_place { *self.recvbuf } else { self.sendbuf }.checked(read, datatype)?;
         let output = self.recvbuf.checked(written, datatype)?;
         if input == output && !is_in_place && read.min(written) * datatype.size() > 0 {
             return Err(aliased());
         }
+        // Last, so that it is made in its place.
+        let op = self.op.bind(self.datatype)?;
         Ok(OwnedReduction { input: BufPtr(input), output: BufPtr(output), count, op })
     }
 }

@@ -33,11 +33,12 @@ pub fn MPI_Reduce_local(
     datatype: In<Datatype>,
     op: In<Op>,
 ) -> Result<()> {
-    let (op, count) = (op.bind(datatype)?, count.get()?);
-    let (input, inout) = (inbuf.checked(count, op.datatype())?, inoutbuf.checked(count, op.datatype())?);
+    let (items, count) = (datatype.committed()?, count.get()?);
+    let (input, inout) = (inbuf.checked(count, items)?, inoutbuf.checked(count, items)?);
     if input == inout && count > 0 {
         return Err(refuse(ErrorKind::Buffer, "inoutbuf", "the same as inbuf", "another buffer"));
     }
+    let op = op.bind(datatype)?;
     // SAFETY: the caller promises two buffers of `count` items.
     unsafe { op.apply(input, inout, count) };
     Ok(())
