@@ -159,7 +159,8 @@ fn large_messages_earn_polling_that_is_spent_once() {
     rank.wait(5000).sleeps_after(12.5);
     rank.volume += 1 << 30;
     assert_eq!(rank.wait(810).times(SLEEP), []);
-    rank.wait(810).sleeps_after(10.0 + 200.0);
+    // A wait's first and last rounds are not on its clock, and so are not charged.
+    rank.wait(810).sleeps_after(10.0 + 203.0);
 }
 
 #[test]
