@@ -1,4 +1,4 @@
-//! Frames on one stream. Each is its header, the size of its payload (all little-endian), and the payload.
+//! Frames on one stream. Each is a prefix, with its header and the size of its payload (all little-endian), and the payload.
 
 use std::io::{self, Read};
 use std::net::SocketAddr;
@@ -10,7 +10,9 @@ use socket2::SockRef;
 
 use crate::socket;
 
-const PREFIX: usize = size_of::<Header>() + size_of::<u64>();
+/// Half of it is padding. On AMD's processors the kernel's copy is several times slower if its target is 1 to 31 bytes
+/// further into a page than its source, and a large block from `malloc` starts at 16.
+const PREFIX: usize = 2 * (size_of::<Header>() + size_of::<u64>());
 /// The size of the buffer through which go bytes that cannot move straight between socket and user.
 pub const SCRATCH: usize = 256 << 10;
 /// Up to here, copying a payload behind its prefix is cheaper than a vectored write.
@@ -60,6 +62,7 @@ impl Connection {
         let size = payload.size();
         let mut prefix = &mut scratch[..PREFIX];
         header.0.into_iter().chain([size as u64]).for_each(|word| prefix.put_u64_le(word));
+        prefix.fill(0);
         while cursor.0 < PREFIX + size {
             let (start, offset) = (cursor.0.min(PREFIX), cursor.0.saturating_sub(PREFIX));
             let (attempted, outcome) = match payload.contiguous() {
