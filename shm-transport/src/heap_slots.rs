@@ -12,7 +12,7 @@ use crate::coll_area::{Blocks, CollSlot};
 use crate::{Location, Mapping, SharedHeap, SharedRegion, page_size};
 
 /// A process maps at most so many. Each may come to hold half a MiB for each member.
-const MOST: usize = 224;
+const MOST: usize = 96;
 
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
 

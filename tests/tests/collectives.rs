@@ -63,8 +63,14 @@ fn a_wait_in_an_area_serves_other_transfers() {
 }
 
 #[test]
-fn hundreds_of_communicators_have_areas_and_give_their_memory_back() {
+fn many_communicators_have_areas_and_give_their_memory_back() {
     in_areas(3, "many", &[]);
+}
+
+#[test]
+fn crowded_ranks_leave_an_area_together_when_their_calls_overlap() {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    in_areas(cores + 3, "pipelined", &[]);
 }
 
 #[test]

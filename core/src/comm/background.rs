@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::coll_area::{Lane, Turn};
+use super::coll_area::{Lane, LaneUser, Turn};
 use super::{CollContext, Comm, Transfer};
 use crate::Result;
 use crate::coll::{Attempt, Begun, CollArgs, CollTransport};
@@ -85,7 +85,9 @@ impl Comm {
                 Attempt::Begun(so_far) => begun = Some(so_far),
                 Attempt::Unfit => {}
             }
-            claim = LaneClaim::Turn(queue.take_turn(self.progress()));
+            if !queue.is_closed() {
+                claim = LaneClaim::Turn(queue.take_turn(self.progress()));
+            }
         }
         let (affinity, has_begun) = (affinity_of(&collective, affinity), begun.is_some());
         let call = BackgroundCall::new(call.owned(), claim);
@@ -174,7 +176,11 @@ unsafe fn attempt(
     (collective, signature): Signed<'_>,
     lane: &mut Lane,
 ) -> Attempt<Transfer> {
-    if !lane.is_ready() || signature.is_empty() || signature.length().is_lopsided() {
+    if !lane.is_ready()
+        || lane.is_review_due(call.tag(), collective)
+        || signature.is_empty()
+        || signature.length().is_lopsided()
+    {
         return Attempt::Unfit;
     }
     // SAFETY: the caller's promise.
@@ -250,14 +256,18 @@ impl BackgroundCall {
             turn.await;
             claim = LaneClaim::Turn(Turn::Now(comm.0.lanes.take_lane()));
         }
-        let (lane, is_persistent) = match &mut claim {
-            LaneClaim::Turn(Turn::Now(lane)) => (lane, false),
-            LaneClaim::Own(lane) => (lane, true),
-            _ => (&mut closed, false),
+        // Calls by messages need not wait for each other.
+        if let LaneClaim::Turn(Turn::Now(Lane::Closed)) = claim {
+            claim = LaneClaim::Nothing;
+            comm.0.lanes.pass_turn(Lane::Closed);
+        }
+        let (lane, user) = match &mut claim {
+            LaneClaim::Turn(Turn::Now(lane)) => (lane, LaneUser::NonBlocking),
+            LaneClaim::Own(lane) => (lane, LaneUser::Persistent),
+            _ => (&mut closed, LaneUser::NonBlocking),
         };
         // SAFETY: the caller's promise.
-        let result =
-            unsafe { Self::go_on_in(call, (lane, is_persistent), (collective, signature), begun) }.await;
+        let result = unsafe { Self::go_on_in(call, (lane, user), (collective, signature), begun) }.await;
         if is_suited {
             *self.claim.lock() = claim;
         }
@@ -267,12 +277,14 @@ impl BackgroundCall {
     /// Thousands of these may be pending, so what only some need is boxed.
     async unsafe fn go_on_in(
         call: CollContext<&Comm>,
-        (lane, is_persistent): (&mut Lane, bool),
+        (lane, user): (&mut Lane, LaneUser),
         (collective, signature): Signed<'_>,
         begun: Option<Begun<Transfer>>,
     ) -> Result<()> {
         if begun.is_none() && !lane.is_ready() {
-            Box::pin(lane.prepare(&call, collective.makes_all_wait(), is_persistent)).await?;
+            Box::pin(lane.prepare(&call, collective.makes_all_wait(), user)).await?;
+        } else if begun.is_none() && lane.is_review_due(call.tag(), collective) {
+            Box::pin(lane.review(&call)).await?;
         }
         if signature.length().is_lopsided() {
             return Err(collective.refuse_sides());

@@ -20,15 +20,27 @@ const CALLS_BEFORE_OPENING: u32 = 3;
 /// ... and it makes all ranks wait for each other, so it comes later unless the call does that anyway.
 const MOST_CALLS_UNOPENED: u32 = 16;
 
+/// An area in the shared heap takes system calls and fresh pages, which is what so many further calls save.
+const CALLS_BEFORE_HEAP: u32 = 200;
+
+/// Crowded ranks pay for each call in an area with turns of the scheduler, while the messages of many calls share
+/// those. So they close the lane once this many non-blocking calls have waited for it ...
+const PIPELINED: usize = 2;
+/// ... which they ask each other about as they open it, and then after so many calls.
+const CALLS_BETWEEN_REVIEWS: u32 = 100;
+
 /// Persistent calls leave this many of a rank's collective slots, and of its areas in the shared heap, to communicators.
 const COLL_SLOTS_KEPT: usize = 16;
-const HEAP_AREAS_KEPT: usize = 112;
+const HEAP_AREAS_KEPT: usize = 48;
 
 /// The way to an area, for a series of calls.
 pub(super) enum Lane {
     /// After so many calls.
     Unopened(u32),
-    Open(Box<AreaState>),
+    /// Some rank had no slot, and they try again after so many more.
+    Postponed(u32),
+    /// With the tag of the call that last [reviewed](Self::review) it, if it is to be reviewed.
+    Open(Box<AreaState>, Option<u32>),
     /// Some rank had no room, or the ranks gain nothing by an area.
     Closed,
 }
@@ -44,15 +56,15 @@ impl Lane {
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
         match self {
-            Self::Open(area_state) => !area_state.area.is_worn_out(),
+            Self::Open(area_state, _) => !area_state.area.is_worn_out(),
             Self::Closed => true,
-            Self::Unopened(_) => false,
+            Self::Unopened(_) | Self::Postponed(_) => false,
         }
     }
 
     #[inline(always)]
     pub fn area_state(&mut self) -> Option<&mut AreaState> {
-        if let Self::Open(area_state) = self { Some(area_state) } else { None }
+        if let Self::Open(area_state, _) = self { Some(area_state) } else { None }
     }
 
     /// Does that, together with the other ranks of the call.
@@ -60,21 +72,52 @@ impl Lane {
         &mut self,
         call: &CollContext<&Comm>,
         makes_all_wait: bool,
-        is_persistent: bool,
+        user: LaneUser,
     ) -> Result<()> {
-        if !call.comm().may_have_area() {
-            *self = Self::Closed;
-        } else if let Self::Unopened(calls) = self
-            && *calls < if makes_all_wait { CALLS_BEFORE_OPENING } else { MOST_CALLS_UNOPENED }
-        {
-            *calls += 1;
-        } else {
-            *self = Self::Closed;
-            let area_state = open(&call.preliminary(), is_persistent).await?;
-            *self = area_state.map_or(Self::Closed, |area_state| Self::Open(Box::new(area_state)));
+        match self {
+            _ if !call.comm().may_have_area() => *self = Self::Closed,
+            Self::Unopened(calls)
+                if *calls < if makes_all_wait { CALLS_BEFORE_OPENING } else { MOST_CALLS_UNOPENED } =>
+            {
+                *calls += 1
+            }
+            Self::Postponed(calls @ 1..) => *calls -= 1,
+            _ => {
+                let may_use_heap = !matches!(std::mem::replace(self, Self::Closed), Self::Unopened(_));
+                *self = open(&call.preliminary(), user, may_use_heap).await?;
+            }
         }
         Ok(())
     }
+
+    /// Whether the call with this tag must [review](Self::review) it first.
+    #[inline(always)]
+    pub fn is_review_due(&self, tag: u32, collective: &CollArgs) -> bool {
+        matches!(*self, Self::Open(_, Some(last)) if tag.wrapping_sub(last) >= CALLS_BETWEEN_REVIEWS)
+            && collective.makes_all_wait()
+    }
+
+    /// Closes the lane of the non-blocking calls if any rank has had several of them in flight.
+    pub async fn review(&mut self, call: &CollContext<&Comm>) -> Result<()> {
+        if let Self::Open(area_state, reviewed) = self {
+            *reviewed = Some(call.tag());
+            let own = u8::from(call.comm().0.lanes.take_pipelined());
+            let call = call.preliminary();
+            // SAFETY: any byte is a valid number.
+            if unsafe { gather_on_host(&call, own, area_state.area.size()) }.await?.contains(&1) {
+                *self = Self::Closed;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The calls that have a lane.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LaneUser {
+    Blocking,
+    NonBlocking,
+    Persistent,
 }
 
 /// What the members of an area tell each other.
@@ -84,34 +127,44 @@ struct Entry {
     coll_slot: CollSlotId,
     reach: usize,
     rank: usize,
+    /// Not 0 if it is crowded, and has had several non-blocking calls in flight.
+    is_pipelined: usize,
 }
 
-async fn open(call: &CollContext<&Comm>, is_persistent: bool) -> Result<Option<AreaState>> {
+async fn open(call: &CollContext<&Comm>, user: LaneUser, may_use_heap: bool) -> Result<Lane> {
     let (members, is_crowded) =
         (call.node_map().ranks_beside(call.rank(), call.size()), call.node_map().is_crowded());
     if members == 1 {
-        return Ok(None);
+        return Ok(Lane::Closed);
     }
+    let is_reviewed = is_crowded && user == LaneUser::NonBlocking;
     let (coll_slots_kept, heap_areas_kept) =
-        if is_persistent { (COLL_SLOTS_KEPT, HEAP_AREAS_KEPT) } else { (0, 0) };
+        if user == LaneUser::Persistent { (COLL_SLOTS_KEPT, HEAP_AREAS_KEPT) } else { (0, 0) };
     let mut area = call.comm().progress().with(|p2p| p2p.transport.coll_slots()).open(coll_slots_kept);
     let own = Entry {
         coll_slot: area.as_ref().map_or(CollSlotId::NONE, CollArea::id),
         reach: coll::reach_of_host(members, is_crowded),
         rank: call.rank(),
+        is_pipelined: (is_reviewed && call.comm().0.lanes.take_pipelined()).into(),
     };
     // SAFETY: any bytes are a valid entry.
     let entries = unsafe { gather_on_host(call, own, members) }.await?;
     let ids: Vec<_> = entries.iter().map(|entry| entry.coll_slot).collect();
-    if ids.contains(&CollSlotId::NONE) {
+    if entries.iter().any(|entry| entry.is_pipelined != 0) {
+        return Ok(Lane::Closed);
+    } else if ids.contains(&CollSlotId::NONE) {
         drop(area);
+        if !may_use_heap {
+            return Ok(Lane::Postponed(CALLS_BEFORE_HEAP));
+        }
         let member = entries.iter().position(|entry| entry.rank == own.rank).expect("it is a member");
         area = open_in_heap(call, (member, members), heap_areas_kept).await?;
     } else if let Some(area) = &mut area {
         // SAFETY: the ranks of a host share its segment, and have gathered the same list.
         unsafe { area.gather(&ids) };
     }
-    Ok(area.map(|area| AreaState::new(area, entries[0].reach, is_crowded)))
+    let area_state = area.map(|area| Box::new(AreaState::new(area, entries[0].reach, is_crowded)));
+    Ok(area_state.map_or(Lane::Closed, |it| Lane::Open(it, is_reviewed.then(|| call.tag()))))
 }
 
 async fn open_in_heap(
@@ -161,6 +214,8 @@ pub(super) struct Queue {
     lane: Lane,
     is_taken: bool,
     waiting: VecDeque<Completer>,
+    /// Whether [`PIPELINED`] have waited since the latest review.
+    is_pipelined: bool,
 }
 
 /// A non-blocking call's place in the order of those that use the lane.
@@ -177,6 +232,11 @@ impl Queue {
         (!self.is_taken).then_some(&mut self.lane)
     }
 
+    /// Whether calls need no turns any more.
+    pub fn is_closed(&self) -> bool {
+        !self.is_taken && matches!(self.lane, Lane::Closed)
+    }
+
     /// Gives the next call its turn, which it must [pass on](Lanes::pass_turn).
     pub fn take_turn(&mut self, progress: &'static ProgressEngine) -> Turn {
         if !std::mem::replace(&mut self.is_taken, true) {
@@ -184,6 +244,7 @@ impl Queue {
         }
         let (request, completer) = progress.user_request();
         self.waiting.push_back(completer);
+        self.is_pipelined |= self.waiting.len() >= PIPELINED;
         Turn::Later(request)
     }
 }
@@ -192,6 +253,10 @@ impl Lanes {
     #[inline(always)]
     pub fn background(&self) -> MutexGuard<'_, Queue> {
         self.background.lock()
+    }
+
+    fn take_pipelined(&self) -> bool {
+        std::mem::take(&mut self.background().is_pipelined)
     }
 
     /// The lane, for a call whose later turn has come.

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use super::coll_area::Lane;
+use super::coll_area::{Lane, LaneUser};
 use super::{CollContext, Comm, Transfer};
 use crate::Result;
 use crate::coll::{Attempt, Begun, CollArgs};
@@ -82,7 +82,7 @@ impl Comm {
         if !collective.suits_area() {
             return Ok(());
         }
-        self.progress().block_on(lane.prepare(call, collective.makes_all_wait(), false))
+        self.progress().block_on(lane.prepare(call, collective.makes_all_wait(), LaneUser::Blocking))
     }
 
     #[inline(never)]

@@ -99,18 +99,19 @@ static size_t shared_addresses(void) {
     return sum;
 }
 
-/* More communicators than there are collective slots, and then than the shared heap takes. The ranks run out at different times. */
+/* More communicators than there are collective slots, and then than the shared heap takes. The ranks run out at
+   different times. */
 static void many(void) {
-    enum { COMMS = 300 };
+    enum { COMMS = 150 };
     MPI_Comm comms[COMMS], pair;
     MPI_Request request;
     size_t before = shared_addresses();
     MPI_Comm_split(WORLD, rank < 2, -rank, &pair);
     for (int turn = 0; turn < 5; turn++) MPI_Barrier(pair);
     for (int at = 0; at < COMMS; at++) MPI_Comm_dup(at % 3 ? WORLD : pair, &comms[at]);
-    for (int turn = 0; turn < 10; turn++) {
+    for (int turn = 0; turn < 215; turn++) {
         for (int at = 0; at < COMMS; at++) {
-            int length = 1 + at * turn, members;
+            int length = 1 + at * (turn % 8 ? 0 : turn), members;
             MPI_Comm_size(comms[at], &members);
             for (int item = 0; item < length; item++) in[item] = at + turn + item;
             if (at % 2) MPI_Allreduce(in, out, length, MPI_INT, MPI_SUM, comms[at]);
@@ -118,10 +119,28 @@ static void many(void) {
             for (int item = 0; item < length; item++) CHECK(out[item] == members * in[item]);
         }
     }
-    CHECK(shared_addresses() > before + (100 << 20));
+    CHECK(shared_addresses() > before + (40 << 20));
     for (int at = 0; at < COMMS; at++) MPI_Comm_free(&comms[at]);
     CHECK(shared_addresses() == before);
     MPI_Comm_free(&pair);
+}
+
+/* Crowded ranks open an area for single calls, and leave it when they come to have several in flight. */
+static void pipelined(void) {
+    enum { MOST = 12 };
+    MPI_Request requests[MOST];
+    for (int turn = 0; turn < 150; turn++) {
+        int depth = turn < 40 || turn > 120 ? 1 : MOST;
+        for (int at = 0; at < depth; at++) {
+            in[at] = out[at] = rank + turn + at;
+            if (at % 3 == 2) MPI_Ibcast(&out[at], 1, MPI_INT, at % size, WORLD, &requests[at]);
+            else MPI_Iallreduce(&in[at], &out[at], 1, MPI_INT, MPI_MAX, WORLD, &requests[at]);
+            /* So this rank alone never has several. */
+            if (rank == 0) MPI_Wait(&requests[at], IGNORE);
+        }
+        MPI_Waitall(depth, requests, MPI_STATUSES_IGNORE);
+        for (int at = 0; at < depth; at++) CHECK(out[at] == (at % 3 == 2 ? at % size : size - 1) + turn + at);
+    }
 }
 
 int main(int argc, char **argv) {
@@ -131,5 +150,6 @@ int main(int argc, char **argv) {
     SCENARIO(serving);
     SCENARIO(far_ahead);
     SCENARIO(many);
+    SCENARIO(pipelined);
     return MPI_Finalize() || !ran;
 }
