@@ -397,6 +397,20 @@ impl Out<Request> {
 }
 
 impl ArrayOut<Request> {
+    /// Refuses an array whose first `len` handles are not all null or live.
+    #[inline]
+    pub fn check(self, len: usize) -> Result<()> {
+        let is_valid = |raw| raw == i64::from(MPI_REQUEST_NULL) || REQUESTS.get(raw).is_some();
+        let bad = (0..len).find(|&index| !self.raw_at(index).is_some_and(is_valid));
+        bad.map_or(Ok(()), |index| self.get(index).map(drop))
+    }
+
+    /// One of those, unless it is null.
+    #[inline(always)]
+    pub fn object(self, index: usize) -> Option<&'static RequestObject> {
+        REQUESTS.get(self.raw_at(index)?)
+    }
+
     /// The short way through `MPI_Waitall`: reports and frees the first of these requests for as long as they are sends
     /// or receives that have succeeded. Gives the index of the next.
     #[inline(never)]

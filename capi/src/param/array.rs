@@ -57,6 +57,12 @@ impl<K: Kind> ArrayOut<K> {
         if self.0.place.is_null() { Err(null_pointer(self.0.name)) } else { Ok(self.0.offset(index)) }
     }
 
+    /// What one holds, unchecked, unless the array is null.
+    #[inline(always)]
+    pub fn raw_at(self, index: usize) -> Option<i64> {
+        (!self.0.place.is_null()).then(|| self.0.offset(index).input().raw())
+    }
+
     /// One element.
     #[inline]
     pub fn get(self, index: usize) -> Result<K::Value> {

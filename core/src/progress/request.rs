@@ -110,6 +110,9 @@ impl ProgressEngine {
 
     /// A request that is done already.
     pub fn completed(&'static self, completion: Completion) -> Request {
+        if completion.error.is_none() && completion.status == Status::EMPTY {
+            return Request::new(self, None, None);
+        }
         let (request, completer) = self.user_request();
         completer.complete(completion);
         request

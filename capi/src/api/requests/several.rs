@@ -22,14 +22,14 @@ struct Requests {
 impl Requests {
     fn new(count: In<Length>, array: ArrayOut<Request>, mode: Mode) -> Result<Self> {
         let len = count.get()?;
-        (0..len).try_for_each(|index| array.get(index).map(drop))?;
+        array.check(len)?;
         super::tick();
         Ok(Self { array, len, mode })
     }
 
     #[inline(always)]
     fn objects(&self) -> impl Iterator<Item = (usize, &'static RequestObject)> {
-        (0..self.len).filter_map(|index| Some((index, self.array.get(index).ok()??)))
+        (0..self.len).filter_map(|index| Some((index, self.array.object(index)?)))
     }
 
     fn has_active(&self) -> bool {
