@@ -40,7 +40,9 @@ fn p2p(job: &'static JobInfo, settings: &Settings, router: Router) -> Result<P2p
     let limits = (0..job.size).map(|peer| if peer == job.rank { own } else { shared });
     let name = getrandom::u64().map_err(std::io::Error::from)?;
     let backlog = Backlog::new(name, settings.backlog - senders * shared.window, HostOverflow::new(job));
-    Ok(P2p::new(router, limits, backlog, on_lost_link).stretching_eager_limit(settings.stretched_eager_limit))
+    Ok(P2p::new(router, limits, backlog, on_lost_link)
+        .being(job.rank)
+        .stretching_eager_limit(settings.stretched_eager_limit))
 }
 
 impl Runtime {

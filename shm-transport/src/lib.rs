@@ -218,9 +218,9 @@ impl Transport for ShmTransport {
         Ok(moved)
     }
 
-    /// In an exchange, such frames would mostly come before their receives.
-    fn prefers_eager(&self, _: Peer, is_blocked: bool) -> bool {
-        is_blocked
+    /// In an exchange, or at a receiver that lags, such frames would mostly come before their receives.
+    fn prefers_eager(&self, peer: Peer, is_blocked: bool) -> bool {
+        is_blocked && peer != self.doorbell.rank && !self.outbound.has_unread(peer)
     }
 
     #[cfg(not(loom))]

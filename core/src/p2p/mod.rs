@@ -84,6 +84,7 @@ pub(crate) struct Protocol {
     pub(crate) endpoints: Vec<Endpoint>,
     /// The peers whose queues are not empty.
     pub(crate) backed_up: Vec<Peer>,
+    own: Option<Peer>,
     backlog: Backlog,
     eager_limit: usize,
     /// Up to this size a message goes eagerly too, if its transport prefers that and there is credit to spare.
@@ -152,6 +153,7 @@ impl<T: Transport> P2p<T> {
             unexpected: UnexpectedQueue::default(),
             endpoints: limits.enumerate().map(Endpoint::new).collect(),
             backed_up: Vec::new(),
+            own: None,
             backlog,
             has_received: false,
             volume: 0,
@@ -166,6 +168,12 @@ impl<T: Transport> P2p<T> {
     /// Lets messages up to this size go eagerly where that [pays](Transport::prefers_eager).
     pub fn stretching_eager_limit(mut self, limit: usize) -> Self {
         self.protocol.stretched_eager_limit = limit;
+        self
+    }
+
+    /// Tells it which peer it is itself, so that its large messages to that are copied only once.
+    pub fn being(mut self, own: Peer) -> Self {
+        self.protocol.own = Some(own);
         self
     }
 

@@ -106,16 +106,22 @@ fn offer(
 fn read_instead(
     transport: &mut impl Transport,
     requests: &mut RequestTable,
-    peer: Peer,
+    (peer, is_own): (Peer, bool),
     cts: Header,
     key: RemoteKey,
     is_blocked: bool,
 ) -> Option<Packet> {
     let Packet::Cts { send, receive, bytes } = Packet::decode(cts) else { return None };
     let request = Some(&requests[receive]).filter(|request| !request.is_allocating)?;
-    // SAFETY: the buffer is valid and ours alone, and holds that many bytes.
-    let into = unsafe { std::slice::from_raw_parts_mut(place_of(request, bytes)?.cast(), bytes) };
-    transport.read(peer, key, into, is_blocked).then(|| {
+    let place = place_of(request, bytes)?;
+    // SAFETY: the buffer is valid and ours alone, and holds that many bytes. A send's is valid until it is acknowledged.
+    let is_read = unsafe {
+        if is_own {
+            requests[send].buffer.pack_raw(0, place.cast(), bytes);
+        }
+        is_own || transport.read(peer, key, std::slice::from_raw_parts_mut(place.cast(), bytes), is_blocked)
+    };
+    is_read.then(|| {
         requests.finish(receive);
         Packet::Ack { send }
     })
@@ -285,7 +291,7 @@ impl<T: Transport> P2p<T> {
 
     #[inline(never)]
     fn flush_queues(&mut self, is_blocked: bool) -> bool {
-        let Protocol { endpoints, backed_up, requests, .. } = &mut self.protocol;
+        let Protocol { endpoints, backed_up, requests, own, .. } = &mut self.protocol;
         let mut moved = false;
         backed_up.retain(|&peer| {
             let queue = &mut endpoints[peer].queue;
@@ -294,9 +300,14 @@ impl<T: Transport> P2p<T> {
             {
                 if let PendingPayload::Unread(key) = *payload {
                     *payload = PendingPayload::Nothing;
-                    if let Some(ack) =
-                        read_instead(&mut self.transport, requests, peer, *header, key, is_blocked)
-                    {
+                    if let Some(ack) = read_instead(
+                        &mut self.transport,
+                        requests,
+                        (peer, *own == Some(peer)),
+                        *header,
+                        key,
+                        is_blocked,
+                    ) {
                         (*header, moved) = (ack.encode(), true);
                     }
                 }
