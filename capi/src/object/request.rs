@@ -178,7 +178,8 @@ impl RequestObject {
     /// thread that cancels would be a deadlock; that thread notifies afterwards.
     #[inline(always)]
     pub fn is_done(&self, inspector: &RequestView<'_>) -> Option<bool> {
-        self.operation.try_enter().map_or(Some(false), |operation| operation.is_done(inspector))
+        let Some(operation) = self.operation.try_enter() else { return Some(false) };
+        operation.is_done(inspector)
     }
 
     #[inline]

@@ -103,7 +103,7 @@ impl MpiRequest {
     }
 
     /// Whether the run is done, if it is active.
-    #[inline]
+    #[inline(always)]
     pub fn is_done(&self, view: &RequestView<'_>) -> Option<bool> {
         Some(view.is_done(self.active.as_ref()?) && self.send().is_none_or(|it| view.is_done(it)))
     }
