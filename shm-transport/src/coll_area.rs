@@ -292,6 +292,8 @@ pub struct CollArea {
     cursor: usize,
     posts: [Loan; POSTS],
     blocks: [Loan; BLOCKS],
+    /// That of its latest post.
+    last_stride: Option<usize>,
     last_named: u64,
     copier: NonTemporalCopy,
     /// How many it has asked the copier for.
@@ -322,6 +324,7 @@ impl CollArea {
             cursor: 0,
             posts: [Loan::default(); POSTS],
             blocks: [Loan::default(); BLOCKS],
+            last_stride: None,
             last_named: 0,
             copier: NonTemporalCopy::default(),
             long_chunks: 0,
@@ -443,6 +446,7 @@ impl CollArea {
             own.block(first).with_mut(|data| fill(data.cast()));
         }
         if chunk == 0 {
+            self.last_stride = Some(heading.stride);
             self.posts[place] = Loan { audience, done: self.end_mark() };
             post.type_signature.store(heading.type_signature, Relaxed);
             post.length.store(heading.length as u64, Relaxed);
@@ -581,10 +585,11 @@ impl CollArea {
         self.own.slot().done.store(self.end_mark(), Release);
     }
 
-    /// Asks for the cache lines of the next round's post, if that has this stride too, so that writing it need not wait for
-    /// their former readers.
+    /// Asks for the cache lines of the next round's post, if that is like the last, so that writing it need not wait for
+    /// their former readers. A member that has just only read may be the next root.
     #[inline(always)]
-    pub fn prepare_to_post(&self, stride: usize) {
+    pub fn prepare_to_post(&self) {
+        let Some(stride) = self.last_stride else { return };
         let post = self.own.post(self.round + 1);
         prefetch_for_writing(post);
         if stride > LINE - offset_of!(Post, data) && stride <= MOST_PREPARED {

@@ -219,8 +219,8 @@ impl Transport for ShmTransport {
     }
 
     /// In an exchange, or at a receiver that lags, such frames would mostly come before their receives.
-    fn prefers_eager(&self, peer: Peer, is_blocked: bool) -> bool {
-        is_blocked && peer != self.doorbell.rank && !self.outbound.has_unread(peer)
+    fn prefers_eager(&mut self, peer: Peer, is_blocked: bool) -> bool {
+        is_blocked && peer != self.doorbell.rank && self.outbound.has_kept_up(peer)
     }
 
     #[cfg(not(loom))]

@@ -386,6 +386,15 @@ impl Outbound {
         self.targets[to].is_stalled || self.segment.ring(self.rank, to).head() != self.targets[to].tail
     }
 
+    /// The opposite, for a sender that goes on to a long frame. It reclaims first, since only the first look at a head
+    /// can time the receiver's distance.
+    pub fn has_kept_up(&mut self, to: usize) -> bool {
+        if !self.targets[to].is_by_mail && !self.targets[to].is_stalled {
+            self.reclaim(to);
+        }
+        !self.has_unread(to)
+    }
+
     /// Makes the receivers that may have made room before this rank went away look at its presence again.
     pub fn remind_receivers(&self, owed: &mut Owed) {
         for &to in self.stalled.iter().filter(|&&to| self.may_have_space(to)) {

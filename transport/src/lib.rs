@@ -203,7 +203,7 @@ pub trait Transport {
 
     /// Whether a frame of a few hundred KiB should go at once, because asking its receiver first costs more than the copy
     /// that it risks there. A sender that `is_blocked` does nothing else until it has gone.
-    fn prefers_eager(&self, _peer: Peer, _is_blocked: bool) -> bool {
+    fn prefers_eager(&mut self, _peer: Peer, _is_blocked: bool) -> bool {
         false
     }
 

@@ -91,7 +91,7 @@ impl Transport for NetworkTransport {
         dispatch!(self, it => it.wait_source())
     }
 
-    fn prefers_eager(&self, peer: Peer, is_blocked: bool) -> bool {
+    fn prefers_eager(&mut self, peer: Peer, is_blocked: bool) -> bool {
         dispatch!(self, it => it.prefers_eager(peer, is_blocked))
     }
 

@@ -392,10 +392,10 @@ impl Transport for Router {
         Ok(Box::new(self.wait_set.clone()))
     }
 
-    fn prefers_eager(&self, peer: Peer, is_blocked: bool) -> bool {
+    fn prefers_eager(&mut self, peer: Peer, is_blocked: bool) -> bool {
         match self.places[peer] {
             Some(place) => self.shm.prefers_eager(place as usize, is_blocked),
-            None => self.network.as_ref().is_some_and(|it| it.transport.prefers_eager(peer, is_blocked)),
+            None => self.network.as_mut().is_some_and(|it| it.transport.prefers_eager(peer, is_blocked)),
         }
     }
 

@@ -336,7 +336,7 @@ impl Transport for TcpTransport {
         Ok(Box::new(Readable(above_stdio(|| self.as_fd().try_clone_to_owned())?)))
     }
 
-    fn prefers_eager(&self, _: Peer, _: bool) -> bool {
+    fn prefers_eager(&mut self, _: Peer, _: bool) -> bool {
         true
     }
 

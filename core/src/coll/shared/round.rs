@@ -470,9 +470,7 @@ impl<'t, 'a, P: CollTransport> Round<'t, 'a, P> {
             (self.state.progress.has_left, self.state.progress.told) = (true, Some(0));
         }
         self.nudge()?;
-        if self.state.progress.written > 0 {
-            self.state.area.prepare_to_post(self.state.progress.heading.stride);
-        }
+        self.state.area.prepare_to_post();
         if self.is_full() {
             self.state.area.note_core();
         }

@@ -58,7 +58,7 @@ impl Transport for Loopback {
         self.endpoint.wait_source()
     }
 
-    fn prefers_eager(&self, _: Peer, _: bool) -> bool {
+    fn prefers_eager(&mut self, _: Peer, _: bool) -> bool {
         true
     }
 }
