@@ -87,9 +87,10 @@ fn read_in_pieces(bytes: &[u8], piece: usize) -> Vec<(Header, usize, Vec<u8>)> {
 
 fn read_plainly(mut bytes: &[u8]) -> Vec<(Header, usize, Vec<u8>)> {
     let mut frames = Vec::new();
-    while bytes.len() >= 32 {
+    while bytes.len() >= 64 {
         let header = Header([(); 3].map(|()| bytes.get_u64_le()));
         let Ok(size) = usize::try_from(bytes.get_i64_le()) else { break };
+        bytes.advance(32);
         frames.push((header, size, bytes.copy_to_bytes(size.min(bytes.len())).to_vec()));
     }
     frames
@@ -97,7 +98,8 @@ fn read_plainly(mut bytes: &[u8]) -> Vec<(Header, usize, Vec<u8>)> {
 
 #[test]
 fn the_samples_pass() {
-    let frame = |size: u64| [&[90; 24][..], &size.to_le_bytes(), &vec![1; size as u16 as usize]].concat();
+    let frame =
+        |size: u64| [&[90; 24][..], &size.to_le_bytes(), &[0; 32], &vec![1; size as u16 as usize]].concat();
     let frames = [frame(0), frame(5), frame(30_000), frame(1 << 63), frame(1)].concat();
     assert_eq!(read_plainly(&frames).len(), 3);
     [3, 90, 255].into_iter().for_each(|piece| stream(&[&[piece], &frames[..]].concat()));
