@@ -1,5 +1,7 @@
 /* Jobs that are deadlocked, and jobs that only look so: `stuck NAME`. */
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "asleep.h"
 
@@ -110,9 +112,11 @@ static void watched(void) {
     if (rank == 0) {
         send(1, 1);
         send(1, 2);
+        CHECK(mkfifo("go", 0600) == 0);
         printf("ready\n");
         fflush(stdout);
-        while (access("go", F_OK) != 0) usleep(10000);
+        /* A loop of naps would now and then be seen waiting for a core, and not blocked. */
+        CHECK(open("go", O_RDONLY) >= 0);
         send(1, 9);
         receive(1, 0);
         await_sleep(second);
