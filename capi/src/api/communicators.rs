@@ -71,11 +71,11 @@ fn assertions(sources: &[&Info]) -> Result<Info> {
 }
 
 pub fn MPI_Comm_dup(comm: In<Comm>, newcomm: Out<Comm>) -> Result<(), Failure> {
-    Ok(newcomm.start_duplicate(comm, Info::new())?.wait().into_result().map(drop)?)
+    newcomm.set_duplicate(comm, Info::new())
 }
 
 pub fn MPI_Comm_dup_with_info(comm: In<Comm>, info: In<Info>, newcomm: Out<Comm>) -> Result<(), Failure> {
-    Ok(newcomm.start_duplicate(comm, info.hints()?)?.wait().into_result().map(drop)?)
+    newcomm.set_duplicate(comm, info.hints()?)
 }
 
 pub fn MPI_Comm_idup(comm: In<Comm>, newcomm: Out<Comm>, request: Out<Request>) -> Result<(), Failure> {

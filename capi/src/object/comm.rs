@@ -303,30 +303,50 @@ impl Out<Comm> {
         self.set_raw(handle)
     }
 
+    /// Gives out a duplicate of `original`.
+    pub fn set_duplicate(self, original: In<Comm>, hints: Info) -> Result<(), Failure> {
+        let comm = original.get()?;
+        let duplicate = comm.progress().block_on(comm.dup())?;
+        let (handle, object) = original.child()?;
+        object.comm.get_or_init(|| duplicate);
+        self.inherit(original, (handle, object), hints, || ())
+    }
+
     /// Starts to duplicate `original`. The handle and its attributes are there at once, and the communicator when the
     /// request is done.
     pub fn start_duplicate(self, original: In<Comm>, hints: Info) -> Result<Request, Failure> {
         let (comm, (handle, object)) = (original.get()?, original.child()?);
-        *object.hints.lock() = hints;
         // This comes first, so that a callback which fails on one rank does not leave the others waiting.
         let duplicate = comm.dup();
-        let request = comm.progress().spawn(async move {
+        let mut request = comm.progress().spawn_on(Affinity::Any, async move {
             let made =
                 duplicate.await.map(|comm| CommObject::find(handle).map(|object| object.comm.set(comm)));
             Completion { error: made.err(), ..Completion::EMPTY }
         });
+        self.inherit(original, (handle, object), hints, || _ = request.finish())?;
+        Ok(request)
+    }
+
+    /// Gives out a duplicate with the attributes of `original`. If a callback fails, it is removed once it is made.
+    fn inherit(
+        self,
+        original: In<Comm>,
+        (handle, object): (MPI_Comm, &CommObject),
+        hints: Info,
+        await_making: impl FnOnce(),
+    ) -> Result<(), Failure> {
+        *object.hints.lock() = hints;
         let attributes = &original.object()?.name_and_attrs.attributes;
         if let Err(failure) =
             attributes.copy_to(original.raw(), &object.name_and_attrs.attributes, handle.into())
         {
-            request.wait();
+            await_making();
             // SAFETY: the duplication has ended, and the handle is never given out.
             unsafe { COMMS.remove(handle.into()) };
             self.set_raw(MPI_COMM_NULL)?;
             return Err(failure);
         }
-        self.set_raw(handle)?;
-        Ok(request)
+        Ok(self.set_raw(handle)?)
     }
 
     /// Frees the handle, and leaves a null one.

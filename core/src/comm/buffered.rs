@@ -5,7 +5,7 @@
 
 use super::Comm;
 use crate::datatype::Buffer;
-use crate::p2p::{Completion, SendMode};
+use crate::p2p::Completion;
 use crate::progress::{ProgressEngine, Request};
 use crate::{Result, fail};
 
@@ -45,9 +45,8 @@ impl BsendBuffer {
                 "the message has {size} bytes, but only {free} of the {capacity} attached are free"
             );
         }
-        // SAFETY: the caller's promise, since the send is detached at once.
-        let mut request = unsafe { comm.start_send(data, to, tag, SendMode::Standard) }?;
-        request.detach();
+        // SAFETY: the caller's promise.
+        let request = unsafe { comm.start_detached_send(data, to, tag) }?;
         if request.peek().is_none() {
             self.used += size;
             self.pending.push((request, size));

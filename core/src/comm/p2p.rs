@@ -72,9 +72,9 @@ impl Comm {
         let (peer, envelope) = self.address(to, tag)?;
         let progress = self.progress();
         // SAFETY: the caller's promise, since we wait below.
-        let (id, _) = progress.with(
+        let id = progress.with(
             #[inline(always)]
-            |p2p| unsafe { p2p.send_blocked(peer, envelope, data, mode, true) },
+            |p2p| unsafe { p2p.send_blocked(peer, envelope, data, mode) },
         );
         if id.is_some() {
             return Request::new(self.progress(), id, None).wait_or_detach().into_result().map(drop);
@@ -103,6 +103,19 @@ impl Comm {
             |p2p| unsafe { p2p.send(peer, envelope, data, mode) },
         );
         Ok(Request::new(self.progress(), id, Some(send_id)))
+    }
+
+    /// Starts a send that goes on from a copy, unless it can leave at once.
+    ///
+    /// # Safety
+    /// `data` is readable until it returns.
+    #[inline]
+    pub(super) unsafe fn start_detached_send(&self, data: &Buffer, to: usize, tag: i32) -> Result<Request> {
+        let ((peer, envelope), progress) = (self.address(to, tag)?, self.progress());
+        // SAFETY: the caller's promise.
+        let id =
+            progress.with_last(Leaver::Starter, |p2p| unsafe { p2p.send_detached(peer, envelope, data) });
+        Ok(Request::new(progress, id, None))
     }
 
     /// [`start_send`](Self::start_send) for a message to a server, which takes it even while its rank computes. Tasks
@@ -228,6 +241,22 @@ impl Comm {
             let completion = self.receive(into, from);
             send.wait().into_result().and(completion)
         }
+    }
+
+    /// [`exchange`](Self::exchange) with one buffer, in which the message replaces what is sent.
+    ///
+    /// # Safety
+    /// `data` is valid, and used by nothing else, until it returns.
+    pub unsafe fn replace(&self, data: Buffer, to: usize, tag: i32, from: Pattern) -> Result<Completion> {
+        self.filter(from)?;
+        let ((peer, envelope), progress) = (self.address(to, tag)?, self.progress());
+        // SAFETY: the caller's promise.
+        let id = progress.with(|p2p| unsafe { p2p.send_detached(peer, envelope, &data) });
+        let _call = id.map(|_| progress.begin_call());
+        let send = Request::new(progress, id, None);
+        // SAFETY: the caller's promise, and the send has let go of the buffer.
+        let completion = unsafe { self.receive(data, from) };
+        send.wait().into_result().and(completion)
     }
 
     /// Waits for a message that the pattern accepts, and leaves it to be received.

@@ -129,6 +129,19 @@ impl Buffer {
         unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
     }
 
+    /// A copy of the packed bytes.
+    ///
+    /// # Safety
+    /// The memory must be readable.
+    pub(crate) unsafe fn packed(&self) -> Box<[u8]> {
+        let mut copy = Box::new_uninit_slice(self.size);
+        // SAFETY: the caller's promise, and the packing fills all of the copy.
+        unsafe {
+            self.pack_raw(0, copy.as_mut_ptr().cast(), self.size);
+            copy.assume_init()
+        }
+    }
+
     /// Stores `bytes` as the packed bytes from `offset` on.
     ///
     /// # Safety

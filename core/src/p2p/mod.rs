@@ -277,9 +277,8 @@ impl<T: Transport> P2p<T> {
             TransferState::Posted(_) | TransferState::Parked => _ = self.cancel_receive(id),
             TransferState::Receiving => request.buffer = Buffer::EMPTY,
             TransferState::Sending if request.copy.is_none() => {
-                let copy = request.copy.insert(vec![0; request.buffer.size()].into());
                 // SAFETY: the buffer is valid until this call returns.
-                unsafe { request.buffer.pack(0, copy) };
+                let copy = request.copy.insert(unsafe { request.buffer.packed() });
                 request.buffer = Buffer::bytes(copy.as_mut_ptr(), copy.len());
                 if request.buffer.size() > self.protocol.eager_limit {
                     self.transport.withdraw_keys();

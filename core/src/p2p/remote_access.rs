@@ -34,10 +34,9 @@ impl<T: Transport> P2p<T> {
         let (peer, Protocol { requests, traffic, accesses, .. }) = (access.peer, &mut self.protocol);
         let id = requests.start(TransferState::Elsewhere, Buffer::EMPTY, Some(peer));
         if is_copied {
-            let copy = requests[id].copy.insert(vec![0; access.local.len()].into());
             // SAFETY: the caller's promise.
-            unsafe { copy.as_mut_ptr().copy_from_nonoverlapping(access.local.cast(), copy.len()) };
-            access.local = &raw mut **copy;
+            let copy = unsafe { Buffer::bytes(access.local.cast(), access.local.len()).packed() };
+            access.local = &raw mut **requests[id].copy.insert(copy);
         }
         // SAFETY: the caller's promise, and the copy lives until the request is done.
         if !unsafe { self.transport.start_access(access, id) } {

@@ -21,6 +21,15 @@ pub enum SendMode {
     Synchronous,
 }
 
+/// What the caller does once its send has started, which decides whether a long one goes before it is matched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sender {
+    GoesOn,
+    Blocks,
+    /// It has what cannot leave at once copied, so an early send never takes more copies.
+    Detaches,
+}
+
 /// Names a message that was sent, for cancelling it.
 #[derive(Clone, Copy, Debug)]
 pub struct SendId {
@@ -167,10 +176,10 @@ impl<T: Transport> P2p<T> {
         options: impl Into<SendOptions>,
     ) -> (Option<RequestId>, SendId) {
         // SAFETY: the caller's promise.
-        unsafe { self.send_blocked(to, envelope, data, options, false) }
+        unsafe { self.send_as(Sender::GoesOn, to, envelope, data, options.into()) }
     }
 
-    /// The same for a caller that `is_blocked`, and so does nothing else until the send is done.
+    /// The same for a caller that does nothing else until the send is done.
     ///
     /// # Safety
     /// As for [`send`](Self::send).
@@ -181,9 +190,32 @@ impl<T: Transport> P2p<T> {
         envelope: Envelope,
         data: &Buffer,
         options: impl Into<SendOptions>,
-        is_blocked: bool,
+    ) -> Option<RequestId> {
+        // SAFETY: the caller's promise.
+        unsafe { self.send_as(Sender::Blocks, to, envelope, data, options.into()) }.0
+    }
+
+    /// Starts a standard send that is [detached](Self::detach) from its buffer.
+    ///
+    /// # Safety
+    /// `data` is readable until this returns.
+    #[inline]
+    pub unsafe fn send_detached(&mut self, to: Peer, envelope: Envelope, data: &Buffer) -> Option<RequestId> {
+        // SAFETY: the caller's promise, since the send lets go of the buffer at once.
+        let (send, _) =
+            unsafe { self.send_as(Sender::Detaches, to, envelope, data, SendMode::Standard.into()) };
+        send.inspect(|&send| self.detach(send))
+    }
+
+    #[inline(always)]
+    unsafe fn send_as(
+        &mut self,
+        sender: Sender,
+        to: Peer,
+        envelope: Envelope,
+        data: &Buffer,
+        SendOptions(mode, type_tag): SendOptions,
     ) -> (Option<RequestId>, SendId) {
-        let SendOptions(mode, type_tag) = options.into();
         let code = self.code_of(to, type_tag);
         self.protocol.traffic.bytes_sent += data.size() as u64;
         let endpoint = &mut self.protocol.endpoints[to];
@@ -212,7 +244,7 @@ impl<T: Transport> P2p<T> {
                 data,
                 (mode, code),
                 eager,
-                is_blocked,
+                sender,
             )),
             send_id,
         )
@@ -228,15 +260,15 @@ impl<T: Transport> P2p<T> {
         data: &Buffer,
         (mode, code): (SendMode, u32),
         eager: Option<Cursor>,
-        is_blocked: bool,
+        sender: Sender,
     ) -> RequestId {
         let envelope =
             Envelope { context, source: source_and_tag as u32, tag: (source_and_tag >> 32) as u32 };
         let send = self.protocol.requests.start(TransferState::Sending, data.clone(), Some(to));
         let bytes = data.size();
         let eager = eager.or_else(|| {
-            let may_stretch =
-                bytes <= self.protocol.stretched_eager_limit && self.transport.prefers_eager(to, is_blocked);
+            let may_stretch = bytes <= self.protocol.stretched_eager_limit
+                && (sender == Sender::Detaches || self.transport.prefers_eager(to, sender == Sender::Blocks));
             (may_stretch && self.protocol.endpoints[to].flow.spend_spare(bytes)).then(Cursor::default)
         });
         let is_deferred = eager.is_none() && mode == SendMode::Standard && self.protocol.defer(to, bytes);

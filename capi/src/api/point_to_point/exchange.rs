@@ -34,11 +34,14 @@ impl Exchange {
         tag: In<Tag>,
         status: StatusOut,
     ) -> Result<()> {
-        if let (Some(to), Some(into), Some(from)) = (outgoing.to, &into, source.pattern(tag, outgoing.comm)?)
-        {
-            // SAFETY: the program keeps both buffers valid during the call.
+        if let (Some(to), Some(from)) = (outgoing.to, source.pattern(tag, outgoing.comm)?) {
+            let Outgoing { comm, data, tag, .. } = outgoing;
+            // SAFETY: the program keeps the buffers valid during the call.
             return status.report(unsafe {
-                outgoing.comm.exchange(&outgoing.data, to, outgoing.tag, into.clone(), from)
+                match into {
+                    Some(into) => comm.exchange(&data, to, tag, into, from),
+                    None => comm.replace(data, to, tag, from),
+                }
             }?);
         }
         let _call = outgoing.comm.progress().begin_call();

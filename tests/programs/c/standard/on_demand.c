@@ -268,6 +268,11 @@ static void blocking_calls_need_no_thread(void) {
         else MPI_Recv(in, bytes, MPI_BYTE, 0, 0, WORLD, IGNORE);
         MPI_Sendrecv(out, bytes, MPI_BYTE, !rank, 0, in, bytes, MPI_BYTE, !rank, 0, WORLD, IGNORE);
         MPI_Allreduce(out, in, bytes / 8, MPI_SIGNED_CHAR, MPI_MAX, WORLD);
+        MPI_Sendrecv_replace(in, bytes, MPI_BYTE, !rank, 0, !rank, 0, WORLD, IGNORE);
+        MPI_Comm made[2];
+        MPI_Comm_dup(WORLD, &made[0]);
+        MPI_Comm_split(made[0], 0, -rank, &made[1]);
+        for (int i = 0; i < 2; i++) MPI_Comm_free(&made[i]);
     }
     CHECK(!has_thread());
 }
