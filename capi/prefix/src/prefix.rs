@@ -124,6 +124,7 @@ fn fill(prefix: &Path, command: &Path) -> io::Result<()> {
     let links = [
         ("bin/mpicxx", mpicc),
         ("bin/mpic++", mpicc),
+        ("bin/mpiCC", mpicc),
         ("bin/mpifort", mpicc),
         ("bin/mpif90", mpicc),
         ("bin/mpif77", mpicc),

@@ -28,6 +28,15 @@ fn mpicc() -> PathBuf {
 }
 
 #[test]
+fn the_wrappers_take_other_libraries_spellings_and_never_call_themselves() {
+    let cxx = Job::command(mpicc().with_file_name("mpiCC")).env("OMPI_CXX", "own++").arg("-show");
+    assert!(cxx.run().success().stdout.starts_with("own++ "));
+    assert_eq!(Job::command(mpicc()).arg("-showme:libs").run().success().stdout, "mpi\n");
+    let endless = Job::command(mpicc()).env("MPICH_CC", mpicc()).args(["-c", "x.c"]);
+    endless.run().failure(1, &["no MPI wrapper", "LULL_CC"]);
+}
+
+#[test]
 fn a_job_on_another_library_is_told_so_once() {
     let folder = tempdir().unwrap();
     let other = compile_c("cc", "tests/programs/c/other_mpi.c", &[], folder.path());
