@@ -55,10 +55,14 @@ pub fn find(
         }
     }
     if error.kind() == io::ErrorKind::NotFound {
-        return Err(Failure::new(
-            failure::NOT_FOUND,
-            format!("cannot run {}: program not found", name.display()),
-        ));
+        let name = name.to_string_lossy();
+        let cause = match name.strip_suffix('\r') {
+            Some(name) => {
+                format!("{name}: its name ends with a carriage return; save the script with LF line ends")
+            }
+            None => format!("{name}: program not found"),
+        };
+        return Err(Failure::new(failure::NOT_FOUND, format!("cannot run {cause}")));
     }
     Err(cannot_run(name, &error))
 }

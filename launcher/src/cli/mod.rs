@@ -105,7 +105,8 @@ fn one_line(error: clap::Error) -> anyhow::Error {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.exit();
     }
-    let text = error.to_string();
+    // A script that was saved on Windows ends its last words with this.
+    let text = error.to_string().replace('\r', "\\r");
     let lines = text.trim_start_matches("error: ").lines().map(str::trim);
     let lines =
         lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"));

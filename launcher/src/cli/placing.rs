@@ -27,6 +27,9 @@ pub struct Placing {
     /// Refuse to put more ranks on a host than the slots that it was given
     #[arg(long)]
     pub no_oversubscribe: bool,
+    /// Use at most so many of the slots that a host was given
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub max_ppn: Option<u32>,
     /// Take no hosts from a batch system
     #[arg(long)]
     pub no_allocation: bool,

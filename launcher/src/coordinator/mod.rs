@@ -342,7 +342,7 @@ impl Coordinator {
                     self.tree.child_exited(pid, status);
                 }
             }
-            Signal::SIGUSR1 | Signal::SIGUSR2 => self.tree.send(&Down::Signal(signal as i32)),
+            _ if signals::NOTICES.contains(&signal) => self.tree.send(&Down::Signal(signal as i32)),
             Signal::SIGTSTP => {
                 self.tree.send(&Down::Suspend);
                 self.suspend_at = Some(Instant::now() + SUSPEND_DELAY);

@@ -35,10 +35,19 @@ pub fn parse_hosts(bytes: &[u8], parse: impl Fn(&str) -> Result<Entry>) -> Resul
 
 /// Parses each line that is neither blank nor a comment, however the file was saved.
 pub fn parse_lines<T>(bytes: &[u8], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    parse_lines_cut(bytes, |line| line.split('#').next().unwrap_or_default(), parse)
+}
+
+/// The same for a file with comments of its own kind.
+pub fn parse_lines_cut<T>(
+    bytes: &[u8],
+    before_comment: fn(&str) -> &str,
+    parse: impl Fn(&str) -> Result<T>,
+) -> Result<Vec<T>> {
     let (text, mut entries) = (encoding_rs::UTF_8.decode(bytes).0, Vec::new());
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         // Files that were joined with `cat` have a byte order mark in the middle.
-        let line = line.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
+        let line = before_comment(line.trim_start_matches('\u{feff}')).trim();
         if !line.is_empty() {
             ensure!(
                 !line.contains(char::REPLACEMENT_CHARACTER),

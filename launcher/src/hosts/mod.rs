@@ -28,6 +28,11 @@ impl Entry {
     }
 }
 
+/// A host without a count has one.
+pub fn count_slots(entries: &[Entry]) -> u32 {
+    entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.slots.unwrap_or(1)))
+}
+
 /// One entry a host, in order of first mention. A repeat adds its slots, or one if it has no count.
 pub fn merge(entries: Vec<Entry>) -> Vec<Entry> {
     let (mut merged, mut index) = (Vec::<Entry>::new(), HashMap::new());
@@ -48,6 +53,14 @@ pub fn in_order(entries: Vec<Entry>) -> Vec<Entry> {
     let rows = entries.chunk_by(|one, other| one.name.eq_ignore_ascii_case(&other.name));
     let runs = rows.flat_map(|row| merge(row.to_vec()));
     runs.map(|run| Entry { slots: run.slots.or(Some(1)), ..run }).collect()
+}
+
+/// Gives all names of the host called `own_name` the first of them, so that its ranks share memory and cores.
+pub fn unite_local(entries: &mut [Entry], own_name: &str) {
+    let mut local = entries.iter_mut().filter(|entry| is_local(&entry.name, own_name));
+    if let Some(first) = local.next() {
+        local.for_each(|entry| entry.name.clone_from(&first.name));
+    }
 }
 
 /// Whether `name` means the host called `own_name`. No resolver is asked.

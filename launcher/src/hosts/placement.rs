@@ -15,6 +15,10 @@ pub enum Order {
     /// One rank to each host in turn
     #[value(aliases = ["node", "cyclic"])]
     RoundRobin,
+    /// As many to each host as by round-robin, but in a row
+    Balanced,
+    /// Block, or balanced if there are more ranks than slots
+    Packed,
 }
 
 /// The index in `hosts` for each of `size` ranks. The hosts that get any come first in the list.
@@ -22,6 +26,11 @@ pub enum Order {
 /// If no host has a count of slots, they share the ranks evenly. When the slots run out, dealing starts
 /// again from the first host, and passes over those that have reached their `max_slots`.
 pub fn place(hosts: &[Entry], size: u32, order: Order) -> Result<Vec<Host>> {
+    let order = match order {
+        Order::Packed if size > super::count_slots(hosts) => Order::Balanced,
+        Order::Packed => Order::Block,
+        order => order,
+    };
     let count = hosts.len() as u32;
     let uncounted = hosts.iter().all(|host| host.slots.is_none());
     let share = |index| if uncounted { size / count + u32::from(index < size % count) } else { 1 };
@@ -42,6 +51,9 @@ pub fn place(hosts: &[Entry], size: u32, order: Order) -> Result<Vec<Host>> {
                 *slots > 0
             });
         }
+    }
+    if order == Order::Balanced {
+        placed.sort_unstable();
     }
     Ok(placed)
 }
@@ -71,6 +83,9 @@ mod tests {
             ("a,b:3", Order::Block, &[0, 1, 1, 1, 0, 1]),
             ("a:3,b", Order::RoundRobin, &[0, 1, 0, 0, 0, 1]),
             ("a:8,b:8", Order::Block, &[0, 0, 0]),
+            ("a:8,b:8", Order::Balanced, &[0, 0, 1]),
+            ("a:2,b:2", Order::Packed, &[0, 0]),
+            ("a:2,b:2", Order::Packed, &[0, 0, 0, 1, 1, 1]),
             ("a max_slots=1,b:2", Order::Block, &[0, 1, 1, 1, 1]),
         ] {
             assert_eq!(place(&parse_list(hosts).unwrap(), expected.len() as u32, order).unwrap(), expected);

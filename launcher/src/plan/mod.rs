@@ -64,7 +64,13 @@ impl Plan {
         // Only the foreground process group may read a terminal.
         let inherits_input =
             readers == [0..=0] && local_hosts.contains(&0) && !std::io::stdin().is_terminal();
-        let notes = if run.placing.report_hosts { placed.describe() } else { Vec::new() };
+        let mut notes = if run.placing.report_hosts { placed.describe() } else { Vec::new() };
+        if !run.rsh_args.trim().is_empty() && !matches!(remote.shell, RemoteShell::Command(_)) {
+            let words = run.rsh_args.trim();
+            notes.push(format!(
+                "{words:?} is for the remote shell, and the batch system's tool does not get it"
+            ));
+        }
         let began = Instant::now();
         let mut job = Job {
             name: format!("lull-{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_micros()),

@@ -12,7 +12,7 @@ use crate::cli::placing::Sorting;
 use crate::cli::run::Run;
 use crate::hosts::allocation::{System, variable};
 use crate::hosts::placement::{self, Order};
-use crate::hosts::{self, Entry, MAX_RANKS, list, rankfile};
+use crate::hosts::{self, Entry, MAX_RANKS, count_slots, list, rankfile};
 use crate::text;
 use crate::wire::Host;
 
@@ -117,10 +117,6 @@ fn deal<'a, 'b>(
     Ok(names)
 }
 
-fn count_slots(entries: &[Entry]) -> u32 {
-    entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.slots.unwrap_or(1)))
-}
-
 /// The entries that ranks are dealt to, in turn.
 fn runs_of_slots(run: &Run, named: Named, own_name: &str) -> Result<Vec<Entry>> {
     let placing = &run.placing;
@@ -146,6 +142,7 @@ fn runs_of_slots(run: &Run, named: Named, own_name: &str) -> Result<Vec<Entry>> 
     }
     entries.retain(|entry| !placing.skip_local || !hosts::is_local(&entry.name, own_name));
     ensure!(!entries.is_empty(), "--skip-local leaves no host");
+    hosts::unite_local(&mut entries, own_name);
     let keeps_order = (keeps_order || placing.in_order) && run.map_by == Order::Block;
     let mut runs = if keeps_order { hosts::in_order(entries) } else { hosts::merge(entries) };
     match placing.sort_hosts {
@@ -153,7 +150,8 @@ fn runs_of_slots(run: &Run, named: Named, own_name: &str) -> Result<Vec<Entry>> 
         Some(Sorting::Descending) => runs.sort_by_key(|entry| Reverse(entry.slots)),
         None => {}
     }
-    runs.iter_mut().for_each(|entry| entry.slots = run.ppn.or(entry.slots));
+    let usable = |slots: u32| slots.min(placing.max_ppn.unwrap_or(slots));
+    runs.iter_mut().for_each(|entry| entry.slots = run.ppn.or(entry.slots.map(usable)));
     Ok(runs)
 }
 

@@ -17,6 +17,15 @@ pub const GROUP_SIGNALS: [Signal; 7] = [
     Signal::SIGUSR2,
 ];
 
+/// Signals that mean something only to the program, such as a batch system's warning.
+pub const NOTICES: [Signal; 5] =
+    [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGXCPU, Signal::SIGABRT];
+
+/// All that the ranks get from the launcher.
+pub fn passed_on() -> impl Iterator<Item = Signal> {
+    GROUP_SIGNALS.into_iter().chain(NOTICES).chain([Signal::SIGCONT])
+}
+
 /// The signals that wait to be read.
 #[derive(Clone, Copy)]
 pub struct Blocked(SigSet);
@@ -30,7 +39,7 @@ impl Blocked {
 
 /// Blocks the signals. Call it before the first child or thread exists.
 pub fn block() -> io::Result<Blocked> {
-    let mut set: SigSet = GROUP_SIGNALS.into_iter().chain([Signal::SIGCHLD, Signal::SIGCONT]).collect();
+    let mut set: SigSet = passed_on().chain([Signal::SIGCHLD]).collect();
     // With SIGTTIN blocked, reading the terminal from the background fails rather than stops the process.
     (set | Signal::SIGTTIN).thread_block()?;
     // SAFETY: neither call installs a handler.

@@ -123,10 +123,13 @@ fn ranks_that_ignore_a_signal_are_killed_after_the_grace() {
 
 #[test]
 fn a_user_signal_is_passed_on_and_ends_nothing() {
-    let mut job = Job::shell(2, "trap 'exit 0' USR1; echo ready; while :; do sleep 0.1; done").start();
-    job.wait_for_lines(2);
-    job.signal(Signal::SIGUSR1);
-    job.finish().success();
+    let text = "ulimit -c 0; trap 'exit 0' USR1 ALRM XCPU ABRT; echo ready; while :; do sleep 0.1; done";
+    for signal in [Signal::SIGUSR1, Signal::SIGALRM, Signal::SIGXCPU, Signal::SIGABRT] {
+        let mut job = Job::shell(2, text).start();
+        job.wait_for_lines(2);
+        job.signal(signal);
+        job.finish().success();
+    }
 }
 
 #[test]

@@ -60,6 +60,11 @@ fn ranks_go_where_each_launcher_puts_them() {
         ("mpirun -H a,b -n 1 ./where : -H c -n 1 ./where : -H a,b -n 1 ./where", "0a 1c 2b"),
         ("mpirun -H localhost,a --add-host b --nolocal ./where", "0a 1b"),
         ("mpirun --hostfile hosts --rankfile ranks ./where", "0c 1b 2c"),
+        ("mpirun -H a:4,b:4 --map-by node --rank-by slot -n 3 ./where", "0a 1a 2b"),
+        ("mpirun -H a:4,b:4 --map-by socket:span -n 2 ./where", "0a 1b"),
+        ("mpirun -H a:2,b:2 --oversubscribe -n 6 ./where", "0a 1a 2a 3b 4b 5b"),
+        ("mpirun -H a:4,b:4 --max-ppn 1 ./where", "0a 1b"),
+        ("mpiexec -genv I_MPI_PERHOST 1 -machinefile hosts -n 3 ./where", "0a 1a 2b"),
         ("mpiexec -configfile programs", "0b 1a 2a"),
         ("mpiexec -launcher fork -hosts a,b ./where", "0 1"),
     ]);
@@ -67,6 +72,27 @@ fn ranks_go_where_each_launcher_puts_them() {
     folder.run("mpirun -H a,b --rankfile ranks -n 4 ./where").failure(2, &["no line for rank 3"]);
     let shown = folder.run("mpirun -H a:2,b -n 2 --display-map true").success().stderr;
     assert_eq!(shown, "lull: host a slots=2 gets ranks 0 and 1\nlull: host b gets no rank\n");
+}
+
+#[test]
+fn a_host_gets_no_more_wide_ranks_than_have_room() {
+    let cpus: usize =
+        Job::command("nproc").env("OMP_NUM_THREADS", "").run().success().stdout.trim().parse().unwrap();
+    let line = format!("mpirun -H a:2,b:2 --map-by slot:HWTCPUS:PE={cpus} -n 2 ./where");
+    Folder::new().check(&[(&line, if cpus > 1 { "0a 1b" } else { "0a 1a" })]);
+}
+
+#[test]
+fn two_names_of_the_launchers_host_are_one_host() {
+    let own = nix::unistd::gethostname().unwrap();
+    let line = format!("mpirun -H {},localhost printenv OMPI_COMM_WORLD_LOCAL_RANK", own.display());
+    Folder::new().check(&[(&line, "0 1")]);
+}
+
+#[test]
+fn a_script_with_carriage_returns_is_told_so() {
+    Folder::new().run("mpirun ./where\r").failure(127, &["./where", "carriage return"]);
+    Folder::new().run("mpirun -n 2\r ./where").failure(2, &[r"2\r"]);
 }
 
 #[test]

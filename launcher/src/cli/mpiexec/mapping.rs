@@ -1,6 +1,6 @@
 //! The three launchers' ways to say where on a host the ranks go. Several flags can share in one answer.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use lull_core::layout::{Layout, Level};
@@ -19,6 +19,10 @@ pub struct Mapping {
     counts_threads: bool,
     /// Whether neighbouring ranks should share a part.
     fills: bool,
+    /// Whether the hosts should get even shares.
+    spans: bool,
+    ranks_by_slot: bool,
+    oversubscribes: bool,
     /// `I_MPI_PIN` is off.
     is_forbidden: bool,
 }
@@ -28,6 +32,9 @@ impl Mapping {
     pub fn fall_back_on(&mut self, defaults: Self) {
         self.counts_threads |= defaults.counts_threads;
         self.fills |= defaults.fills;
+        self.spans |= defaults.spans;
+        self.ranks_by_slot |= defaults.ranks_by_slot;
+        self.oversubscribes |= defaults.oversubscribes;
         if self.implied.is_none() && self.cpus_per_rank.is_none() && self.bind_to.is_none() {
             (self.bind_to, self.implied) = (defaults.bind_to, defaults.implied);
             (self.cpus_per_rank, self.is_forbidden) =
@@ -36,7 +43,25 @@ impl Mapping {
         self.spread = self.spread.take().or(defaults.spread);
     }
 
+    /// What takes the place of the `--map-by` that the flags have given.
+    pub fn order(&self, given: Option<&OsStr>) -> Option<&'static str> {
+        match given.map_or(Some("block"), OsStr::to_str)? {
+            "round-robin" if self.ranks_by_slot => Some("balanced"),
+            "block" if self.spans => Some("balanced"),
+            "block" if self.oversubscribes => Some("packed"),
+            _ => None,
+        }
+    }
+
+    /// How many ranks have room on a host like this one. One that holds none cannot be like those of the job.
+    fn most_ranks(&self) -> Option<usize> {
+        let cpus = usize::from(self.cpus_per_rank.filter(|&cpus| cpus > 1)?);
+        let unit = if self.counts_threads { Level::Thread } else { Level::Core };
+        Some(Layout::allowed().ok()?.parts(unit).len() / cpus).filter(|&ranks| ranks > 0)
+    }
+
     pub fn into_flags(self) -> impl Iterator<Item = (&'static str, String)> {
+        let max_ppn = self.most_ranks().map(|ranks| ranks.to_string());
         let unit = if self.counts_threads { "hwthread" } else { "core" };
         let bind_to = match (self.bind_to, self.cpus_per_rank) {
             (Some(level), Some(cpus)) if level == "core" || level == "hwthread" => {
@@ -47,7 +72,8 @@ impl Mapping {
         };
         let spread =
             self.spread.map(|it| if self.fills && !it.contains([':', '=']) { it + "=even" } else { it });
-        let flags = [("bind-to", bind_to.filter(|_| !self.is_forbidden)), ("spread", spread)];
+        let flags =
+            [("bind-to", bind_to.filter(|_| !self.is_forbidden)), ("spread", spread), ("max-ppn", max_ppn)];
         flags.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 }
@@ -97,7 +123,9 @@ fn map(request: &mut Request, policy: &str, binds: bool) -> Result<()> {
     for part in policy.split(':') {
         let (key, value) = part.split_once('=').unwrap_or((part, ""));
         match &*key.to_ascii_lowercase() {
-            "" | "oversubscribe" | "span" | "inherit" | "noinherit" | "corecpus" => {}
+            "" | "inherit" | "noinherit" | "corecpus" => {}
+            "oversubscribe" => request.mapping.oversubscribes = true,
+            "span" => request.mapping.spans = true,
             "nooversubscribe" => request.add(Scope::Job, "no-oversubscribe", None),
             "nolocal" => request.add(Scope::Job, "skip-local", None),
             "hwtcpus" => request.mapping.counts_threads = true,
@@ -166,7 +194,7 @@ pub fn to_socket(request: &mut Request, _: &[OsString]) -> Result<()> {
 pub fn rank_by(request: &mut Request, values: &[OsString]) -> Result<()> {
     let policy = text(values).to_ascii_lowercase();
     match policy.split(':').next().unwrap_or_default() {
-        "slot" => {}
+        "slot" => request.mapping.ranks_by_slot = true,
         "node" => request.set("map-by", "round-robin"),
         "core" | "hwthread" | "fill" => request.mapping.fills = true,
         part if Level::named(part).is_some() && !policy.contains(':') => {
@@ -175,6 +203,16 @@ pub fn rank_by(request: &mut Request, values: &[OsString]) -> Result<()> {
         _ => bail!("lull cannot rank by {policy:?}; see its --map-by, --spread and --rankfile"),
     }
     Ok(())
+}
+
+pub fn oversubscribe(request: &mut Request, _: &[OsString]) -> Result<()> {
+    request.mapping.oversubscribes = true;
+    Ok(())
+}
+
+/// Open MPI's `rmaps`. Its other mappers take their orders from other parameters.
+pub fn mapper(request: &mut Request, values: &[OsString]) -> Result<()> {
+    if text(values) == "seq" { map(request, "seq", true) } else { Ok(()) }
 }
 
 pub fn cpus_per_rank(request: &mut Request, values: &[OsString]) -> Result<()> {

@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::CommandFactory;
@@ -133,6 +133,8 @@ fn read_variables(request: &mut Request, environment: Environment) -> (Request, 
     let variable =
         |name: &str| request.variable(name).or_else(|| environment(name)).filter(|it| !it.is_empty());
     defaults.threads = variable("OMP_NUM_THREADS");
+    let home = environment("HOME").filter(|_| request.is_for_open_mpi);
+    let saved = home.map_or_else(Vec::new, |home| read_parameters(home.as_ref(), &mut warnings));
     for row in table::rows() {
         for spelling in row.spellings.split(' ').filter(|spelling| !spelling.starts_with('-')) {
             let given =
@@ -142,7 +144,8 @@ fn read_variables(request: &mut Request, environment: Environment) -> (Request, 
                 variable(spelling)
             } else {
                 let from = |prefix| variable(&format!("{prefix}_MCA_{spelling}"));
-                given.or_else(|| from("OMPI")).or_else(|| from("PRTE"))
+                let from_file = || saved.iter().rfind(|(key, _)| key == spelling).map(|it| it.1.clone());
+                given.or_else(|| from("OMPI")).or_else(|| from("PRTE")).or_else(from_file)
             };
             let Some(value) = value.filter(|value| !row.values.is_empty() || values::is_true(value)) else {
                 continue;
@@ -158,6 +161,28 @@ fn read_variables(request: &mut Request, environment: Environment) -> (Request, 
     (defaults, warnings)
 }
 
+/// The parameters in the user's own files of Open MPI.
+fn read_parameters(home: &Path, warnings: &mut Vec<String>) -> Vec<(String, OsString)> {
+    let parameter = |line: &str| {
+        let (key, value) = line.split_once('=').unwrap_or((line, ""));
+        Ok((key.trim().to_owned(), value.trim().trim_matches('"').into()))
+    };
+    let read = |path: PathBuf| {
+        let parameters = list::read_bytes(&path).and_then(|bytes| list::parse_lines(&bytes, parameter));
+        parameters.inspect_err(|error| warnings.push(format!("{} is ignored: {error:#}", path.display())))
+    };
+    let paths = [".openmpi", ".prte"].map(|folder| home.join(folder).join("mca-params.conf"));
+    paths.into_iter().filter(|path| path.exists()).flat_map(read).flatten().collect()
+}
+
+/// As in a shell, a `#` within a word or within quotes begins no comment.
+fn before_comment(line: &str) -> &str {
+    let begins_word = |before: &&str| {
+        before.chars().next_back().is_none_or(char::is_whitespace) && shlex::split(before).is_some()
+    };
+    line.match_indices('#').map(|(at, _)| &line[..at]).find(begins_word).unwrap_or(line)
+}
+
 /// The words of a file with a program on each line, each followed by a colon.
 fn read_programs(path: &Path) -> Result<Vec<OsString>> {
     let words = |line: &str| {
@@ -167,7 +192,7 @@ fn read_programs(path: &Path) -> Result<Vec<OsString>> {
         let words = shlex::split(line).context("a quote is not closed")?;
         Ok(words.into_iter().chain((!goes_on).then(|| ":".into())).map(OsString::from).collect::<Vec<_>>())
     };
-    let lines = list::parse_lines(&list::read_bytes(path)?, words);
+    let lines = list::parse_lines_cut(&list::read_bytes(path)?, before_comment, words);
     Ok(lines.with_context(|| path.display().to_string())?.concat())
 }
 

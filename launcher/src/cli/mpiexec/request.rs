@@ -73,6 +73,8 @@ pub struct Request {
     /// One that has been named and not yet read.
     pub file_of_programs: Option<OsString>,
     pub is_for_open_mpi: bool,
+    /// Whether the hosts come from a file whose counts outrank `I_MPI_PERHOST`.
+    pub has_machinefile: bool,
     /// Whether the remote shell is rsh, unless one is named.
     pub wants_rsh: bool,
     pub wants_version: bool,
@@ -177,6 +179,7 @@ impl Request {
         }
         let is_settled = |flag: &Flag| {
             (has_hosts && flag.name == "in-order")
+                || (self.has_machinefile && flag.name == "ppn")
                 || (flag.name == "tag" && self.job.iter().any(|it| it.name == "tag-output"))
         };
         defaults.job.retain(|flag| !is_settled(flag));
@@ -189,6 +192,11 @@ impl Request {
         if self.programs.len() > 1 && self.program().command.is_empty() && self.program().flags.is_empty() {
             let last = self.programs.pop().into_iter().flat_map(|program| program.hosts);
             self.programs[0].hosts.extend(last);
+        }
+        let given =
+            self.job.iter().rfind(|flag| flag.name == "map-by").and_then(|flag| flag.value.as_deref());
+        if let Some(order) = self.mapping.order(given) {
+            self.set("map-by", order);
         }
         for (name, value) in std::mem::take(&mut self.mapping).into_flags() {
             self.job.insert(0, Flag { name: name.into(), value: Some(value.into()) });

@@ -23,7 +23,9 @@ fn translated(line: &str) -> String {
     Command::try_parse_from(&sections[0]).unwrap_or_else(|error| panic!("{line}: {error}"));
     let words = sections.join(&OsString::from(":"));
     let words = words[2..].iter().map(|word| word.to_str().unwrap());
-    let words = words.filter(|word| !["--", "--open-mpi-variables"].contains(word));
+    // The last depends on the host.
+    let words =
+        words.filter(|word| !["--", "--open-mpi-variables"].contains(word) && !word.starts_with("--max-ppn"));
     words.chain(warnings.iter().map(String::as_str)).collect::<Vec<_>>().join(" ")
 }
 
@@ -80,7 +82,7 @@ fn several_flags_make_one_binding() {
         ("-map-by socket a", "--spread=socket a"),
         ("--bind-to core:overload-allowed --map-by Socket:PE=4 a", "--spread=socket --bind-to=core:4 a"),
         ("--map-by node:PE=2 --use-hwthread-cpus a", "--bind-to=hwthread:2 --map-by=round-robin a"),
-        ("--map-by ppr:2:node:pe=3:OVERSUBSCRIBE a", "--bind-to=core:3 --ppn=2 a"),
+        ("--map-by ppr:2:node:pe=3:OVERSUBSCRIBE a", "--bind-to=core:3 --ppn=2 --map-by=packed a"),
         ("--map-by numa --rank-by core --bind-to none a", "--spread=numa=even --bind-to=none a"),
         ("-binding 'domain=[0x5,a0];order=scatter' a", "--spread=socket --bind-to=user:0+2,5+7 a"),
         (
@@ -116,6 +118,30 @@ fn variables_yield_to_flags_and_to_lulls_own() {
 }
 
 #[test]
+fn open_mpis_parameters_come_from_the_users_file_last() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join(".prte")).unwrap();
+    let text = "# mine\r\nbtl = self\r\nrmaps_base_n_pernode = 3\r\nplm_ssh_agent = \"rsh\"";
+    std::fs::write(home.path().join(".prte/mca-params.conf"), text).unwrap();
+    let with_home = |line| translated(&format!("HOME={} {line}", home.path().display()));
+    assert_eq!(with_home("OMPI_MCA_rmaps_base_n_pernode=2 --mca btl tcp a"), "--ppn=2 --rsh=rsh a");
+    assert_eq!(with_home("-- a"), "a");
+}
+
+#[test]
+fn what_lull_cannot_do_on_a_signal_or_a_failure_is_said() {
+    check(&[
+        ("--forward-signals SIGXCPU,alrm,10 a", "a"),
+        ("--forward-signals SIGIO a", "--forward-signals: lull cannot pass on SIGIO; send it to the ranks"),
+        ("--mca orte_abort_on_non_zero_status 1 a", "a"),
+        (
+            "--mca orte_abort_on_non_zero_status 0 a",
+            "a orte_abort_on_non_zero_status=0 is ignored: a failure always ends the job",
+        ),
+    ]);
+}
+
+#[test]
 fn a_file_of_programs_is_read_however_it_was_saved() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("programs");
@@ -125,6 +151,7 @@ fn a_file_of_programs_is_read_however_it_was_saved() {
     };
     let text = "\u{feff}# coupled\r\n-genv A 1\r\n-n 1\t\\\r\n  air 'a b' : \r\n\r\n-n\u{a0}2 sea # last";
     assert_eq!(read(text), "--tag-output --genv=A=1 --ranks=1 air a b : --ranks=2 sea");
+    assert_eq!(read("a in#1 'b #2' # it's c"), "--tag-output a in#1 b #2");
     assert!(read("# none\n").ends_with("names no program"));
     assert!(read("a\nb 'c").ends_with("line 2: a quote is not closed"));
     assert!(read(&format!("-configfile {}", path.display())).contains("without end"));

@@ -3,11 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use lull_core::layout::{Layout, Level};
+use nix::sys::signal::Signal;
 
 use super::request::{Request, Scope};
+use crate::hosts::allocation::System;
 use crate::hosts::slurm;
+use crate::process::signals;
 
 pub fn text(values: &[OsString]) -> String {
     values[0].to_string_lossy().trim().into()
@@ -38,7 +41,17 @@ pub fn universe_size(request: &mut Request, values: &[OsString]) -> Result<()> {
 
 pub fn machine(request: &mut Request, values: &[OsString]) -> Result<()> {
     let is_file = std::path::Path::new(&values[0]).exists() || values[0].as_bytes().contains(&b'/');
-    request.set(if is_file { "hostfile" } else { "hosts" }, &values[0]);
+    if is_file {
+        return machinefile(request, values);
+    }
+    request.set("hosts", &values[0]);
+    request.add(Scope::Job, "in-order", None);
+    Ok(())
+}
+
+pub fn machinefile(request: &mut Request, values: &[OsString]) -> Result<()> {
+    request.has_machinefile = true;
+    request.set("hostfile", &values[0]);
     request.add(Scope::Job, "in-order", None);
     Ok(())
 }
@@ -103,6 +116,32 @@ pub fn launcher(request: &mut Request, values: &[OsString]) -> Result<()> {
 pub fn launch_component(request: &mut Request, values: &[OsString]) -> Result<()> {
     if ["rsh", "ssh", "^slurm", "^tm", "^lsf"].contains(&&*text(values)) {
         request.set("launcher", "ssh");
+    }
+    Ok(())
+}
+
+pub fn without_qrsh(request: &mut Request, _: &[OsString]) -> Result<()> {
+    if System::present() == Some(System::GridEngine) {
+        request.set("launcher", "ssh");
+    }
+    Ok(())
+}
+
+pub fn abort_on_failure(_: &mut Request, values: &[OsString]) -> Result<()> {
+    ensure!(is_true(&values[0]), "a failure always ends the job");
+    Ok(())
+}
+
+pub fn forwarded_signals(_: &mut Request, values: &[OsString]) -> Result<()> {
+    for name in text(values).to_ascii_uppercase().split(',').map(str::trim).filter(|&name| name != "NONE") {
+        let is_it = |signal: &Signal| {
+            signal.as_str().strip_prefix("SIG") == Some(name.trim_start_matches("SIG"))
+                || name.parse() == Ok(*signal as i32)
+        };
+        ensure!(
+            signals::passed_on().any(|it| is_it(&it)),
+            "lull cannot pass on {name}; send it to the ranks"
+        );
     }
     Ok(())
 }
