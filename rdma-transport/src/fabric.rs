@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::{NonNull, null_mut};
 
@@ -14,11 +15,12 @@ use crate::libfabric::{self, Object, abi, check};
 use crate::locking;
 use crate::provider::{Choice, Infos, Provider};
 
-/// So many cells wait for messages, from all peers together.
-const RECEIVES: usize = 32;
+/// So many cells wait for messages, from all peers together. Each read of the queue lets `rxm` take in 32, and it gives a
+/// whole buffer to any that finds no cell, without limit. So more cells than that must wait, and be reaped at once.
+pub(crate) const RECEIVES: usize = 64;
 /// The pool starts with this many slabs, and grows only to give a peer its first cell.
-const FIRST_SLABS: usize = 3;
-const BATCH: usize = 16;
+const FIRST_SLABS: usize = 4;
+const BATCH: usize = RECEIVES;
 const LONGEST_ADDRESS: usize = 256;
 
 /// A peer's place in the address vector.
@@ -441,10 +443,11 @@ impl Fabric {
     /// Lets the provider work, and passes on some of what it has finished.
     #[inline]
     pub(crate) fn reap(&mut self, mut take: impl FnMut(Completion)) {
-        let (queue, mut entries) = (self.queue.as_ptr(), [abi::CqEntry::default(); BATCH]);
+        let (queue, mut entries) = (self.queue.as_ptr(), [MaybeUninit::<abi::CqEntry>::uninit(); BATCH]);
         // SAFETY: the queue is open, and there is room for that many entries of its format.
-        match unsafe { ((*(*queue).ops).read)(queue, entries.as_mut_ptr(), BATCH) } {
-            count @ 0.. => entries[..count as usize]
+        match unsafe { ((*(*queue).ops).read)(queue, entries.as_mut_ptr().cast(), BATCH) } {
+            // SAFETY: it has written so many.
+            count @ 0.. => unsafe { entries[..count as usize].assume_init_ref() }
                 .iter()
                 .filter_map(|entry| self.complete(entry, Ok(())))
                 .for_each(take),

@@ -10,7 +10,8 @@ fn over_ofi(job: Job) -> Job {
 #[test]
 fn messages_windows_and_memory_hold() {
     let folder = tempdir().unwrap();
-    let parts = ["messages", "remapping", "letting_go", "forking", "windows", "busy_target", "memory"];
+    let parts =
+        ["flood", "messages", "remapping", "letting_go", "forking", "windows", "busy_target", "memory"];
     let outcome = over_ofi(Job::new(3, compile_mpi("fabric", &folder))).args(parts).run().success();
     assert_eq!(outcome.stdout.matches(": done").count(), parts.len(), "{outcome}");
 }

@@ -15,10 +15,10 @@ use lull_transport::{
     TransportError, WaitSource,
 };
 
-use crate::cells::Cell;
 use crate::connection::Connection;
 use crate::fabric::{Fabric, Transfer};
 use crate::wait_descriptor::WaitDescriptor;
+use receiving::Arrival;
 
 /// The longest nap where the provider has no wait object, and where it has one that may not tell of all that is awaited.
 const LONGEST_BLIND_NAP: Duration = Duration::from_millis(4);
@@ -35,7 +35,7 @@ const SHORTEST_SOFTWARE_ACCESS: usize = 32 << 10;
 
 /// What a poll has yet to tell, in order.
 enum Event {
-    Arrival(Cell, usize),
+    Arrival(Arrival),
     Accessed(u32),
     Failure(TransportError),
 }

@@ -7,16 +7,56 @@ use lull_transport::{Peer, RemoteKey, Sink, TransportError};
 use super::{Event, RdmaTransport};
 use crate::cells::Cell;
 use crate::connection::Connection;
+use crate::fabric::{Fabric, RECEIVES};
 use crate::wire::{CellHeader, Start};
 
+/// What a peer has sent in one cell.
+pub(super) enum Arrival {
+    InCell(Cell, usize),
+    Copied(Box<[u8]>),
+}
+
+impl Arrival {
+    #[inline]
+    fn bytes<'a>(&'a self, fabric: &'a Fabric) -> &'a [u8] {
+        match self {
+            Self::InCell(cell, length) => fabric.bytes(cell).get(..*length).unwrap_or_default(),
+            Self::Copied(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    fn release(self, fabric: &mut Fabric) {
+        if let Self::InCell(cell, _) = self {
+            fabric.release(cell);
+        }
+    }
+}
+
 impl RdmaTransport {
+    /// Comes before reaping while nothing can be delivered, as in a send. Copies free the cells, if many wait.
+    #[inline]
+    pub(super) fn make_room(&mut self) {
+        let is_new = |event: &&Event| !matches!(event, Event::Arrival(Arrival::Copied(_)));
+        let new = self.events.iter().rev().take_while(is_new).count();
+        if new > RECEIVES / 3 {
+            for event in self.events.iter_mut().rev().take(new) {
+                if let Event::Arrival(arrival) = event {
+                    let copy = Arrival::Copied(arrival.bytes(&self.fabric).into());
+                    std::mem::replace(arrival, copy).release(&mut self.fabric);
+                }
+            }
+        }
+        self.post_receives();
+    }
+
     #[inline]
     pub(super) fn deliver_events(&mut self, sink: &mut impl Sink) -> Result<(), TransportError> {
         while let Some(event) = self.events.pop_front() {
             match event {
-                Event::Arrival(cell, length) => {
-                    self.take_in(&cell, length, sink);
-                    self.fabric.release(cell);
+                Event::Arrival(arrival) => {
+                    self.take_in(&arrival, sink);
+                    arrival.release(&mut self.fabric);
                 }
                 Event::Accessed(token) => sink.accessed(token),
                 Event::Failure(error) => return Err(error),
@@ -30,8 +70,8 @@ impl RdmaTransport {
 
     /// A cell without the password of a connection is a stranger's, and is dropped.
     #[inline]
-    fn take_in(&mut self, cell: &Cell, length: usize, sink: &mut impl Sink) {
-        let mut bytes = self.fabric.bytes(cell).get(..length).unwrap_or_default();
+    fn take_in(&mut self, arrival: &Arrival, sink: &mut impl Sink) {
+        let mut bytes = arrival.bytes(&self.fabric);
         let Some(CellHeader { password, source: peer, number }) = CellHeader::read(&mut bytes) else {
             return;
         };
@@ -104,7 +144,7 @@ mod tests {
     use lull_transport::conformance::{Frame, Inbox};
 
     use super::*;
-    use crate::{Choice, Fabric};
+    use crate::Choice;
 
     #[test]
     fn cells_need_their_password_and_are_put_in_order() {
@@ -125,7 +165,7 @@ mod tests {
             let cell_header = CellHeader { password, source, number }.write(room);
             let start = Start { header: frame.header(), size: 0, key: None, is_placed: false }
                 .write(&mut room[cell_header..]);
-            rank.take_in(&cell, cell_header + start, &mut inbox);
+            rank.take_in(&Arrival::InCell(cell, cell_header + start), &mut inbox);
             inbox.count(1)
         };
         assert_eq!(

@@ -4,7 +4,7 @@ use std::io;
 
 use lull_transport::{Access, Cursor, Direction, Header, Payload, Peer, RemoteKey, TransportError};
 
-use super::{Event, RdmaTransport};
+use super::{Arrival, Event, RdmaTransport};
 use crate::cells::Cell;
 use crate::connection::{Connection, Placing};
 use crate::fabric::{Completion, Transfer};
@@ -125,6 +125,7 @@ impl RdmaTransport {
                 unsafe { self.start_transfer(access, None) }
             });
             if has_started {
+                self.make_room();
                 self.reap();
             } else {
                 self.connections
@@ -187,6 +188,7 @@ impl RdmaTransport {
     fn reap_for(&mut self, peer: Peer) -> bool {
         let lent = |this: &Self| this.connections.get(peer).map_or(0, |connection| connection.lent);
         let before = lent(self);
+        self.make_room();
         self.reap();
         lent(self) < before && self.connections.get(peer).is_some_and(|connection| !connection.is_closed)
     }
@@ -198,7 +200,7 @@ impl RdmaTransport {
         self.fabric.reap(|completion| {
             let (peer, transfer, outcome) = match completion {
                 Completion::Received(cell, length) => {
-                    return self.events.push_back(Event::Arrival(cell, length));
+                    return self.events.push_back(Event::Arrival(Arrival::InCell(cell, length)));
                 }
                 Completion::Broken(cause) => return failures.push((self.me, cause, None)),
                 Completion::Sent(peer, outcome) => (peer, None, outcome),

@@ -57,6 +57,25 @@ static long greatest(long own) {
     return own;
 }
 
+/* Small messages that wait for a slow receiver take little memory, also while it answers each. */
+static void flood(void) {
+    enum { MESSAGES = 30000 };
+    static char room[MESSAGES * (sizeof(int) + MPI_BSEND_OVERHEAD)];
+    MPI_Buffer_attach(room, sizeof room);
+    MPI_Barrier(WORLD);
+    long before = status("VmHWM:");
+    if (rank == 1) usleep(300000);
+    for (int number = 0, got; number < MESSAGES && rank < 2; number++) {
+        if (rank == 1) MPI_Recv(&got, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Bsend(rank == 1 ? &got : &number, 1, MPI_INT, !rank, 0, WORLD);
+    }
+    for (int number = 0, got; number < MESSAGES && rank == 0; number++) {
+        MPI_Recv(&got, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(got == number);
+    }
+    CHECK(status("VmHWM:") - before < 48 << 10);
+}
+
 static void messages(void) {
     uint64_t *out = malloc(9 * MIB), *in = malloc(9 * MIB);
     for (size_t bytes = 64; bytes <= 8 * MIB; bytes *= 2)
@@ -194,8 +213,9 @@ int main(int count, char **words) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {{"messages", messages}, {"remapping", remapping},     {"letting_go", letting_go}, {"forking", forking},
-                 {"windows", windows},   {"busy_target", busy_target}, {"memory", memory},         {"waiting", waiting}};
+    } parts[] = {{"flood", flood},     {"messages", messages}, {"remapping", remapping},     {"letting_go", letting_go},
+                 {"forking", forking}, {"windows", windows},   {"busy_target", busy_target}, {"memory", memory},
+                 {"waiting", waiting}};
     MPI_Init(&count, &words);
     MPI_Comm_size(WORLD, &ranks);
     rank = world_rank(), next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
