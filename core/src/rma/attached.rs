@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::alloc_mem::Anchor;
 use super::{Flavour, Window};
 use crate::datatype::Stride;
 use crate::{Result, fail};
@@ -59,7 +60,10 @@ impl Window {
         // An empty piece inside another would hide the rest of that one.
         if size > 0 {
             pieces.insert(address, end);
-            self.shared.control.show_attached(address, end);
+            // No page moves in between, since that takes all other threads to be asleep.
+            if self.shared.control.show_attached(address, end) {
+                self.shared.anchors.lock().push((address, Anchor::new(address..end)));
+            }
         }
         Ok(())
     }
@@ -68,7 +72,10 @@ impl Window {
     pub fn detach(&self, address: usize) -> Result<()> {
         self.check_dynamic()?;
         let pieces = &mut self.shared.attached.lock().0;
-        pieces.remove(&address).inspect(|_| self.shared.control.hide_attached(address));
+        if pieces.remove(&address).is_some() {
+            self.shared.control.hide_attached(address);
+            self.shared.anchors.lock().retain(|&(start, _)| start != address);
+        }
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use lull_shm_transport::{Location, ProcessName};
 use lull_transport::valgrind;
 use parking_lot::Mutex;
 
-use super::alloc_mem::{Lease, View};
+use super::alloc_mem::{Anchor, Lease, View};
 use super::block::Block;
 use super::cross_memory::CrossMemory;
 use super::hints::{self, NO_LOCKS, NONCONTIGUOUS};
@@ -148,14 +148,17 @@ impl Window {
             .map(|(rank, _)| rank)
             .collect();
         let Region { address, size, .. } = memory.region;
-        let lease = (flavour == Flavour::Created && local_peers.len() > 1)
-            .then(|| Lease::new(process.progress(), address..address.saturating_add(size)))
+        let (bytes, has_fabric) =
+            (address..address.saturating_add(size), remote::shortest_access(&comm).is_some());
+        // An adapter may be moving a message to or from the pages.
+        let lease = (flavour == Flavour::Created && local_peers.len() > 1 && !has_fabric)
+            .then(|| Lease::new(process.progress(), bytes.clone()))
             .flatten();
+        let anchor = (flavour == Flavour::Created && lease.is_none() && size > 0).then(|| Anchor::new(bytes));
         if let Some(Lease { location, .. }) = lease {
             (info.key, info.offset) = (location.key, location.offset);
         }
-        info.has_fabric =
-            (local_peers.len() < comm.size() && remote::shortest_access(&comm).is_some()).into();
+        info.has_fabric = (local_peers.len() < comm.size() && has_fabric).into();
         let infos = process.progress().block_on(comm.call(Collective::Window).gather_all(info))?;
         if let Some(other) = infos.iter().position(|other| other.flavour != info.flavour) {
             fail!(NotSame, "rank {other} makes the window with another call than this rank");
@@ -244,6 +247,7 @@ impl Window {
             attached: Mutex::default(),
             progress_guard: Mutex::new(progress_guard),
             lease: Mutex::new(lease),
+            anchors: Mutex::new(anchor.map(|anchor| (address, anchor)).into_iter().collect()),
             block: Mutex::new(block),
             _views: views,
         });

@@ -168,6 +168,7 @@ impl Window {
         drop(self.command(self.comm().rank(), Opcode::Stop));
         let handler = self.handler.lock().take();
         handler.map(Request::wait);
+        self.shared.anchors.lock().clear();
         drop(self.shared.lease.lock().take());
         if settled.is_ok() {
             self.shared.block.lock().take().into_iter().for_each(Block::retire);

@@ -112,12 +112,15 @@ impl Control {
         if waiters.load(SeqCst) == 0 { 0 } else { waiters.swap(0, SeqCst) }
     }
 
-    /// Lets local peers know of an attached piece, if there is room. Only the words' own rank calls it, one thread at a time.
-    pub fn show_attached(&self, start: usize, end: usize) {
-        if let Some(entry) = self.words().attached.iter().find(|entry| entry[1].load(Relaxed) == 0) {
-            entry[0].store(start, Relaxed);
-            entry[1].store(end, Release);
-        }
+    /// Lets local peers know of an attached piece, and says whether there was room. Only the words' own rank calls it,
+    /// one thread at a time.
+    pub fn show_attached(&self, start: usize, end: usize) -> bool {
+        let Some(entry) = self.words().attached.iter().find(|entry| entry[1].load(Relaxed) == 0) else {
+            return false;
+        };
+        entry[0].store(start, Relaxed);
+        entry[1].store(end, Release);
+        true
     }
 
     /// Undoes that.

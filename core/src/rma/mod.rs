@@ -38,7 +38,7 @@ use crate::comm::Comm;
 use crate::config::Info;
 use crate::progress::{ProgressGuard, Request};
 use crate::{Result, fail};
-use alloc_mem::{Lease, View};
+use alloc_mem::{Anchor, Lease, View};
 use attached::Attached;
 use block::Block;
 use cross_memory::CrossMemory;
@@ -106,6 +106,8 @@ struct WinShared {
     attached: Mutex<Attached>,
     progress_guard: Mutex<Option<ProgressGuard>>,
     lease: Mutex<Option<Lease>>,
+    /// For the memory that peers reach by its address, each with its start.
+    anchors: Mutex<Vec<(usize, Anchor)>>,
     /// These keep its addresses valid. The block is there until the window is freed.
     block: Mutex<Option<Block>>,
     _views: Vec<View>,

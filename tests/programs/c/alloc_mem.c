@@ -243,6 +243,44 @@ static void windows_beside_a_busy_thread(MPI_Win by_messages) {
     }
 }
 
+/* The other rank reaches an attached piece by its address at any time, so no window may move the page under it. */
+static void attached_pages_stay(void) {
+    enum { TURNS = 100, EACH = 40 };
+    long *counter = take(64), one = 1, earlier;
+    char *beside = take(64);
+    MPI_Aint address;
+    MPI_Win dynamic, window = expose(beside, 64);
+    CHECK(other_ranks(window) && (size_t)counter / getpagesize() == (size_t)beside / getpagesize());
+    *counter = 0;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &dynamic);
+    MPI_Win_attach(dynamic, counter, 64);
+    MPI_Get_address(counter, &address);
+    MPI_Bcast(&address, 1, MPI_AINT, 0, MPI_COMM_WORLD);
+    for (int turn = 0; turn < TURNS; turn++) {
+        MPI_Win_free(&window);
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, dynamic);
+        for (int access = 0; access < EACH; access++) {
+            MPI_Fetch_and_op(&one, &earlier, MPI_LONG, 0, address, MPI_SUM, dynamic);
+            MPI_Win_flush(0, dynamic);
+        }
+        MPI_Win_unlock(0, dynamic);
+        window = expose(beside, 64);
+    }
+    MPI_Win_free(&dynamic), MPI_Win_free(&window);
+    CHECK(world_rank() == 1 || *counter == 2 * TURNS * EACH);
+    /* A private page stays too, until the piece is detached. */
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &dynamic);
+    MPI_Win_attach(dynamic, counter, 64);
+    window = expose(beside, 64);
+    CHECK(!other_ranks(window));
+    MPI_Win_free(&window);
+    MPI_Win_detach(dynamic, counter);
+    window = expose(beside, 64);
+    CHECK(other_ranks(window));
+    MPI_Win_free(&window), MPI_Win_free(&dynamic);
+    MPI_Free_mem(counter), MPI_Free_mem(beside);
+}
+
 /* Whether a new window on the block is reached by loads and stores. It works either way. */
 static int is_mapped(char *block) {
     MPI_Win window = expose(block, MIB);
@@ -346,6 +384,7 @@ int main(int argc, char **argv) {
         pages_move_only_while_nothing_else_can_touch_them();
         return MPI_Finalize();
     }
+    attached_pages_stay();
     freed_blocks_are_reused();
     sparse_window();
     windows_and_forks(40), windows_and_forks(100001), windows_and_forks(9 * MIB);

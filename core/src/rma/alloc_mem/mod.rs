@@ -18,7 +18,7 @@ use lull_shm_transport::{Location, page_size};
 
 use quiescence::{Quiescence, calmed};
 use shared::PageRef;
-pub(super) use shared::View;
+pub(super) use shared::{Anchor, View};
 
 use crate::progress::ProgressEngine;
 
@@ -192,6 +192,9 @@ impl Lease {
         }
         let exposed = shared::table().keep_exposed(block.start, bytes.clone());
         let (page_ref, location) = exposed.or_else(|| {
+            if shared::table().is_anchored(&bytes) {
+                return None;
+            }
             let shared_heap = progress.shared_heap();
             calmed(progress, || {
                 let mut table = shared::table();

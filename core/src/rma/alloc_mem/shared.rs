@@ -2,7 +2,7 @@
 //!
 //! A window *exposes* its pages of a block: they are copied to the shared heap, which is then mapped in their place.
 //! They are *withdrawn* the same way once no window has them. Both need [`Quiescence`], and neither copies a page that
-//! was never touched.
+//! was never touched or that has an [`Anchor`].
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -27,13 +27,16 @@ const FEW_PAGES: usize = 16 << 10;
 const MOST_RANGES: usize = 2048;
 
 /// The fork handlers hold it, so it is the standard library's.
-static TABLE: Mutex<Table> = Mutex::new(Table { exposures: BTreeMap::new(), views: BTreeMap::new() });
+static TABLE: Mutex<Table> =
+    Mutex::new(Table { exposures: BTreeMap::new(), views: BTreeMap::new(), anchors: Vec::new() });
 
 pub(super) struct Table {
     /// By the address of their block.
     exposures: BTreeMap<usize, Exposure>,
     /// By their address, each with the part that is this rank's own memory.
     views: BTreeMap<usize, (SharedPages, Option<SharedPages>)>,
+    /// The pages of each [`Anchor`].
+    anchors: Vec<Weak<Range<usize>>>,
 }
 
 pub(super) fn table() -> MutexGuard<'static, Table> {
@@ -67,6 +70,24 @@ struct Exposure {
 
 /// Keeps a window's pages exposed.
 pub(super) type PageRef = Arc<Range<usize>>;
+
+/// Keeps pages from moving while other processes may reach them by their address, which no [`Quiescence`] rules out.
+pub struct Anchor(#[expect(dead_code, reason = "the table sees whether it lives")] Arc<Range<usize>>);
+
+impl Anchor {
+    pub fn new(bytes: Range<usize>) -> Self {
+        fork::install_handlers();
+        // A window from `MPI_BOTTOM` may reach to the end of the addresses.
+        let pages = Arc::new(pages_of(bytes.start..bytes.end.min(isize::MAX as usize)));
+        let anchors = &mut table().anchors;
+        if anchors.len() == anchors.capacity() {
+            anchors.retain(|anchor| anchor.strong_count() > 0);
+            anchors.reserve(anchors.len());
+        }
+        anchors.push(Arc::downgrade(&pages));
+        Self(pages)
+    }
+}
 
 /// A mapping of the shared heap, which a forked child gets no share in.
 pub struct View(Mapping);
@@ -117,6 +138,11 @@ impl Table {
         Some((page_ref, exposure.locate(bytes.start)))
     }
 
+    /// Whether a page of these bytes must stay as it is.
+    pub fn is_anchored(&self, bytes: &Range<usize>) -> bool {
+        living(&self.anchors).any(|pages| pages.start < bytes.end && bytes.start < pages.end)
+    }
+
     /// Exposes the `bytes` of a `block` and keeps them so, unless there is no room.
     pub fn expose(
         &mut self,
@@ -125,6 +151,9 @@ impl Table {
         block: Range<usize>,
         bytes: Range<usize>,
     ) -> Option<(PageRef, Location)> {
+        if self.is_anchored(&bytes) {
+            return None;
+        }
         let is_full =
             |table: &Self| table.exposures.values().flat_map(|it| it.exposed.ranges()).count() >= MOST_RANGES;
         if is_full(self) {
@@ -158,7 +187,8 @@ impl Table {
 
     /// Whether one block, or else any, has exposed pages that no window needs.
     pub fn has_unused(&self, block: Option<usize>) -> bool {
-        self.exposures.values().any(|it| block.is_none_or(|one| one == it.block) && !it.unused().is_empty())
+        let mut exposures = self.exposures.values().filter(|it| block.is_none_or(|one| one == it.block));
+        exposures.any(|it| !it.unused(&self.anchors).is_empty())
     }
 
     /// Makes those pages private again.
@@ -166,7 +196,7 @@ impl Table {
         self.exposures.retain(|&start, exposure| {
             if block.is_none_or(|one| one == start) {
                 // What stays exposed is copied by a fork.
-                _ = exposure.withdraw_unused(quiescence);
+                _ = exposure.withdraw(quiescence, exposure.unused(&self.anchors));
             }
             !exposure.exposed.is_empty()
         });
@@ -192,9 +222,9 @@ impl Table {
 }
 
 impl Exposure {
-    fn unused(&self) -> PageSet {
+    fn unused(&self, anchors: &[Weak<Range<usize>>]) -> PageSet {
         let mut unused = self.exposed.clone();
-        self.page_refs.iter().filter_map(Weak::upgrade).for_each(|pages| unused.remove(&pages));
+        living(&self.page_refs).chain(living(anchors)).for_each(|pages| unused.remove(&pages));
         unused
     }
 
@@ -239,8 +269,8 @@ impl Exposure {
         Ok(())
     }
 
-    fn withdraw_unused(&mut self, quiescence: &Quiescence) -> io::Result<()> {
-        for unused in self.unused().ranges() {
+    fn withdraw(&mut self, quiescence: &Quiescence, pages: PageSet) -> io::Result<()> {
+        for unused in pages.ranges() {
             let used = self.shared(unused.clone()).used();
             for step in steps(unused, STEP) {
                 quiescence.check_movable(&step)?;
@@ -260,6 +290,10 @@ impl Exposure {
         }
         Ok(())
     }
+}
+
+fn living(all: &[Weak<Range<usize>>]) -> impl Iterator<Item = Arc<Range<usize>>> {
+    all.iter().filter_map(Weak::upgrade)
 }
 
 /// Puts private zeroes in the place of pages. Made in place, they become one mapping with their neighbours again.
