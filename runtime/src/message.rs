@@ -87,6 +87,7 @@ impl Comm {
         let mut storage = RecvStorage::new(message.status().bytes);
         // The sender is answered even if there is no memory.
         let buffer = storage.as_mut().map_or(Buffer::EMPTY, RecvStorage::buffer);
+        let _call = self.untyped().progress().begin_call();
         // SAFETY: the storage stays here until the receive is done or detached.
         let completion =
             unsafe { self.untyped().progress().receive_claimed(message, buffer) }.wait_or_detach();

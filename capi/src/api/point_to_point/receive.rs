@@ -137,6 +137,7 @@ pub fn MPI_Mrecv(
     message: InOut<Message>,
     status: StatusOut,
 ) -> Result<(), Failure> {
+    let _call = progress()?.begin_call();
     let (owner, receive) = start_matched(buf.of(count, datatype)?, message)?;
     status.report(receive.wait()).map_err(|error| Failure::from(error).on(owner.errhandler_owner()))
 }

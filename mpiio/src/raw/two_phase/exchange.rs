@@ -38,6 +38,7 @@ impl<'a> Exchange<'a> {
 
     /// Brings each rank's data to this rank's `stripe`. Without one the data is dropped.
     pub fn gather(&self, round: &Round, stripe: Option<&mut [u8]>) -> Result<()> {
+        let _call = self.call.transport().comm().progress().begin_call();
         let (transport, stripe) = (self.call.transport(), stripe.map(<[u8]>::as_mut_ptr));
         let place = |request| stripe.map_or(Buffer::EMPTY, |stripe| part_of(stripe, request));
         // SAFETY: the requests lie within the stripe, which is borrowed until the transfers end.
@@ -58,6 +59,7 @@ impl<'a> Exchange<'a> {
     /// Gives the first byte of this rank's own access that did not come.
     pub fn scatter(&self, round: &Round, stripe: Option<(&[u8], u64)>) -> Result<Option<usize>> {
         let transport = self.call.transport();
+        let _call = transport.comm().progress().begin_call();
         let found = |request: &OthersReq| match stripe {
             Some((stripe, end)) => {
                 let part = part_of(stripe.as_ptr().cast_mut(), request);

@@ -141,7 +141,7 @@ impl<'a> Rounds<'a> {
                 segments: vec![Segment::default(); header.segments as usize],
             })
             .collect();
-        let mut transfers = Vec::new();
+        let (mut transfers, _call) = (Vec::new(), call.transport().comm().progress().begin_call());
         // SAFETY: the lists outlive the transfers, which let go of them if they are dropped early.
         unsafe {
             transfers.extend(

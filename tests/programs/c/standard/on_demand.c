@@ -269,11 +269,22 @@ static void blocking_calls_need_no_thread(void) {
         MPI_Sendrecv(out, bytes, MPI_BYTE, !rank, 0, in, bytes, MPI_BYTE, !rank, 0, WORLD, IGNORE);
         MPI_Allreduce(out, in, bytes / 8, MPI_SIGNED_CHAR, MPI_MAX, WORLD);
         MPI_Sendrecv_replace(in, bytes, MPI_BYTE, !rank, 0, !rank, 0, WORLD, IGNORE);
+        MPI_Message message;
+        if (rank == 0) MPI_Ssend(out, bytes, MPI_BYTE, 1, 0, WORLD);
+        else MPI_Mprobe(0, 0, WORLD, &message, IGNORE), MPI_Mrecv(in, bytes, MPI_BYTE, &message, IGNORE);
         MPI_Comm made[2];
         MPI_Comm_dup(WORLD, &made[0]);
         MPI_Comm_split(made[0], 0, -rank, &made[1]);
         for (int i = 0; i < 2; i++) MPI_Comm_free(&made[i]);
     }
+    MPI_File file;
+    MPI_Datatype alternate;
+    MPI_Type_create_resized(MPI_INT, 0, 8, &alternate), MPI_Type_commit(&alternate);
+    MPI_File_open(WORLD, "file", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    MPI_File_set_view(file, 4 * rank, MPI_INT, alternate, "native", MPI_INFO_NULL);
+    CHECK(!MPI_File_write_at_all(file, 0, out, LARGE / 4, MPI_INT, IGNORE));
+    CHECK(!MPI_File_read_at_all(file, 0, in, LARGE / 4, MPI_INT, IGNORE));
+    MPI_File_close(&file), MPI_Type_free(&alternate);
     CHECK(!has_thread());
 }
 
