@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 use std::{env, io};
 
 use nix::sys::statfs::{self, statfs};
@@ -18,6 +19,9 @@ use crate::{BUILD, LIBRARIES, prefix, trusted_path};
 
 /// Begins the name of a copy whose users lock it.
 const LOCKED: &str = "lib-";
+
+/// Unpacking takes as long as several launches, so builds that run in turns leave each other's copies for this long.
+const GRACE: Duration = Duration::from_secs(60 * 60);
 
 /// The folder with this build's libraries. It stays for as long as this process lives.
 pub fn library_folder() -> io::Result<PathBuf> {
@@ -92,7 +96,7 @@ fn remove_unused(cache: &Path, own: &Path) {
         let (name, path) = (copy.file_name(), copy.path());
         let is_build = |name: &[u8]| name.len() == BUILD.len() && name.iter().all(u8::is_ascii_hexdigit);
         let is_candidate = match name.as_bytes().strip_prefix(LOCKED.as_bytes()) {
-            Some(build) => is_build(build),
+            Some(build) => is_build(build) && files::age(&path) > Some(GRACE),
             // Its users take no lock.
             None => is_build(name.as_bytes()) && files::age(&path) > Some(7 * DAY) && !is_in_use(&path),
         };

@@ -181,7 +181,7 @@ fn a_path_that_others_can_change_is_refused() {
 }
 
 #[test]
-fn copies_are_removed_once_no_job_uses_them() {
+fn old_copies_are_removed_once_no_job_uses_them() {
     let cache = tempdir().unwrap();
     let job = |text| Job::shell(1, text).env("LULL_CACHE", cache.path());
     let mut running = job(r#"echo "${LD_LIBRARY_PATH%%:*}"; sleep 600"#).start();
@@ -189,15 +189,18 @@ fn copies_are_removed_once_no_job_uses_them() {
     // To the next job, the running one's copy now looks like another build's.
     let used = own.with_file_name("lib-0000000000000001");
     fs::rename(&own, &used).unwrap();
-    let others = ["lib-0000000000000002", "0000000000000003", "0000000000000004", "notes"];
-    let [unused, old, recent, unknown] = others.map(|name| own.with_file_name(name));
-    [&unused, &old, &recent, &unknown].iter().for_each(|path| fs::create_dir_all(path.join("lib")).unwrap());
+    let others =
+        ["lib-0000000000000002", "0000000000000003", "0000000000000004", "notes", "lib-0000000000000005"];
+    let others = others.map(|name| own.with_file_name(name));
+    others.iter().for_each(|path| fs::create_dir_all(path.join("lib")).unwrap());
+    let [unused, old, recent, unknown, fresh] = others;
+    [&used, &unused, &recent].iter().for_each(|path| make_old(path, 1));
     [&old, &unknown].iter().for_each(|path| make_old(path, 30));
 
     job("true").run().success();
     assert_eq!(
-        [&used, &unused, &old, &recent, &unknown].map(|it| it.exists()),
-        [true, false, false, true, true]
+        [&used, &unused, &old, &recent, &unknown, &fresh].map(|it| it.exists()),
+        [true, false, false, true, true, true]
     );
     running.signal(nix::sys::signal::Signal::SIGTERM);
     running.finish();
