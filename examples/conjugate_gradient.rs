@@ -1,4 +1,5 @@
-//! Solves Poisson's equation on a grid of ranks by conjugate gradients: `cargo run --example conjugate_gradient`.
+//! Solves Poisson's equation on a grid of ranks by conjugate gradients:
+//! `cargo run -p lull-examples --example conjugate_gradient`.
 //!
 //! Its dot products are exact sums, so it takes the same steps to the same bits on any number of ranks. It checks that
 //! against a run on one rank, and the result against the known solution.

@@ -1,4 +1,5 @@
-//! A Fourier transform of a cube of complex numbers: `cargo run --example fft [SIDE [STEPS]]`.
+//! A Fourier transform of a cube of complex numbers:
+//! `cargo run -p lull-examples --example fft [SIDE [STEPS]]`.
 //!
 //! Each rank transforms its planes along two axes, an all-to-all turns the cube, and then the third axis is local too.
 //! It checks the spectrum of two known waves, and that transforming back and forth gives them again.

@@ -1,5 +1,5 @@
 //! A manager hands tasks to workers as they become free, beside a timer of tokio's, and checks every answer:
-//! `cargo run --example manager`.
+//! `cargo run -p lull-examples --example manager`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,5 +1,6 @@
 //! Sleeps through an uneven set-up, and then polls through a phase of many small steps:
-//! `cargo run --release --example phases`. It checks its result, and that each phase waited as it was told to.
+//! `cargo run --release -p lull-examples --example phases`.
+//! It checks its result, and that each phase waited as it was told to.
 //!
 //! The default mode does much the same by itself. Polling pays only while each rank has a core of its own.
 

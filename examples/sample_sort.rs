@@ -1,4 +1,5 @@
-//! Sorts records that are spread over the ranks, and checks the result: `cargo run --example sample_sort`.
+//! Sorts records that are spread over the ranks, and checks the result:
+//! `cargo run -p lull-examples --example sample_sort`.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 

@@ -1,4 +1,5 @@
-//! Diffusion in a periodic cube, with halos that travel meanwhile: `cargo run --example stencil [SIDE [STEPS]]`.
+//! Diffusion in a periodic cube, with halos that travel meanwhile:
+//! `cargo run -p lull-examples --example stencil [SIDE [STEPS]]`.
 //!
 //! It starts from a wave, which each step only scales by a known factor. That is what it checks.
 

@@ -1,5 +1,6 @@
 //! Defines a way to wait, and plots it beside the built-in ones:
-//! `cargo run --release --example strategy -- --html strategy.html`. It takes the flags of `lull bench`.
+//! `cargo run --release -p lull-examples --example strategy -- --html strategy.html`.
+//! It takes the flags of `lull bench`.
 
 use std::process::ExitCode;
 use std::time::Duration;
