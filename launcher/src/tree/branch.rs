@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
@@ -130,14 +130,13 @@ impl Branch {
         let (mut input, mut output) = (process::sender(input)?, Reader::new(process::receiver(output)?));
         let remote = &self.job.remote;
         if !connected.get() {
-            let limit = remote.launch_timeout;
+            let (limit, advance) = (remote.launch_timeout, Notify::new());
             tokio::select! {
-                greeted = shell::handshake(remote, &mut input, &mut output, transcript) => if !greeted? {
+                greeted = shell::handshake(remote, &mut input, &mut output, transcript, &advance) => if !greeted? {
                     return Ok(End::Closed);
                 },
                 () = self.abandon.notified() => return Ok(End::Abandoned),
-                () = process::until(limit.map(|limit| tokio::time::Instant::now() + limit)) => {
-                    let waited = limit.context("only a limit expires")?;
+                waited = stall(limit, &advance) => {
                     return Err(anyhow!("still connecting after {waited:?} (see --launch-timeout)"));
                 }
             }
@@ -168,4 +167,11 @@ impl Branch {
             end = receive => end,
         }
     }
+}
+
+/// Returns the limit once nothing has advanced for that long.
+async fn stall(limit: Option<Duration>, advance: &Notify) -> Duration {
+    let Some(limit) = limit else { return std::future::pending().await };
+    while timeout(limit, advance.notified()).await.is_ok() {}
+    limit
 }

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::Sender;
+use tokio::sync::Notify;
 
 use super::branch::{Connection, Transcript};
 use super::link::Reader;
@@ -20,6 +21,8 @@ use crate::{executable, loader, process};
 const GREETING: &str = "lull-agent-speaks ";
 /// The staging script's request for the agent's executable.
 const SEND_AGENT: &str = "lull-agent-wanted";
+/// It asks for the agent in pieces of this size, so that time limits tell a slow link from a dead one.
+const PIECE: usize = 4 << 20;
 /// The most that a login may print before the agent speaks.
 const MAX_NOISE: u64 = 1 << 20;
 /// Sets `parent` to `$TMPDIR`, or to `/tmp` if another user can change that or a folder above it. The agent checks too,
@@ -112,26 +115,32 @@ fn quote(word: &OsStr) -> Result<OsString> {
     Ok(OsString::from_vec(shlex::bytes::try_quote(word.as_bytes())?.into_owned()))
 }
 
-/// Gets as far as the agent's greeting, and notes whatever else the login prints.
+/// Gets as far as the agent's greeting, and notes whatever else the login prints. Each piece of a staged agent that
+/// the host asks for is an `advance`.
 pub async fn handshake(
     remote: &Remote,
     input: &mut Sender,
     output: &mut Reader,
     transcript: &Transcript,
+    advance: &Notify,
 ) -> Result<bool> {
     // A failed write means that the shell is gone, which reading reports better.
     if let Some(folder) = &remote.stage {
         let _ = input.write_all(staging_script(remote, folder)?.as_bytes()).await;
     }
-    let mut allowance = MAX_NOISE;
+    let (mut allowance, mut pieces_sent) = (MAX_NOISE, 0);
     loop {
         let mut line = Vec::new();
         allowance -= (&mut output.stream).take(allowance).read_until(b'\n', &mut line).await? as u64;
         let text = String::from_utf8_lossy(&line);
         if let Some(versions) = text.strip_prefix(GREETING) {
             return check_versions(versions).map(|()| true);
-        } else if text.trim_end() == SEND_AGENT {
-            let _ = input.write_all(own_executable()?).await;
+        } else if text.trim_end() == SEND_AGENT
+            && let Some(piece) = own_executable()?.chunks(PIECE).nth(pieces_sent)
+        {
+            advance.notify_one();
+            pieces_sent += 1;
+            let _ = input.write_all(piece).await;
         } else if line.is_empty() {
             ensure!(allowance > 0, "the login printed more than 1 MiB and no agent started");
             return Ok(false);
@@ -173,15 +182,18 @@ fn staging_script(remote: &Remote, folder: &StageFolder) -> Result<OsString> {
     match &remote.agent {
         Some(agent) => script.push(quote(agent.as_ref())?),
         None => script.push(format!(
-            r#"$folder/lull; echo; echo {SEND_AGENT}
+            r#"$folder/lull; echo
             limit=$(ulimit -Hf)
-            (trap '' XFSZ; ulimit -Sf "$limit"; timeout {patience} head -c {size} >"$agent") || {{
+            (trap '' XFSZ; ulimit -Sf "$limit"; for piece in {pieces}; do
+                echo {SEND_AGENT}; timeout {patience} head -c $piece >>"$agent" || exit
+            done) || {{
                 [ $? -ne 1 ] || [ "$limit" = unlimited ] ||
                     echo 'cannot stage lull, which has {size} bytes: files are limited, so raise `ulimit -f`' >&2
                 exit 1
             }}
             [ "$(wc -c <"$agent")" -eq {size} ] && chmod +x "$agent" || exit
             [ -x "$agent" ] || {{ echo "programs cannot run from $folder; see --stage-dir" >&2; exit 1; }}"#,
+            pieces = own_executable()?.chunks(PIECE).map(|it| it.len().to_string()).collect::<Vec<_>>().join(" "),
             size = own_executable()?.len()
         )),
     }

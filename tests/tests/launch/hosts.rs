@@ -118,6 +118,15 @@ fn a_stalled_start_names_host_and_phase_and_then_fails() {
 }
 
 #[test]
+fn staging_over_a_slow_link_may_outlast_the_launch_timeout() {
+    let folder = tempdir().unwrap();
+    let rsh = r#"{ for _ in 1 2 3 4 5 6 7 8 9; do stdbuf -o0 head -c 2M; sleep 1; done; exec cat; } | "$FAKE_RSH" "$@""#;
+    let job = Job::shell(1, "echo ran").flags(["--hosts=far", "--stage", "--launch-timeout=8", "--rsh"]);
+    let job = job.flag(script(folder.path(), "rsh", rsh)).env("FAKE_RSH", fake_rsh());
+    assert_eq!(job.run().success().stdout, "ran\n");
+}
+
+#[test]
 fn phases_are_timed_on_their_host() {
     let folder = tempdir().unwrap();
     // All that the agent says arrives at once, after its rank has run.
