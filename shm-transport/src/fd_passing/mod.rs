@@ -65,7 +65,7 @@ impl FdServer {
     }
 
     /// Gives the segment to each of its other ranks.
-    pub fn serve(self, segment: &Segment, secret: &[u8; 32], mut wait: impl WaitReadable) -> io::Result<()> {
+    pub fn serve(&self, segment: &Segment, secret: &[u8; 32], mut wait: impl WaitReadable) -> io::Result<()> {
         let either = above_stdio(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC))?;
         either.add(&self.socket, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         either.add(self.mailbox.descriptor(), EpollEvent::new(EpollFlags::EPOLLIN, 1))?;

@@ -124,7 +124,14 @@ impl Joiner<'_> {
             let name = self.launcher.get(first, &placement.key("shm", first), self.mode)?;
             return fd_passing::fetch(&name, &key.secret, local_peers.len(), wait);
         }
-        let segment = Segment::create(local_peers.len())?;
-        fd_server.map_or(Ok(()), |fd_server| fd_server.serve(&segment, &key.secret, wait)).map(|()| segment)
+        let made = Segment::create(local_peers.len()).and_then(|segment| match &fd_server {
+            Some(fd_server) => fd_server.serve(&segment, &key.secret, wait).map(|()| segment),
+            None => Ok(segment),
+        });
+        if made.is_err() {
+            // Ranks that found it closed would fail too, and might end the job before this one has named the cause.
+            std::mem::forget(fd_server);
+        }
+        made
     }
 }
