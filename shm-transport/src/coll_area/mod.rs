@@ -15,19 +15,22 @@
 //! looks once more. That other one stores its mark, fences, and [looks for such notes](CollArea::take_note). If it takes
 //! one it owes a *nudge*, which is the caller's to deliver, and the member awaits just that.
 
+mod memory;
+mod slots;
+
 use std::mem::offset_of;
 use std::ops::Range;
-use std::ptr::{NonNull, from_ref};
-use std::sync::Arc;
+use std::ptr::from_ref;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
-use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
-
-use crate::Segment;
-use crate::layout::{BLOCK, BLOCKS, COLL_SLOTS, LINE, NAME, NAMES, POSTED_INLINE, POSTS};
+pub(crate) use self::memory::{Blocks, CollSlot};
+use self::memory::{Member, Name, Post};
+pub(crate) use self::slots::Departures;
+use self::slots::SlotUse;
+pub use self::slots::{CollSlotId, CollSlots};
+use crate::layout::{BLOCK, BLOCKS, LINE, NAME, POSTED_INLINE, POSTS};
 use crate::non_temporal::{LEAST_STREAMED, NonTemporalCopy};
-use crate::sys::{AtomicU32, AtomicU64, UnsafeCell, current_core, fence, prefetch, prefetch_for_writing};
+use crate::sys::{current_core, fence, prefetch, prefetch_for_writing};
 
 /// A mark holds a round above so many bits, and below them a count of chunks.
 const CHUNK_BITS: u32 = 24;
@@ -44,123 +47,6 @@ const MOST_PREPARED: usize = 2 << 10;
 /// A reader that lags fetches the post so many rounds ahead. The writer itself fetches only its next one.
 const READ_AHEAD: u64 = 3;
 
-#[repr(C, align(128))]
-#[cfg_attr(loom, derive(Default))]
-struct Post {
-    /// The round, and how many of its chunks have been written.
-    mark: AtomicU64,
-    type_signature: AtomicU64,
-    length: AtomicU64,
-    call: AtomicU32,
-    /// The stride above one byte, and in that the block of the first chunk.
-    place: AtomicU32,
-    data: UnsafeCell<[u8; POSTED_INLINE]>,
-}
-
-/// The name of a type, for errors. It is written once.
-#[repr(C)]
-#[cfg_attr(loom, derive(Default))]
-struct Name {
-    signature: AtomicU64,
-    text: UnsafeCell<[u8; NAME]>,
-}
-
-#[repr(C)]
-#[cfg_attr(loom, derive(Default))]
-struct WaitNote {
-    /// Zero, or one more than the member that is needed, above the 32 bits of the tag for its nudge.
-    note: AtomicU64,
-    /// One more than the owner's core; a hint.
-    core: AtomicU32,
-}
-
-/// What one member of an area writes, apart from its blocks.
-#[repr(C)]
-#[cfg_attr(loom, derive(Default))]
-pub(crate) struct CollSlot {
-    wait_note: CachePadded<WaitNote>,
-    /// The owner has left all earlier rounds, and has read so many chunks of every post of this one.
-    done: CachePadded<AtomicU64>,
-    /// It changes as the owner reads long chunks, so that a writer can time how far away its cache is.
-    beacon: CachePadded<AtomicU32>,
-    posts: [Post; POSTS],
-    names: [Name; NAMES],
-}
-
-/// Room for the chunks of a slot.
-#[repr(C)]
-#[cfg_attr(loom, derive(Default))]
-pub(crate) struct Blocks([UnsafeCell<[u8; BLOCK]>; BLOCKS]);
-
-/// How often a rank has left an area in each of its slots.
-#[repr(C, align(128))]
-#[cfg_attr(loom, derive(Default))]
-pub(crate) struct Departures([AtomicU32; COLL_SLOTS]);
-
-/// Names one use of a slot. Members tell each other theirs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C)]
-pub struct CollSlotId {
-    rank: u16,
-    slot: u16,
-    departures: u32,
-}
-
-impl CollSlotId {
-    /// Of a rank that has no slot to spare.
-    pub const NONE: Self = Self { rank: u16::MAX, slot: 0, departures: 0 };
-
-    fn departures(self, segment: &Segment) -> &AtomicU32 {
-        &segment.departures(self.rank.into()).0[usize::from(self.slot)]
-    }
-
-    fn locate(self, segment: &Segment) -> Member {
-        Member::at(segment.coll_slot(self.rank.into(), self.slot.into()))
-    }
-}
-
-/// One rank's slots.
-#[derive(Clone)]
-pub struct CollSlots {
-    segment: Arc<Segment>,
-    rank: usize,
-    /// Those that are not in use, each with the members that may still be reading it.
-    vacant: Arc<Mutex<Vec<Vacancy>>>,
-}
-
-type Vacancy = (u16, Box<[CollSlotId]>);
-
-impl CollSlots {
-    pub(crate) fn new(segment: Arc<Segment>, rank: usize) -> Self {
-        let vacant = (0..COLL_SLOTS as u16).rev().map(|slot| (slot, Box::default())).collect();
-        Self { segment, rank, vacant: Arc::new(Mutex::new(vacant)) }
-    }
-
-    /// An area with a free slot, if there are more than `kept`. It has no members yet.
-    pub fn open(&self, kept: usize) -> Option<CollArea> {
-        // Pairs with the store in `drop`.
-        let has_left = |id: &CollSlotId| id.departures(&self.segment).load(Acquire) != id.departures;
-        let mut vacant = self.vacant.lock();
-        let free = vacant.iter().rposition(|(_, readers)| readers.iter().all(has_left))?;
-        if vacant.len() <= kept {
-            return None;
-        }
-        let mut id = CollSlotId { rank: self.rank as u16, slot: vacant.remove(free).0, departures: 0 };
-        id.departures = id.departures(&self.segment).load(Relaxed);
-        let own = id.locate(&self.segment);
-        if id.departures != 0 {
-            let slot = own.slot();
-            slot.posts.iter().for_each(|post| post.mark.store(0, Relaxed));
-            let mut names = slot.names.iter().map(|name| &name.signature);
-            _ = names.all(|signature| signature.swap(0, Relaxed) != 0);
-            slot.done.store(0, Relaxed);
-            slot.wait_note.note.store(0, Relaxed);
-        }
-        let slot_use = SlotUse { slots: self.clone(), id, ids: Box::default() };
-        Some(CollArea::new(Storage::Segment(slot_use), own))
-    }
-}
-
 /// What keeps the memory of an area.
 enum Storage {
     Segment(SlotUse),
@@ -168,63 +54,6 @@ enum Storage {
     Heap {
         _mapped: crate::HeapSlots,
     },
-}
-
-/// One use of a slot in the segment, with the other members'.
-struct SlotUse {
-    slots: CollSlots,
-    id: CollSlotId,
-    ids: Box<[CollSlotId]>,
-}
-
-impl Drop for SlotUse {
-    fn drop(&mut self) {
-        // Zero stands for a slot that was never used.
-        let departures = self.id.departures.checked_add(1).unwrap_or(1);
-        // Pairs with the load in `open`.
-        self.id.departures(&self.slots.segment).store(departures, Release);
-        self.slots.vacant.lock().push((self.id.slot, std::mem::take(&mut self.ids)));
-    }
-}
-
-/// Another member's memory, which the area keeps mapped.
-#[derive(Clone, Copy)]
-struct Member {
-    slot: NonNull<CollSlot>,
-    blocks: NonNull<Blocks>,
-    /// Its `done` mark is known to be at least this.
-    done: u64,
-    /// Its beacon, when that was last timed.
-    beacon: u32,
-}
-
-// SAFETY: the memory is shared anyway, under the rules of the module.
-unsafe impl Send for Member {}
-// SAFETY: as above.
-unsafe impl Sync for Member {}
-
-impl Member {
-    fn at((slot, blocks): (&CollSlot, &Blocks)) -> Self {
-        Self { slot: slot.into(), blocks: blocks.into(), done: 0, beacon: 0 }
-    }
-
-    #[inline(always)]
-    fn slot(&self) -> &CollSlot {
-        // SAFETY: the area keeps it mapped.
-        unsafe { self.slot.as_ref() }
-    }
-
-    #[inline(always)]
-    fn post(&self, round: u64) -> &Post {
-        &self.slot().posts[round as usize % POSTS]
-    }
-
-    /// The first of the blocks of a chunk, which may go on through the following ones.
-    #[inline(always)]
-    fn block(&self, index: usize) -> &UnsafeCell<[u8; BLOCK]> {
-        // SAFETY: the area keeps it mapped.
-        unsafe { &self.blocks.as_ref().0[index] }
-    }
 }
 
 /// Some members that follow each other, where the first follows the last.
@@ -359,8 +188,7 @@ impl CollArea {
         match &mut self.storage {
             Storage::Segment(slot_use) => {
                 self.rank = ids.iter().position(|&id| id == slot_use.id).expect("it is among the members");
-                self.members = ids.iter().map(|id| id.locate(&slot_use.slots.segment)).collect();
-                slot_use.ids = ids.into();
+                self.members = slot_use.join(ids);
             }
             #[cfg(not(loom))]
             Storage::Heap { .. } => unreachable!("it has its members"),
