@@ -136,7 +136,8 @@ impl Layout {
     }
 }
 
-fn allowed_cpus() -> io::Result<impl Iterator<Item = usize>> {
+/// The CPUs on which the calling thread may run.
+pub fn allowed_cpus() -> io::Result<impl Iterator<Item = usize>> {
     let allowed = sched_getaffinity(Pid::from_raw(0))?;
     Ok((0..CpuSet::count()).filter(move |&cpu| allowed.is_set(cpu) == Ok(true)))
 }

@@ -66,6 +66,16 @@ impl Environment {
         self.0.entry("GFORTRAN_UNBUFFERED_PRECONNECTED".into()).or_insert("1".into());
     }
 
+    /// OpenMP spins unless a process has more threads than CPUs, so unbound `ranks` that share `cpus` would spin in each
+    /// other's way.
+    pub fn rest_crowded_threads(&mut self, ranks: usize, cpus: usize) {
+        let outermost = |list: &OsStr| list.to_str()?.split(',').next()?.trim().parse::<usize>().ok();
+        let threads = self.get("OMP_NUM_THREADS").and_then(outermost).unwrap_or(cpus);
+        if ranks > 1 && threads > 1 && ranks.saturating_mul(threads) > cpus {
+            self.0.entry("OMP_WAIT_POLICY".into()).or_insert("passive".into());
+        }
+    }
+
     /// Open MPI speaks no PMI-1, so behind a wrapper that drops the preload each rank would run as a job of one. It
     /// does stop when it is asked for a component that it lacks, and prints the name.
     pub fn refuse_open_mpi(&mut self) {

@@ -116,6 +116,11 @@ impl Command {
             }
         }
         environment.write_lines_at_once();
+        if !job.binding.binds()
+            && let Ok(cpus) = lull_core::layout::allowed_cpus()
+        {
+            environment.rest_crowded_threads(local_size, cpus.count());
+        }
         Ok(Self {
             gpus: job.gpus_per_rank.map(|each| Gpus::take(&mut environment, each, local_size)).transpose()?,
             path: c_string(path)?,

@@ -48,6 +48,23 @@ fn settings_and_identity_arrive_as_variables() {
 }
 
 #[test]
+fn openmp_is_told_to_sleep_only_if_its_threads_crowd_each_other() {
+    let policy = |ranks, variables: &[(&str, &str)], flags: &[&str]| {
+        let job = Job::command("env").flags(["-u", "OMP_WAIT_POLICY"]).flag(lull());
+        let job = job.flags(["run", "-n", ranks]).flags(flags).args(["sh", "-c", "echo [$OMP_WAIT_POLICY]"]);
+        let job =
+            variables.iter().fold(job, |job, (name, value)| job.flags(["--env", &format!("{name}={value}")]));
+        job.run().success().sorted_lines()[0].to_owned()
+    };
+    let many = ("OMP_NUM_THREADS", "4096,2");
+    assert_eq!(policy("2", &[many], &[]), "[passive]");
+    assert_eq!(policy("2", &[many, ("OMP_WAIT_POLICY", "active")], &[]), "[active]");
+    assert_eq!(policy("2", &[many], &["--bind-to", "core"]), "[]");
+    assert_eq!(policy("1", &[many], &[]), "[]");
+    assert_eq!(policy("8", &[("OMP_NUM_THREADS", "1")], &[]), "[]");
+}
+
+#[test]
 fn a_colon_begins_another_program_only_before_its_flags() {
     let actor = program("pmi-actor");
     let steps = ["init", "exchange", "finalize"];
