@@ -3,13 +3,15 @@
  *     patterns SECONDS SIZE,... PATTERN...
  *
  * Rank 0 prints the microseconds of a step at each size, in the form of IMB's tables. Data is written and checked as
- * in bench.c, and a wrong value aborts the job.
+ * in bench.c, and a wrong value aborts the job. If LINE_FILE names a file on the host of 2 ranks, each time follows
+ * those of a cache line before and after it.
  */
 #include "collectives.h"
 #include "files.h"
 #include "messages.h"
 #include "objects.h"
 #include "one_sided.h"
+#include "placement.h"
 #include "threads.h"
 
 enum { ANY = 1 << 30 };
@@ -26,11 +28,14 @@ static const struct pattern {
 static void measure(const struct pattern *pattern, long size) {
     count = size / sizeof(double);
     stride = 1;
+    int before = time_line();
     double time = pattern->run();
+    int after = time_line();
     free(outgoing);
     free(incoming);
     outgoing = incoming = NULL;
     if (rank != 0) return;
+    if (turn) printf("# line %d %d\n", before, after);
     if (size > 0) printf("%ld ", size);
     printf("1 %.6g\n", time);
 }
@@ -58,6 +63,7 @@ int main(int argc, char **argv) {
     if (ranks % 2 != 0 || ranks > MOST_RANKS) fail("the patterns need an even number of ranks, up to 64");
     beside[0] = (rank + ranks - 1) % ranks;
     beside[1] = (rank + 1) % ranks;
+    share_line(getenv("LINE_FILE"));
     setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     for (int i = 3; i < argc; i++) {
         /* A launcher that is killed at its deadline may leave ranks behind. */

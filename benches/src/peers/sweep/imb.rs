@@ -174,6 +174,9 @@ pub fn read_tables(output: &str) -> Reading {
                 (row, header) = (test.into(), Vec::new());
                 reading.begun.push(test.into());
             }
+            ["#", "line", before, after] => {
+                reading.lines.extend(before.parse().ok().zip(after.parse().ok()).map(<[u32; 2]>::from));
+            }
             ["#", "MODE:", "AGGREGATE"] => row += " aggregate",
             ref words @ ["#bytes" | "#repetitions", ..] => header = words.into(),
             ref words if words.len() == header.len() => {
@@ -222,5 +225,13 @@ mod tests {
             "Bcast, 0 B: 0.01; Bcast, 8 B: 0.63; Barrier: 1.5; Uniband, 8 B: 0.25; Put_local aggregate, 8 B: 2"
         );
         assert_eq!(reading.begun.last().unwrap(), "Gather");
+    }
+
+    #[test]
+    fn a_pattern_gives_the_line_around_each_time() {
+        let reading = read_tables(
+            "# Benchmarking a\n#bytes #repetitions t[usec]\n# line 30 31\n8 1 2\n# line 31 200\n16 1 3\n",
+        );
+        assert_eq!((reading.micros.len(), reading.lines), (2, vec![[30, 31], [31, 200]]));
     }
 }

@@ -93,7 +93,7 @@ impl Key {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Sample {
     pub micros: f64,
-    /// The nanoseconds in which a cache line reached the other core, before the job and after it.
+    /// The nanoseconds in which a cache line reached the other core, before and after the job or, in a pattern, the cell.
     pub line: [u32; 2],
 }
 

@@ -49,6 +49,7 @@ impl Workload for Patterns<'_> {
             let mut command = stage.mpiexec(mpi, stage.setting.ranks());
             command.arg(&program).arg((SECONDS_A_CELL * f64::from(stage.longer)).to_string());
             command.arg(Vec::from_iter(sizes.iter().map(u64::to_string)).join(",")).args(tests);
+            command.env("LINE_FILE", stage.scratch.join("line"));
             stage.job(command, tests, sizes)
         };
         let mut tests = tests.to_vec();

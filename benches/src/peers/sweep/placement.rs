@@ -27,7 +27,7 @@ impl Placement {
         placement.map_or("mixed", |it| if it == Self::Near { "near" } else { "far" })
     }
 
-    /// From the times of a line before a job and after it. None if the cores moved meanwhile.
+    /// From the times of a line before a measurement and after it. None if the cores moved meanwhile.
     pub fn of(line: [u32; 2]) -> Option<Self> {
         let [before, after] = line.map(|nanos| if nanos < BORDER_NANOS { Self::Near } else { Self::Far });
         (before == after).then_some(before)

@@ -138,7 +138,7 @@ impl Workload for Programs<'_> {
     fn read(&self, job: &Job, output: &str, took: Option<Duration>) -> Result<Reading> {
         let program = PROGRAMS.iter().find(|program| job.tests == [program.name]).expect("`jobs` made it");
         let micros = took.map(|took| program.read(output, took)).transpose()?;
-        Ok(Reading { micros: micros.unwrap_or_default(), begun: job.tests.clone() })
+        Ok(Reading { micros: micros.unwrap_or_default(), begun: job.tests.clone(), ..Reading::default() })
     }
 }
 

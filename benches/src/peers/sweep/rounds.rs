@@ -120,7 +120,8 @@ impl Runner<'_> {
             Ok(reading) => (reading, took),
             Err(wrong) => (Reading::default(), Err(wrong)),
         };
-        for (key, micros) in &reading.micros {
+        for (index, (key, micros)) in reading.micros.iter().enumerate() {
+            let line = reading.lines.get(index).copied().unwrap_or(line);
             self.part.add(key.clone(), mpi.kind, Sample { micros: *micros, line });
         }
         outcome.or_else(|error| {

@@ -40,6 +40,8 @@ pub struct Job {
 #[derive(Default)]
 pub struct Reading {
     pub micros: Vec<(Key, f64)>,
+    /// The times of a cache line around each of those, if the job has taken them itself.
+    pub lines: Vec<[u32; 2]>,
     /// The tests that it came to, in order.
     pub begun: Vec<String>,
 }
