@@ -355,6 +355,9 @@ impl Out<Request> {
             drop(unsafe { remove_drained(handle) });
             return Ok(self.set_raw(MPI_REQUEST_NULL)?);
         }
+        if object.operation.enter().succeed_run(|&it| status.set(it.into())) {
+            return Ok(());
+        }
         self.complete_any(status)
     }
 
@@ -412,8 +415,8 @@ impl ArrayOut<Request> {
         REQUESTS.get(self.raw_at(index)?)
     }
 
-    /// The short way through `MPI_Waitall`: reports and frees the first of these requests for as long as they are sends
-    /// or receives that have succeeded. Gives the index of the next.
+    /// The short way through `MPI_Waitall`: reports the first of these requests, and frees those that are not persistent,
+    /// for as long as they have succeeded. Gives the index of the next.
     #[inline(never)]
     pub fn complete_run(self, indices: Range<usize>, statuses: StatusOut) -> usize {
         let Ok(progress) = progress() else { return indices.start };
@@ -431,7 +434,13 @@ impl ArrayOut<Request> {
                     if comm.is_some() && kept.as_ref().is_some_and(|kept| kept.kept_comm() != comm) {
                         return index;
                     }
-                    let Some(status) = object.drain(collector) else { return index };
+                    let Some(status) = object.drain(collector) else {
+                        let run = object.operation.try_enter().and_then(|mut it| it.collect_run(collector));
+                        let Some(status) = run else { return index };
+                        statuses.at(index).set(status.into());
+                        statuses.at(index).set_error(MPI_SUCCESS);
+                        continue;
+                    };
                     // SAFETY: this call completes it, so no other is using it, and `object` is not used again.
                     let owner = unsafe { remove_drained(handle) };
                     if comm.is_some() {

@@ -148,6 +148,19 @@ impl MpiRequest {
         collector.take(self.active.as_mut().filter(|_| self.kind.is_none())?)
     }
 
+    /// [`succeed`](Self::succeed) for a persistent one, which is then inactive.
+    #[inline(always)]
+    pub fn succeed_run(&mut self, report: impl FnOnce(&Status)) -> bool {
+        self.is_persistent() && self.active.take_if(|request| request.succeed(report)).is_some()
+    }
+
+    /// [`collect`](Self::collect) for a persistent one, which is then inactive.
+    #[inline(always)]
+    pub fn collect_run(&mut self, collector: &mut Collector<'_>) -> Option<Status> {
+        let is_persistent = self.is_persistent();
+        collector.take(self.active.as_mut().filter(|_| is_persistent)?).inspect(|_| self.active = None)
+    }
+
     /// Tries to cancel the run in progress. An exchange's send is taken back only along with its receive.
     pub fn cancel(&mut self) -> Result<()> {
         let Some(request) = &mut self.active else {

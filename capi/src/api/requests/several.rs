@@ -20,6 +20,7 @@ struct Requests {
 }
 
 impl Requests {
+    #[inline(always)]
     fn new(count: In<Length>, array: ArrayOut<Request>, mode: Mode) -> Result<Self> {
         let len = count.get()?;
         array.check(len)?;
