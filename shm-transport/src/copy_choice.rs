@@ -2,7 +2,8 @@
 //!
 //! The kernel's copy is anything from twice as fast as the pipeline to twice as slow. That depends on the processor, on
 //! the kernel's mitigations, on whether the program rewrites its buffers, and on whether ranks share cores. So a
-//! receiver times the way that it uses, and now and then tries the other on a few messages of a like size.
+//! receiver times the way that it uses, and now and then tries the other on a few messages of a like size. A
+//! system call has a fixed cost, so a single copy that wins is also used for longer messages, but not for shorter ones.
 
 #![forbid(unsafe_code)]
 
@@ -28,9 +29,8 @@ const MOST_PIPELINE_COPIES: f32 = 2.5;
 /// Sizes within a factor of two are alike, and so are all from 2 to the power of this.
 const CLASSES: usize = 25;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
-    #[default]
     Pipeline,
     SingleCopy,
 }
@@ -71,7 +71,8 @@ struct Burst {
 
 #[derive(Default)]
 pub struct CopyChoice {
-    usual: Way,
+    /// The least class that usually comes by a single copy.
+    single_from: Option<usize>,
     /// Those of the usual way.
     costs: [Costs; CLASSES],
     /// How many timings there have been since the last trial, and how many trials in a row have changed nothing.
@@ -89,11 +90,12 @@ fn class_of(size: usize) -> usize {
 impl CopyChoice {
     /// The way for a message of this size.
     pub fn way(&self, size: usize) -> Way {
-        if self.trial.is_some_and(|(class, _)| class == class_of(size)) {
-            self.usual.other()
-        } else {
-            self.usual
-        }
+        let (class, usual) = (class_of(size), self.usual(class_of(size)));
+        if self.trial.is_some_and(|(tried, _)| tried == class) { usual.other() } else { usual }
+    }
+
+    fn usual(&self, class: usize) -> Way {
+        if self.single_from.is_some_and(|least| least <= class) { Way::SingleCopy } else { Way::Pipeline }
     }
 
     /// Notes that a message will come through the pipeline.
@@ -131,7 +133,7 @@ impl CopyChoice {
     /// Takes in how long a message took.
     pub fn record(&mut self, way: Way, size: usize, took: Duration) {
         let (class, cost) = (class_of(size), took.as_secs_f32() / size as f32);
-        if way == self.usual {
+        if way == self.usual(class) {
             self.costs[class].add(cost);
             self.timings += 1;
             let pause = LONGEST_PAUSE.min(SHORTEST_PAUSE << (2 * self.confirmations));
@@ -143,16 +145,20 @@ impl CopyChoice {
             costs.add(cost);
             if let Some((tried, usual)) = costs.best().zip(self.costs[class].best()) {
                 let (single, pipeline) = if way == Way::SingleCopy { (tried, usual) } else { (usual, tried) };
-                self.conclude(if single < MARGIN * pipeline { Way::SingleCopy } else { Way::Pipeline });
+                self.conclude(
+                    class,
+                    if single < MARGIN * pipeline { Way::SingleCopy } else { Way::Pipeline },
+                );
             }
         }
     }
 
-    fn conclude(&mut self, winner: Way) {
-        if winner == self.usual {
+    fn conclude(&mut self, class: usize, winner: Way) {
+        if winner == self.usual(class) {
             (self.trial, self.confirmations) = (None, (self.confirmations + 1).min(LONGEST_PAUSE.ilog2()));
         } else {
-            *self = Self { usual: winner, ..Self::default() };
+            let single_from = Some(if winner == Way::SingleCopy { class } else { class + 1 });
+            *self = Self { single_from, ..Self::default() };
         }
     }
 }
@@ -186,6 +192,13 @@ mod tests {
         assert!(run(&mut choice, &[1 << 20], rewritten) < 0.005);
         assert!(run(&mut choice, &[1 << 20], untouched) > 0.89);
         assert!(run(&mut choice, &[1 << 17, 1 << 22, 1 << 30], rewritten) < 0.12);
+    }
+
+    #[test]
+    fn a_single_copy_that_wins_is_used_for_longer_messages_but_not_for_shorter_ones() {
+        let mut choice = CopyChoice::default();
+        run(&mut choice, &[1 << 20], |way, _| if way == Way::Pipeline { 100 } else { 60 });
+        assert_eq!([1 << 17, 1 << 22].map(|size| choice.way(size)), [Way::Pipeline, Way::SingleCopy]);
     }
 
     #[test]

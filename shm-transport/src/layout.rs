@@ -29,7 +29,7 @@ pub const CELLS: usize = if cfg!(loom) { 1 } else { 32 };
 /// Bytes in a cell.
 pub const CELL: usize = if cfg!(loom) { 64 } else { 32 << 10 };
 
-/// A message of up to this size fills its cells only this far, so that its receiver can begin sooner.
+/// A message of up to this size may fill its cells only this far.
 pub const SHORT_MESSAGE: usize = 128 << 10;
 pub const SHORT_CELL: usize = if cfg!(loom) { CELL } else { CELL / 2 };
 

@@ -31,6 +31,7 @@ mod inbound;
 mod layout;
 #[cfg(not(loom))]
 mod liveness;
+mod long_store;
 mod mail;
 #[cfg(not(loom))]
 mod mapping;
@@ -79,6 +80,7 @@ use inbound::Inbound;
 pub use layout::MAX_RANKS;
 #[cfg(not(loom))]
 pub use liveness::Liveness;
+pub use long_store::{is_long_store, store_long};
 #[cfg(not(loom))]
 pub use mapping::{Mapping, page_size};
 #[cfg(not(loom))]
@@ -136,6 +138,11 @@ impl ShmTransport {
             inbound: Inbound::new(segment, rank, peers),
             armed: false,
         })
+    }
+
+    /// Says that the host's ranks outnumber its cores, so that a receiver may well have the sender's own cache.
+    pub fn set_crowded(&mut self, is_crowded: bool) {
+        self.outbound.is_crowded = is_crowded;
     }
 
     /// The place where this rank sleeps, which any thread may use without the transport.

@@ -64,39 +64,57 @@ fn fill_past_cache<P: Payload + ?Sized>(fragment: &mut [u8], payload: &P, offset
     const BATCH: usize = 2 << 10;
     if let Some(bytes) = payload.contiguous() {
         // SAFETY: the stores are finished below.
-        unsafe { stream(fragment, &bytes[offset..][..fragment.len()]) };
+        unsafe { stream(bytes[offset..][..fragment.len()].as_ptr(), fragment.as_mut_ptr(), fragment.len()) };
     } else {
         let mut packed = [0; BATCH];
         for (index, part) in fragment.chunks_mut(BATCH).enumerate() {
             payload.copy_to(offset + index * BATCH, &mut packed[..part.len()]);
             // SAFETY: as above.
-            unsafe { stream(part, &packed[..part.len()]) };
+            unsafe { stream(packed.as_ptr(), part.as_mut_ptr(), part.len()) };
         }
     }
     finish_streams();
 }
 
 #[cfg(target_arch = "x86_64")]
-use x86::{finish_loads, finish_streams, stream};
+pub(crate) use x86::{finish_loads, finish_streams, stream};
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m128i, _mm_lfence, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::arch::asm;
+    use std::arch::x86_64::{_mm_lfence, _mm_sfence};
+
+    use crate::layout::LINE;
 
     /// # Safety
-    /// Nothing touches `to` until [`finish_streams`].
-    pub unsafe fn stream(to: &mut [u8], from: &[u8]) {
-        // SAFETY: any bytes are a valid vector.
-        let (head, lines, tail) = unsafe { to.align_to_mut::<[__m128i; 4]>() };
-        let (first, rest) = from.split_at(head.len());
-        let (sources, last) = rest.as_chunks::<64>();
-        head.copy_from_slice(first);
-        tail.copy_from_slice(last);
-        for (line, source) in lines.iter_mut().zip(sources) {
-            for (vector, bytes) in line.iter_mut().zip(source.as_chunks::<16>().0) {
-                // SAFETY: both hold 16 bytes, the target is aligned, and the rest is the caller's promise.
-                unsafe { _mm_stream_si128(vector, _mm_loadu_si128(bytes.as_ptr().cast())) };
+    /// As for `ptr::copy_nonoverlapping`, and nothing touches `to` until [`finish_streams`].
+    pub unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+        let head = (to.addr().wrapping_neg() % LINE).min(len);
+        let tail = len - (len - head) % LINE;
+        // SAFETY: the caller's promise, and the lines between head and tail are aligned. Unlike the intrinsics, this
+        // may move padding, which is uninitialised.
+        unsafe {
+            to.copy_from_nonoverlapping(from, head);
+            for at in (head..tail).step_by(LINE) {
+                asm!(
+                    "movdqu {a}, [{from}]",
+                    "movdqu {b}, [{from} + 16]",
+                    "movdqu {c}, [{from} + 32]",
+                    "movdqu {d}, [{from} + 48]",
+                    "movntdq [{to}], {a}",
+                    "movntdq [{to} + 16], {b}",
+                    "movntdq [{to} + 32], {c}",
+                    "movntdq [{to} + 48], {d}",
+                    from = in(reg) from.add(at),
+                    to = in(reg) to.add(at),
+                    a = out(xmm_reg) _,
+                    b = out(xmm_reg) _,
+                    c = out(xmm_reg) _,
+                    d = out(xmm_reg) _,
+                    options(nostack, preserves_flags),
+                );
             }
+            to.add(tail).copy_from_nonoverlapping(from.add(tail), len - tail);
         }
     }
 
@@ -112,15 +130,16 @@ mod x86 {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-unsafe fn stream(to: &mut [u8], from: &[u8]) {
-    to.copy_from_slice(from);
+pub(crate) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(from, len) }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn finish_streams() {}
+pub(crate) fn finish_streams() {}
 
 #[cfg(not(target_arch = "x86_64"))]
-fn finish_loads() {}
+pub(crate) fn finish_loads() {}
 
 #[cfg(test)]
 mod tests {

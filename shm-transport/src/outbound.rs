@@ -1,5 +1,6 @@
 //! The sending side: finding room for a frame's fragments, and telling the receiver.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -13,6 +14,7 @@ use crate::layout::{
 use crate::non_temporal::NonTemporalCopy;
 use crate::prefetch::Prefetch;
 use crate::presence::{Owed, Reason};
+use crate::processor::{LONG_COPY, LongCopy};
 use crate::ring::{Fragment, PollState};
 use crate::sys::{enable_light_fences, fence, light_fence};
 use crate::{Segment, mail};
@@ -27,7 +29,8 @@ pub struct Outbound {
     segment: Arc<Segment>,
     rank: usize,
     targets: Vec<Target>,
-    free_cells: Vec<u8>,
+    /// The one that came back last is at the back.
+    free_cells: VecDeque<u8>,
     /// The receiver that each cell was last lent to.
     cell_holders: [usize; CELLS],
     /// The receivers for which a frame is unfinished.
@@ -35,6 +38,7 @@ pub struct Outbound {
     /// Whether part of a frame has gone since the last poll.
     moved: bool,
     has_light_fences: bool,
+    pub is_crowded: bool,
     prefetch: Prefetch,
     mail: Box<mail::Writer>,
 }
@@ -42,8 +46,9 @@ pub struct Outbound {
 #[derive(Default)]
 struct Target {
     tail: u32,
-    /// The receiver's head when we last looked.
+    /// The receiver's head when we last reclaimed, and when we last looked for any reason.
     head: u32,
+    seen: Cell<u32>,
     is_stalled: bool,
     /// Whether the pair has yet to turn to its ring.
     is_by_mail: bool,
@@ -75,6 +80,12 @@ impl Target {
     }
 }
 
+/// Short fragments let a receiver begin sooner. Where each line is fetched first, fewer fragments gain more.
+fn longest_fragment(size: usize) -> usize {
+    let short_message = if *LONG_COPY == LongCopy::FetchesAcrossChiplets { CELL } else { SHORT_MESSAGE };
+    if size > short_message { CELL } else { SHORT_CELL }
+}
+
 impl Outbound {
     pub fn new(segment: Arc<Segment>, rank: usize) -> Self {
         Self {
@@ -89,6 +100,7 @@ impl Outbound {
             cell_holders: [0; CELLS],
             stalled: Vec::new(),
             moved: false,
+            is_crowded: false,
             prefetch: Prefetch::default(),
         }
     }
@@ -159,10 +171,10 @@ impl Outbound {
         if *sent == 0 && self.targets[to].cells > FEW_CELLS {
             self.reclaim(to);
         }
-        let longest = if size > SHORT_MESSAGE { CELL } else { SHORT_CELL };
+        let (longest, rotates) = (longest_fragment(size), self.rotates_cells(to, size));
         // Bounded, so that a rank whose receiver keeps up still gets to read what is sent to it.
         for _ in 0..CELLS {
-            let Some(fragment) = self.reserve(to, longest.min(size - *sent)) else { return false };
+            let Some(fragment) = self.reserve(to, longest.min(size - *sent), rotates) else { return false };
             // SAFETY: `reserve` found a slot and bytes that the receiver has given back, so rule 1 holds.
             unsafe {
                 let fill = |bytes: &mut [u8]| self.targets[to].non_temporal.fill(bytes, payload, *sent);
@@ -180,6 +192,15 @@ impl Outbound {
             self.moved = true;
         }
         false
+    }
+
+    /// Whether a message takes the cells that have been free the longest. Those have left the receiver's own cache, so
+    /// the sender need not take their lines away from it.
+    fn rotates_cells(&self, to: usize, size: usize) -> bool {
+        size > SHORT_CELL
+            && !self.is_crowded
+            && *LONG_COPY == LongCopy::FetchesAcrossChiplets
+            && !self.targets[to].non_temporal.streams(size)
     }
 
     /// Makes sure that the receiver will look at the slot that was just filled.
@@ -221,12 +242,12 @@ impl Outbound {
     }
 
     /// Finds a slot, and room for up to `wanted` bytes, which fit in a cell.
-    fn reserve(&mut self, to: usize, wanted: usize) -> Option<Fragment> {
+    fn reserve(&mut self, to: usize, wanted: usize, rotates: bool) -> Option<Fragment> {
         if !self.has_slot(to) {
             return None;
         }
         if wanted > SMALL {
-            if let Some(fragment) = self.reserve_cell(to, wanted) {
+            if let Some(fragment) = self.reserve_cell(to, wanted, rotates) {
                 return Some(fragment);
             }
             if self.targets[to].cells > 0 {
@@ -240,7 +261,7 @@ impl Outbound {
         })
     }
 
-    fn reserve_cell(&mut self, to: usize, wanted: usize) -> Option<Fragment> {
+    fn reserve_cell(&mut self, to: usize, wanted: usize, rotates: bool) -> Option<Fragment> {
         if self.free_cells.is_empty() || self.targets[to].cells >= CELLS_PER_PAIR {
             self.reclaim(to);
         }
@@ -251,7 +272,7 @@ impl Outbound {
         if target.cells == CELLS_PER_PAIR {
             return None;
         }
-        let cell = self.free_cells.pop()?;
+        let cell = if rotates { self.free_cells.pop_front() } else { self.free_cells.pop_back() }?;
         target.cells += 1;
         target.lent.push_back((target.tail, Loan::Cell(cell)));
         self.cell_holders[usize::from(cell)] = to;
@@ -286,10 +307,11 @@ impl Outbound {
         let ring = self.segment.ring(self.rank, to);
         // Only cells are worth the time that measuring takes.
         target.head = if target.cells > 0 {
-            target.non_temporal.measure(target.head, || ring.head())
+            target.non_temporal.measure(target.seen.get(), || ring.head())
         } else {
             ring.head()
         };
+        target.seen.set(target.head);
         let outstanding = target.tail.wrapping_sub(target.head);
         while let Some(&(position, loan)) = target.lent.front()
             && target.tail.wrapping_sub(position) > outstanding
@@ -298,7 +320,7 @@ impl Outbound {
             match loan {
                 Loan::Cell(cell) => {
                     target.cells -= 1;
-                    self.free_cells.push(cell);
+                    self.free_cells.push_back(cell);
                 }
                 Loan::Arena(end) => target.arena_returned = end,
             }
@@ -375,7 +397,14 @@ impl Outbound {
     }
 
     fn may_have_space(&self, to: usize) -> bool {
-        self.moved || self.segment.ring(self.rank, to).head() != self.targets[to].head
+        self.moved || self.look_at_head(to) != self.targets[to].head
+    }
+
+    /// The look brings the head into this cache, so the next one must not be taken for a near receiver.
+    fn look_at_head(&self, to: usize) -> u32 {
+        let head = self.segment.ring(self.rank, to).head();
+        self.targets[to].seen.set(head);
+        head
     }
 
     /// Whether the receiver has yet to take something.
@@ -383,7 +412,7 @@ impl Outbound {
         if self.targets[to].is_by_mail {
             return mail::has_letters(&self.segment, to);
         }
-        self.targets[to].is_stalled || self.segment.ring(self.rank, to).head() != self.targets[to].tail
+        self.targets[to].is_stalled || self.look_at_head(to) != self.targets[to].tail
     }
 
     /// The opposite, for a sender that goes on to a long frame. It reclaims first, since only the first look at a head

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use crate::layout::SHORT_MESSAGE;
+use crate::layout::{SHORT_CELL, SHORT_MESSAGE};
 use crate::processor::{LONG_COPY, LongCopy};
 
 /// No more than this is prepared, since a longer message hides the delay by itself.
@@ -28,7 +28,12 @@ pub struct Prefetch {
 
 impl Prefetch {
     pub fn new(receiver: usize, size: usize) -> Self {
-        let is_needless = size > LONGEST_LOOP && *LONG_COPY == LongCopy::Overwrites;
+        let is_needless = match *LONG_COPY {
+            LongCopy::Overwrites => size > LONGEST_LOOP,
+            // A longer message takes other cells than the last.
+            LongCopy::FetchesAcrossChiplets => size > SHORT_CELL,
+            LongCopy::Unknown => false,
+        };
         Self { receiver, remaining: 0..if is_needless { 0 } else { size.min(MOST) } }
     }
 

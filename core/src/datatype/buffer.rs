@@ -2,6 +2,8 @@
 
 use std::ptr;
 
+use lull_shm_transport::{is_long_store, store_long};
+
 use super::copy::{Packer, copy_bytes};
 use super::runs::Report;
 use super::{Dataloop, Datatype, Layout, ReduceOnRecv, Repr, Stride};
@@ -111,6 +113,12 @@ impl Buffer {
         }
     }
 
+    /// Describes the same bytes at addresses that are so much higher.
+    #[inline]
+    pub fn shift(&mut self, distance: isize) {
+        self.base = ptr::with_exposed_provenance_mut(self.base.addr().wrapping_add_signed(distance));
+    }
+
     /// The first `size` packed bytes, or all of them if there are fewer.
     #[inline]
     #[must_use]
@@ -178,9 +186,18 @@ impl Buffer {
         // SAFETY: the caller's promise. Copying no bytes allows any pointer.
         unsafe {
             match &self.layout {
+                None if is_long_store(len, self.size) => self.store_long(offset, bytes, len),
                 None => copy_run(bytes, self.base.wrapping_add(offset), len),
                 Some(layout) => self.copy_scattered::<false>(layout, offset, bytes.cast_mut(), len),
             }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn store_long(&self, offset: usize, bytes: *const u8, len: usize) {
+        // SAFETY: the promise made to `unpack_raw`, of which each copy is a part.
+        unsafe {
+            store_long(bytes, self.base.add(offset), len, offset, |from, to, len| copy_bytes(from, to, len))
         }
     }
 
@@ -215,9 +232,8 @@ impl Buffer {
                 (Some(to), Some(from)) if to.addr().abs_diff(from.addr()) < source.size => {
                     ptr::copy(from, to, source.size);
                 }
-                (Some(to), Some(from)) => copy_bytes(from, to, source.size),
                 (Some(to), None) => source.pack_raw(0, to, source.size),
-                (None, Some(from)) => self.unpack_raw(0, from, source.size),
+                (_, Some(from)) => self.unpack_raw(0, from, source.size),
                 (None, None) => self.copy_through_scratch(source),
             }
         }

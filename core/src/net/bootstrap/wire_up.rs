@@ -86,7 +86,9 @@ pub fn wire_up(job: &'static JobInfo, settings: &Settings, mode: WaitMode) -> io
     {
         segment.place_inbound_on(place, node);
     }
-    let shm = ShmTransport::join(segment.clone(), place, local_peers.clone())?;
+    let mut shm = ShmTransport::join(segment.clone(), place, local_peers.clone())?;
+    let is_crowded = placement.is_crowded(key.cores);
+    shm.set_crowded(is_crowded);
     if !launcher.is_lull() && local_peers.len() > 1 {
         watchdog::start(segment, place, local_peers.clone())?;
     }
@@ -94,7 +96,7 @@ pub fn wire_up(job: &'static JobInfo, settings: &Settings, mode: WaitMode) -> io
     if let Some(listener) = offer.listener {
         network::join(&mut router, listener, job, launcher, &key, settings, mode)?;
     }
-    Ok((Terms { id: key.id, is_crowded: placement.is_crowded(key.cores) }, router))
+    Ok((Terms { id: key.id, is_crowded }, router))
 }
 
 impl Joiner<'_> {
