@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::matching::{Envelope, Index, Unexpected};
+use super::spare_blocks::SpareBlocks;
 use super::{RequestId, Status};
 
 /// A message that has arrived and that no receive has taken yet.
@@ -23,10 +24,12 @@ pub struct Message {
 // The rest is for its place in the queue, and the allocator's header.
 const _: () = assert!(size_of::<Message>() + 40 <= super::flow::OVERHEAD);
 
+pub(super) type EagerData = SmallVec<[u8; 32]>;
+
 /// Where a message's data is.
 pub(super) enum Body {
     /// Here. `send` waits to hear of the match.
-    Eager { data: SmallVec<[u8; 32]>, send: Option<RequestId> },
+    Eager { data: EagerData, send: Option<RequestId> },
     /// With its sender, where `key` may reach it. If it `is_deferred`, that is only for want of credit.
     Rendezvous { send: RequestId, is_deferred: bool, key: Option<RemoteKey> },
     /// In or on its way into the internal receive `owner`, which fetched it early at this `cost` in credit.
@@ -68,11 +71,19 @@ impl Message {
         matches!(self.body, Body::Rendezvous { is_deferred: true, .. })
     }
 
+    /// Gives an eager message room for its data.
+    #[inline]
+    pub(super) fn make_room(&mut self, spare_blocks: &mut SpareBlocks) {
+        let Body::Eager { data, .. } = &mut self.body else { unreachable!("only an eager frame has data") };
+        if self.size > data.capacity() {
+            *data = spare_blocks.take(self.size);
+        }
+    }
+
     /// Adds to an eager message's data, and says whether that is now whole.
     #[inline]
     pub(super) fn append(&mut self, bytes: &[u8]) -> bool {
         let Body::Eager { data, .. } = &mut self.body else { unreachable!("only an eager frame has data") };
-        data.reserve_exact(self.size - data.len());
         data.extend_from_slice(bytes);
         data.len() == self.size
     }

@@ -23,6 +23,7 @@ mod receiving;
 mod remote_access;
 mod requests;
 mod sending;
+mod spare_blocks;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -63,6 +64,7 @@ use message::UnexpectedQueue;
 use remote_access::PendingAccess;
 use requests::RequestTable;
 use sending::Outgoing;
+use spare_blocks::SpareBlocks;
 use traffic::TrafficCounts;
 use type_codes::Codes;
 
@@ -81,6 +83,7 @@ pub(crate) struct Protocol {
     /// The receives that wait for a verdict, oldest first.
     parked: Vec<(RequestId, Envelope)>,
     unexpected: UnexpectedQueue,
+    spare_blocks: SpareBlocks,
     pub(crate) endpoints: Vec<Endpoint>,
     /// The peers whose queues are not empty.
     pub(crate) backed_up: Vec<Peer>,
@@ -151,6 +154,7 @@ impl<T: Transport> P2p<T> {
             posted: Posted::default(),
             parked: Vec::new(),
             unexpected: UnexpectedQueue::default(),
+            spare_blocks: SpareBlocks::default(),
             endpoints: limits.enumerate().map(Endpoint::new).collect(),
             backed_up: Vec::new(),
             own: None,

@@ -71,11 +71,12 @@ impl<T: Transport> P2p<T> {
             return Some(FastRecv::started(unsafe { self.receive_or_post(peer, pattern, into.clone()) }));
         }
         let place = self.protocol.unexpected.find(pattern)?;
-        let message = self.protocol.unexpected.remove(place);
-        Some(match &message.body {
+        let mut message = self.protocol.unexpected.remove(place);
+        Some(match &mut message.body {
             Body::Eager { data, send: None } if into.accepts(data.len()) => {
                 // SAFETY: the buffer is valid and large enough.
                 unsafe { into.unpack(0, data) };
+                self.protocol.spare_blocks.give_back(std::mem::take(data));
                 message.trace_match();
                 self.protocol.return_credit(message.peer(), message.size + OVERHEAD);
                 self.flush();
@@ -176,6 +177,7 @@ impl Protocol {
 
     #[inline(never)]
     fn begin_unexpected(&mut self, mut message: Message, first: &[u8]) {
+        message.make_room(&mut self.spare_blocks);
         if message.append(first) {
             self.unexpected.push(message);
         } else {
@@ -231,9 +233,10 @@ impl Protocol {
         let bytes =
             self.pair(receive, peer, message.envelope, message.signature, message.number, message.size);
         match message.body {
-            Body::Eager { ref data, send } => {
+            Body::Eager { data, send } => {
                 self.return_credit(peer, message.size + OVERHEAD);
-                self.fill(peer, receive, 0, message.size, send, data);
+                self.fill(peer, receive, 0, message.size, send, &data);
+                self.spare_blocks.give_back(data);
             }
             Body::Rendezvous { send, is_deferred, key } => {
                 if is_deferred {
