@@ -16,19 +16,23 @@ const RATE: f64 = 0.01;
 /// Makes a box of `new` what a step makes of `old`. Both have the `shape`.
 fn diffuse(old: &[f64], new: &mut [f64], shape: [usize; 3], [planes, rows, columns]: [Range<usize>; 3]) {
     let (row, plane, length) = (shape[2], shape[1] * shape[2], columns.len());
-    let mean = |[own, a, b, c, d, e, f]: [f64; 7]| (1.0 - 6.0 * RATE) * own + RATE * (a + b + c + d + e + f);
+    let mean = |own: f64, around: f64| (1.0 - 6.0 * RATE) * own + RATE * around;
     for x in planes {
         // All these runs have one length, so one check of bounds serves them all.
         let (first, span) = (x * plane + rows.start * row + columns.start, rows.len() * row);
-        let starts = [first, first - 1, first + 1, first - row, first + row, first - plane, first + plane];
-        let (runs, new) = (starts.map(|start| &old[start..][..span]), &mut new[first..][..span]);
-        for start in (0..rows.len()).map(|y| y * row) {
+        let run = |start: usize| &old[start..][..span];
+        let (own, new) = (run(first), &mut new[first..][..span]);
+        let [a, b, c, d] = [run(first - 1), run(first + 1), run(first - row), run(first + row)];
+        let [e, f] = [run(first - plane), run(first + plane)];
+        for at in (0..rows.len()).map(|y| y * row) {
             if length == 1 {
-                new[start] = mean(runs.map(|run| run[start]));
+                new[at] = mean(own[at], a[at] + b[at] + c[at] + d[at] + e[at] + f[at]);
                 continue;
             }
-            let (runs, new) = (runs.map(|run| &run[start..][..length]), &mut new[start..][..length]);
-            (0..length).for_each(|z| new[z] = mean(runs.map(|run| run[z])));
+            let end = at + length;
+            let (own, new, a, b) = (&own[at..end], &mut new[at..end], &a[at..end], &b[at..end]);
+            let (c, d, e, f) = (&c[at..end], &d[at..end], &e[at..end], &f[at..end]);
+            (0..length).for_each(|z| new[z] = mean(own[z], a[z] + b[z] + c[z] + d[z] + e[z] + f[z]));
         }
     }
 }

@@ -4,16 +4,15 @@
 //! corners included, are served in one round.
 
 use std::fmt;
-use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use super::comm::named;
-use super::data::{Data, DataMut, Element, Span, type_tag_of};
+use super::data::{Data, DataMut, Element, Slab, type_tag_of};
 use super::grid::{Grid, all_of, check_shape, check_width, finish_all};
 use crate::Result;
 use lull_core::coll::CollTransport;
-use lull_core::{Buffer, CollContext, Collective, Completion, Transfer, fail};
+use lull_core::{CollContext, Collective, Completion, Transfer, fail};
 
 /// Exchanges the halos of tiles of one shape, again and again, while the program works on them.
 ///
@@ -47,41 +46,11 @@ pub struct Halos<T: Element, const N: usize> {
 
 /// What passes between a rank and its neighbour in one direction.
 struct Side<T, const N: usize> {
-    /// `None` if that is the rank itself. The edge is then the opposite one, and is copied straight to the halo.
+    /// `None` if that is the rank itself. The edge is then the opposite one, and its bytes become the halo's.
     rank: Option<usize>,
     is_face: bool,
     edge: Slab<T, N>,
     halo: Slab<T, N>,
-}
-
-/// A box within the tile, and its elements as a message.
-struct Slab<T, const N: usize> {
-    ranges: [Range<usize>; N],
-    /// The box in a tile without gaps at address zero, which spares most tiles the arithmetic.
-    unplaced: Span<T>,
-    bytes: Vec<u8>,
-}
-
-impl<T: Element, const N: usize> Slab<T, N> {
-    fn new(shape: &[usize], ranges: [Range<usize>; N]) -> Result<Self> {
-        let size = ranges.iter().fold(T::WIRE_SIZE, |size, range| size.saturating_mul(range.len()));
-        let Ok(bytes) = bytemuck::try_zeroed_vec(size) else {
-            fail!(NoMem, "there is no memory for {size} bytes")
-        };
-        let whole = Span::unplaced(shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length)));
-        Ok(Self { unplaced: whole.part(shape, |axis| ranges[axis].clone()), ranges, bytes })
-    }
-
-    fn within(&self, tile: &Span<T>, shape: &[usize]) -> Span<T> {
-        match tile.start() {
-            Some(start) => self.unplaced.based_at(start),
-            None => tile.part(shape, |axis| self.ranges[axis].clone()),
-        }
-    }
-
-    fn buffer(&mut self) -> Buffer {
-        Buffer::bytes(self.bytes.as_mut_ptr(), self.bytes.len())
-    }
 }
 
 impl<const N: usize> Grid<N> {
@@ -133,14 +102,11 @@ impl<const N: usize> Grid<N> {
         let margin =
             |axis, step| neighbour(&|other| if other == axis { step } else { 0 }).map_or(0, |_| width);
         let slab = |direction: [isize; N], depth: usize| {
-            Slab::new(
-                &shape,
-                std::array::from_fn(|axis| match (direction[axis], shape[axis]) {
-                    (-1, _) => depth..depth + width,
-                    (1, end) => end - depth - width..end - depth,
-                    (_, end) => margin(axis, -1)..end - margin(axis, 1),
-                }),
-            )
+            Slab::new(std::array::from_fn(|axis| match (direction[axis], shape[axis]) {
+                (-1, _) => depth..depth + width,
+                (1, end) => end - depth - width..end - depth,
+                (_, end) => margin(axis, -1)..end - margin(axis, 1),
+            }))
         };
         let is_face = direction.iter().filter(|&&step| step != 0).count() == 1;
         let rank = Some(rank).filter(|&rank| rank != self.rank());
@@ -177,10 +143,15 @@ impl<T: Element, const N: usize> Halos<T, N> {
                 for Side { rank, halo, .. } in self.sides.iter_mut().rev() {
                     self.transfers.extend(rank.map(|rank| self.call.receive(rank, halo.buffer())));
                 }
-                for Side { rank, edge, halo, .. } in &mut self.sides {
-                    let elements = edge.within(&tile, &self.shape);
-                    elements.pack(if rank.is_some() { &mut edge.bytes } else { &mut halo.bytes });
-                    self.transfers.extend(rank.map(|rank| self.call.send(rank, edge.buffer())));
+                for Side { rank, edge, .. } in &mut self.sides {
+                    let Some(rank) = *rank else { continue };
+                    edge.pack(&tile, &self.shape);
+                    self.transfers.push(self.call.send(rank, edge.buffer()));
+                }
+                // Nobody waits for these, so they come last.
+                for Side { edge, halo, .. } in self.sides.iter_mut().filter(|side| side.rank.is_none()) {
+                    edge.pack(&tile, &self.shape);
+                    std::mem::swap(&mut edge.bytes, &mut halo.bytes);
                 }
             }
             Ok(())
@@ -211,9 +182,7 @@ impl<T: Element, const N: usize> Halos<T, N> {
             };
             so_far.and(finish_all(self.grid.untyped(), self.transfers.drain(..)))?;
             // SAFETY: the tile is borrowed.
-            self.sides.iter().try_for_each(|Side { halo, .. }| unsafe {
-                halo.within(&tile, &self.shape).store(&halo.bytes)
-            })
+            self.sides.iter_mut().try_for_each(|side| unsafe { side.halo.store(&tile, &self.shape) })
         })
     }
 }

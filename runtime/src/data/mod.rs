@@ -13,6 +13,7 @@ mod layouts;
 mod outline;
 #[cfg(feature = "serde")]
 pub mod serial;
+mod slab;
 mod span;
 mod storage;
 pub mod strided;
@@ -25,6 +26,7 @@ pub use bounce::BounceBuffer;
 use element::Wire;
 pub use element::{Element, Scalar, Single, type_tag_of};
 pub use layouts::wire_datatype;
+pub use slab::Slab;
 pub use span::{Axis, Incoming, Outgoing, Short, Span};
 pub use storage::RecvStorage;
 
