@@ -8,10 +8,20 @@ use super::dataloop::{Steps, Visitor, step};
 /// The C library copies more than this with `rep movsb`.
 const PIECE: usize = 2 << 10;
 
-/// `ptr::copy_nonoverlapping`, at full speed wherever the two lie.
-///
 /// On AMD's Zen 3, `rep movsb` is ten times slower if the target is 1 to 31 bytes further into its page than
 /// the source. That is just how a large block from `malloc` lies to a chunk of shared memory.
+#[inline(always)]
+fn needs_pieces(from: *const u8, to: *const u8, len: usize) -> bool {
+    len > PIECE && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
+}
+
+/// The pieces in which `bytes` are best copied to that place.
+#[inline(always)]
+pub(crate) fn pieces_for(bytes: &[u8], to: *const u8) -> impl Iterator<Item = &[u8]> {
+    bytes.chunks(if needs_pieces(bytes.as_ptr(), to, bytes.len()) { PIECE } else { usize::MAX })
+}
+
+/// `ptr::copy_nonoverlapping`, at full speed wherever the two lie.
 ///
 /// # Safety
 /// As for `ptr::copy_nonoverlapping`.
@@ -19,7 +29,7 @@ const PIECE: usize = 2 << 10;
 pub(super) unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        if len > PIECE && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096)) {
+        if needs_pieces(from, to, len) {
             copy_in_pieces(from, to, len);
         } else {
             ptr::copy_nonoverlapping(from, to, len);

@@ -31,6 +31,7 @@ pub use array::{Distribution, GridAxis, Order, SubarrayAxis};
 pub use buffer::Buffer;
 pub use constructor::{Constructor, Field, Unit};
 pub use contents::{Combiner, Contents, Integer};
+pub(crate) use copy::pieces_for;
 use dataloop::Dataloop;
 pub use fortran::TypeClass;
 pub use pool::PooledBytes;

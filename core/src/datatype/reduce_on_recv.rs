@@ -1,6 +1,6 @@
 //! Combining a message with an operand while it arrives, which spares a reduction one copy.
 
-use std::ptr;
+use super::copy::copy_bytes;
 
 /// `out[i] = left[i] op right[i]` for `count` elements, at any alignment.
 ///
@@ -37,7 +37,7 @@ impl ReduceOnRecv {
             let theirs = if start == offset && len.is_multiple_of(self.width) {
                 bytes
             } else {
-                ptr::copy_nonoverlapping(bytes, self.spare.add(offset), len);
+                copy_bytes(bytes, self.spare.add(offset), len);
                 self.spare.add(start)
             };
             let ours = self.ours.add(start);

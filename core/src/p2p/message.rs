@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::matching::{Envelope, Index, Unexpected};
 use super::spare_blocks::SpareBlocks;
 use super::{RequestId, Status};
+use crate::datatype::pieces_for;
 
 /// A message that has arrived and that no receive has taken yet.
 pub struct Message {
@@ -84,7 +85,7 @@ impl Message {
     #[inline]
     pub(super) fn append(&mut self, bytes: &[u8]) -> bool {
         let Body::Eager { data, .. } = &mut self.body else { unreachable!("only an eager frame has data") };
-        data.extend_from_slice(bytes);
+        pieces_for(bytes, data.as_ptr_range().end).for_each(|piece| data.extend_from_slice(piece));
         data.len() == self.size
     }
 
