@@ -269,7 +269,8 @@ impl Adaptive {
         match opening {
             Opening::Poll => false,
             Opening::Adaptive if self.sharing == 0 => {
-                self.is_looping && self.fruitless_tests.is_multiple_of(ROUND)
+                let is_due = || self.round_began.is_some_and(|now| self.is_trial_due(now));
+                self.is_looping && self.fruitless_tests.is_multiple_of(ROUND) && is_due()
             }
             // A loop that was tight last time yields sooner at first, since what it waits for may need just one turn.
             _ => self.is_looping && (ends_round || self.fruitless_tests == 2),

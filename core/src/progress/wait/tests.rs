@@ -311,6 +311,20 @@ fn the_other_modes_do_one_thing_whatever_they_see() {
 }
 
 #[test]
+fn a_loop_of_tests_yields_rarely_on_a_core_that_nobody_wants() {
+    let Rank { mut adaptive, mut now, neighbours, .. } = Rank::adaptive();
+    let mut yields = 0;
+    for _ in 0..100_000 {
+        now += Duration::from_nanos(50);
+        if adaptive.test_failed(Opening::Adaptive, || now) {
+            adaptive.yielded_between_tests(now, now + BARE_YIELD, &neighbours);
+            (now, yields) = (now + BARE_YIELD, yields + 1);
+        }
+    }
+    assert!((30..60).contains(&yields), "{yields} yields in 5 ms");
+}
+
+#[test]
 fn only_a_tight_loop_of_tests_yields_and_never_while_polling() {
     for &mode in WaitMode::ALL {
         let yields = |gap| Rank::new(mode, None).yields_in_tests(Duration::from_micros(gap));
