@@ -232,6 +232,9 @@ impl Comm {
         let options = SendOptions(SendMode::Standard, type_tag);
         // SAFETY: the caller's promises, since we wait for both.
         unsafe {
+            if peer == self.process().peer() {
+                return self.exchange_with_self((data, options), envelope, into, from);
+            }
             let (id, _) = progress.with(
                 #[inline(always)]
                 |p2p| p2p.send(peer, envelope, data, options),
@@ -240,6 +243,27 @@ impl Comm {
             let send = Request::new(progress, id, None).detach_on_drop();
             let completion = self.receive(into, from);
             send.wait().into_result().and(completion)
+        }
+    }
+
+    /// The receive is posted first, so that the data can go straight into it.
+    #[inline(never)]
+    unsafe fn exchange_with_self(
+        &self,
+        (data, options): (&Buffer, SendOptions),
+        envelope: Envelope,
+        into: Buffer,
+        from: Pattern,
+    ) -> Result<Completion> {
+        let (progress, (source, pattern)) = (self.progress(), self.filter(from)?);
+        // SAFETY: the promises made to `exchange_typed`, since we wait for both.
+        unsafe {
+            let id = progress.with(|p2p| p2p.receive(source, pattern, into));
+            let receive = Request::new(progress, Some(id), None).detach_on_drop();
+            let (id, _) = progress.with(|p2p| p2p.send(self.process().peer(), envelope, data, options));
+            let _call = id.map(|_| progress.begin_call());
+            let (send, completion) = (Request::new(progress, id, None).detach_on_drop(), receive.wait());
+            send.wait().into_result().map(|_| completion)
         }
     }
 

@@ -26,6 +26,7 @@ mod sending;
 mod spare_blocks;
 #[cfg(test)]
 mod tests;
+mod to_self;
 mod traffic;
 mod type_codes;
 mod type_tag;
@@ -175,7 +176,7 @@ impl<T: Transport> P2p<T> {
         self
     }
 
-    /// Tells it which peer it is itself, so that its large messages to that are copied only once.
+    /// Tells it which peer it is itself, so that its messages to that are mostly copied only once.
     pub fn being(mut self, own: Peer) -> Self {
         self.protocol.own = Some(own);
         self

@@ -62,7 +62,8 @@ impl Packet {
             Header([first, second, kind | u64::from(id) << 32])
         };
         let message = |kind, id, envelope: Envelope| {
-            header(kind, id, envelope.context, u64::from(envelope.source) | u64::from(envelope.tag) << 32)
+            let (context, source_and_tag) = envelope.words();
+            header(kind, id, context, source_and_tag)
         };
         match self {
             Self::Eager(envelope) => message(0, 0, envelope),
@@ -107,7 +108,7 @@ impl Packet {
 
     #[inline(always)]
     fn envelope(Header([first, second, _]): Header) -> Envelope {
-        Envelope { context: first, source: second as u32, tag: (second >> 32) as u32 }
+        Envelope::from_words(first, second)
     }
 
     pub fn decode(header @ Header([first, second, third]): Header) -> Self {

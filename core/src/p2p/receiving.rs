@@ -254,7 +254,7 @@ impl Protocol {
 
     /// Records that a message has matched a receive, and gives the number of bytes that fit.
     #[inline(always)]
-    fn pair(
+    pub(super) fn pair(
         &mut self,
         receive: RequestId,
         peer: Peer,
@@ -299,7 +299,7 @@ impl Protocol {
     }
 
     #[inline(always)]
-    fn advance(
+    pub(super) fn advance(
         &mut self,
         peer: Peer,
         receive: RequestId,

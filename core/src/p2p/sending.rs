@@ -217,6 +217,12 @@ impl<T: Transport> P2p<T> {
         SendOptions(mode, type_tag): SendOptions,
     ) -> (Option<RequestId>, SendId) {
         let code = self.code_of(to, type_tag);
+        if self.protocol.own == Some(to)
+            // SAFETY: the caller's promise.
+            && let Some(send_id) = unsafe { self.protocol.send_to_self(to, envelope.words(), data, code) }
+        {
+            return (None, send_id);
+        }
         self.protocol.traffic.bytes_sent += data.size() as u64;
         let endpoint = &mut self.protocol.endpoints[to];
         let send_id = SendId { peer: to as u32, number: endpoint.sent };
@@ -236,18 +242,8 @@ impl<T: Transport> P2p<T> {
                 return (None, send_id);
             }
         }
-        let (Envelope { context, source, tag }, eager) = (envelope, is_eager.then_some(cursor));
-        (
-            Some(self.queue_send(
-                to,
-                (context, u64::from(tag) << 32 | u64::from(source)),
-                data,
-                (mode, code),
-                eager,
-                sender,
-            )),
-            send_id,
-        )
+        let eager = is_eager.then_some(cursor);
+        (Some(self.queue_send(to, envelope.words(), data, (mode, code), eager, sender)), send_id)
     }
 
     /// `eager` says how far an eager frame has got; without it the message goes by rendezvous. The envelope comes in
@@ -262,8 +258,7 @@ impl<T: Transport> P2p<T> {
         eager: Option<Cursor>,
         sender: Sender,
     ) -> RequestId {
-        let envelope =
-            Envelope { context, source: source_and_tag as u32, tag: (source_and_tag >> 32) as u32 };
+        let envelope = Envelope::from_words(context, source_and_tag);
         let send = self.protocol.requests.start(TransferState::Sending, data.clone(), Some(to));
         let bytes = data.size();
         let eager = eager.or_else(|| {

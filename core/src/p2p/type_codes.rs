@@ -36,13 +36,20 @@ pub(super) struct Codes {
     heard: Vec<u64>,
 }
 
+impl Codes {
+    /// The signature behind a code of the peer's, once that has been introduced.
+    #[inline(always)]
+    pub fn signature(&self, code: u32) -> Option<u64> {
+        let place = u64::from(code).checked_sub(TypeTag::FIRST_INTRODUCED);
+        place.map_or(Some(code.into()), |at| self.heard.get(at as usize).copied())
+    }
+}
+
 impl Protocol {
-    /// The signature behind a code of the peer's.
+    /// That of the message with this header.
     #[inline(always)]
     pub(super) fn signature_of(&self, peer: Peer, header: Header) -> u64 {
-        let code = u64::from(Packet::type_code(header));
-        code.checked_sub(TypeTag::FIRST_INTRODUCED)
-            .map_or(code, |at| self.endpoints[peer].codes.heard[at as usize])
+        self.endpoints[peer].codes.signature(Packet::type_code(header)).expect("a type comes before its code")
     }
 
     pub(super) fn hear_type(&mut self, peer: Peer, signature: u64) {

@@ -234,3 +234,27 @@ fn a_scope_gives_back_the_programs_own_error(world: &World) -> Result<()> {
     assert_eq!(result, Err(Failure::Lull(ErrorKind::Type)));
     Ok(())
 }
+
+#[lull_mpi::test(ranks = 1)]
+fn messages_to_the_rank_itself_keep_their_order_however_they_travel(world: &World) -> Result<()> {
+    for length in [1, 5000, LARGE] {
+        let messages = [1_u32, 2, 3].map(|mark| vec![mark; length]);
+        let [mut first, mut second, mut third] = [(); 3].map(|()| vec![0_u32; 2 * length]);
+        let mut scattered = StridedMut::new(&mut third, 1, 2)?;
+        world.scope(|scope| {
+            // The first has no receive yet, and the second must not overtake it.
+            scope.send(&messages[0], 0, 0)?;
+            scope.receive_into(&mut first[..length], 0, Any)?;
+            scope.receive_into(&mut second[..length], Any, 0)?;
+            scope.send(&messages[1], 0, 0).map(drop)
+        })?;
+        world.send_receive((&messages[2], 0, 0), (&mut scattered, 0, 0))?;
+        assert!(first[..length] == messages[0] && second[..length] == messages[1]);
+        assert!(third.chunks(2).all(|pair| pair == [3, 0]));
+
+        let mut short = vec![0_u32; length];
+        let result = world.send_receive((&messages[0], 0, 0), (&mut short[1..], 0, 0));
+        assert_eq!((result.map(drop).map_err(|error| error.kind()), short[0]), (Err(ErrorKind::Truncate), 0));
+    }
+    Ok(())
+}

@@ -30,6 +30,17 @@ pub struct Envelope {
 }
 
 impl Envelope {
+    /// Its context, and its tag above its source.
+    #[inline(always)]
+    pub(crate) fn words(self) -> (u64, u64) {
+        (self.context, u64::from(self.tag) << 32 | u64::from(self.source))
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_words(context: u64, source_and_tag: u64) -> Self {
+        Self { context, source: source_and_tag as u32, tag: (source_and_tag >> 32) as u32 }
+    }
+
     /// The wildcard for a source or a tag.
     pub const ANY: u32 = u32::MAX;
 

@@ -84,7 +84,9 @@ fn protocols(size: usize, seed: u64, window: usize, overflow: usize) -> (Network
             Loopback { own, endpoint, frames: VecDeque::new() },
             Backlog::new(own as u64, 0, Budget(overflow)),
         );
-        P2p::new(transport, limits.clone(), backlog, |error| panic!("{error}"))
+        let p2p = P2p::new(transport, limits.clone(), backlog, |error| panic!("{error}"));
+        // Only then do a rank's messages to itself ever go round the transport.
+        if seed % 2 == 1 { p2p.being(own) } else { p2p }
     };
     (network, endpoints.into_iter().enumerate().map(p2p).collect())
 }
