@@ -1,7 +1,10 @@
 //! The CPUs and GPUs of this host's ranks.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
-use lull_core::layout::Layout;
+use lull_core::layout::{Layout, allowed_cpus};
 use nix::sched::CpuSet;
 
 use crate::loader::Environment;
@@ -35,6 +38,27 @@ pub fn bind(job: &Job, host: Host, ranks: &[Rank]) -> Result<Vec<Bound>> {
         Ok(Bound { cpus, note: job.binding.report.then(note) })
     };
     job.binding.assign(layout, ranks)?.into_iter().zip(ranks).map(bound).collect()
+}
+
+/// The most ranks of a host that may use the same CPUs, and how many those are.
+#[derive(Clone, Copy)]
+pub struct Crowd {
+    pub ranks: usize,
+    pub cpus: usize,
+}
+
+impl Crowd {
+    /// Among so many `ranks`, for which [`bind`] has given the `bindings`.
+    pub fn among(ranks: usize, bindings: &[Bound]) -> Self {
+        let mut sharers = HashMap::<_, usize>::new();
+        bindings.iter().for_each(|bound| *sharers.entry(bound.cpus).or_default() += 1);
+        let crowd = |(cpus, ranks): (CpuSet, usize)| Self {
+            ranks,
+            cpus: (0..CpuSet::count()).filter(|&cpu| cpus.is_set(cpu) == Ok(true)).count(),
+        };
+        let unbound = || Self { ranks, cpus: allowed_cpus().map_or(0, Iterator::count) };
+        sharers.into_iter().map(crowd).max_by_key(|it| (it.ranks, Reverse(it.cpus))).unwrap_or_else(unbound)
+    }
 }
 
 /// A host's GPUs, of which each rank sees a few.

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::binding::Crowd;
 use crate::hosts::slurm;
 use crate::loader::Environment;
 use crate::wire::{Job, Program, RemoteShell};
@@ -66,13 +68,15 @@ impl Environment {
         self.0.entry("GFORTRAN_UNBUFFERED_PRECONNECTED".into()).or_insert("1".into());
     }
 
-    /// OpenMP spins unless a process has more threads than CPUs, so unbound `ranks` that share `cpus` would spin in each
-    /// other's way.
-    pub fn rest_crowded_threads(&mut self, ranks: usize, cpus: usize) {
-        let outermost = |list: &OsStr| list.to_str()?.split(',').next()?.trim().parse::<usize>().ok();
-        let threads = self.get("OMP_NUM_THREADS").and_then(outermost).unwrap_or(cpus);
-        if ranks > 1 && threads > 1 && ranks.saturating_mul(threads) > cpus {
-            self.0.entry("OMP_WAIT_POLICY".into()).or_insert("passive".into());
+    /// OpenMP spins unless a process has more threads than CPUs, so the threads of ranks that share their CPUs would spin
+    /// in each other's way.
+    pub fn rest_crowded_threads(&mut self, program: &Program, Crowd { ranks, cpus }: Crowd) {
+        let policy = OsStr::new("OMP_WAIT_POLICY");
+        let outermost = |list: &OsStr| list.to_str()?.split(',').next()?.trim().parse::<NonZeroUsize>().ok();
+        let threads = self.get("OMP_NUM_THREADS").and_then(outermost).map_or(cpus, usize::from);
+        let is_crowded = ranks > 1 && threads > 1 && ranks.saturating_mul(threads) > cpus;
+        if is_crowded && !is_among(policy, &program.unset) {
+            self.0.entry(policy.into()).or_insert("passive".into());
         }
     }
 

@@ -12,7 +12,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::Pid;
 
-use super::binding::{self, Bound, Gpus};
+use super::binding::{self, Bound, Crowd, Gpus};
 use super::profilers;
 use crate::executable::{self, Executable};
 use crate::loader::Environment;
@@ -59,11 +59,12 @@ pub fn ranks(
 
     let numbers: Vec<_> = mine.iter().map(|&(rank, _)| rank).collect();
     let starter = Starter::new(job, host, &numbers, status_handles)?;
+    let crowd = Crowd::among(mine.len(), &starter.bindings);
     process::leave_terminal();
     let mut started = Vec::with_capacity(mine.len());
     for ranks in mine.chunk_by(|a, b| a.1 == b.1) {
         let program = &job.programs[ranks[0].1];
-        let command = Command::new(job, program, mine.len(), scratch)?;
+        let command = Command::new(job, program, mine.len(), crowd, scratch)?;
         for &(rank, index) in ranks {
             let result = starter.start(&command, rank, index, started.len());
             started.push(result.map_err(|error| executable::cannot_run(&program.command[0], &error))?);
@@ -83,7 +84,13 @@ struct Command {
 
 impl Command {
     /// Also enters the program's folder: once a host, since each look-up may cost a trip to a file server.
-    fn new(job: &Job, program: &Program, local_size: usize, scratch: Option<&Path>) -> Result<Self> {
+    fn new(
+        job: &Job,
+        program: &Program,
+        local_size: usize,
+        crowd: Crowd,
+        scratch: Option<&Path>,
+    ) -> Result<Self> {
         std::env::set_current_dir(&program.folder)
             .with_context(|| format!("cannot enter the folder {} (see --wdir)", program.folder.display()))?;
         let mut environment = Environment::new(job, program);
@@ -116,11 +123,7 @@ impl Command {
             }
         }
         environment.write_lines_at_once();
-        if !job.binding.binds()
-            && let Ok(cpus) = lull_core::layout::allowed_cpus()
-        {
-            environment.rest_crowded_threads(local_size, cpus.count());
-        }
+        environment.rest_crowded_threads(program, crowd);
         Ok(Self {
             gpus: job.gpus_per_rank.map(|each| Gpus::take(&mut environment, each, local_size)).transpose()?,
             path: c_string(path)?,

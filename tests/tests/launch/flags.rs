@@ -59,7 +59,8 @@ fn openmp_is_told_to_sleep_only_if_its_threads_crowd_each_other() {
     let many = ("OMP_NUM_THREADS", "4096,2");
     assert_eq!(policy("2", &[many], &[]), "[passive]");
     assert_eq!(policy("2", &[many, ("OMP_WAIT_POLICY", "active")], &[]), "[active]");
-    assert_eq!(policy("2", &[many], &["--bind-to", "core"]), "[]");
+    assert_eq!(policy("2", &[many], &["--bind-to", "machine"]), "[passive]");
+    assert_eq!(policy("2", &[many], &["--unset", "OMP_WAIT_*"]), "[]");
     assert_eq!(policy("1", &[many], &[]), "[]");
     assert_eq!(policy("8", &[("OMP_NUM_THREADS", "1")], &[]), "[]");
 }
