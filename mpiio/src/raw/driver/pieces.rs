@@ -20,6 +20,10 @@ const MAX_SIEVE: u64 = 2 << 20;
 /// The same where requests are cheap, so that the bytes are still in the processor's cache when they are picked.
 const MAX_LOCAL_SIEVE: u64 = 256 << 10;
 
+/// The sieve's bytes lie within cache lines as the file's do. On AMD's Zen 3 the kernel's copy takes five times as long if
+/// they lie a little further, as in a large block from `malloc`.
+const LINE: usize = 64;
+
 /// How often a read is repeated that ends before the file does.
 const MAX_SHORT_READS: usize = 100;
 
@@ -131,8 +135,10 @@ impl Driver {
             let present = self.size()?.saturating_sub(first.offset).min(len as u64);
             read(memory.split_off(present as usize))?
         } else {
-            let mut sieve = pooled_scratch(len)?;
-            let done = read(ReadBuf::new(&mut sieve))?;
+            let mut room = pooled_scratch(len + LINE)?;
+            let skew = (first.offset as usize).wrapping_sub(room.as_ptr().addr()) % LINE;
+            let sieve = &mut room[skew..][..len];
+            let done = read(ReadBuf::new(sieve))?;
             for piece in group {
                 let start = done.min((piece.offset - first.offset) as usize);
                 let bytes = &sieve[start..done.min(start + piece.len)];
