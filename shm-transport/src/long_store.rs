@@ -21,8 +21,12 @@ const HEAT: usize = 8 << 10;
 /// Writing past the cache must take less than this share of the time.
 const MARGIN: f32 = 0.8;
 
+/// It must win so many races in a row. Any buffer is cold at first, and only plain stores warm it.
+const CONVICTION: u8 = 8;
+
 thread_local! {
-    static STREAMS: Cell<bool> = const { Cell::new(false) };
+    /// How many of the latest races it has won in a row, up to that.
+    static WINS: Cell<u8> = const { Cell::new(0) };
     /// A plain copy that is as quick as this needs no race.
     static QUICKEST_STREAM: Cell<Option<Duration>> = const { Cell::new(None) };
 }
@@ -67,19 +71,20 @@ pub unsafe fn store_long(
                 unsafe { from.add(at).cast::<MaybeUninit<u8>>().read_volatile() };
             }
             finish_loads();
-            STREAMS.set(race(|streams| {
+            let has_won = race(|streams| {
                 let began = Instant::now();
                 copy(streams, done, HEAT);
                 done = if streams { start + 2 * HEAT } else { start + HEAT };
                 began.elapsed()
-            }));
+            });
+            WINS.set(if has_won { CONVICTION.min(WINS.get() + 1) } else { 0 });
         }
-        copy(STREAMS.get(), done, end - done);
+        copy(WINS.get() == CONVICTION, done, end - done);
         done = end;
     }
 }
 
-/// Says whether to write past the cache. `time` copies the next [`HEAT`] bytes, in that way or plainly.
+/// Says whether writing past the cache wins. `time` copies the next [`HEAT`] bytes, in that way or plainly.
 fn race(mut time: impl FnMut(bool) -> Duration) -> bool {
     let to_beat = time(false).mul_f32(MARGIN);
     if QUICKEST_STREAM.get().is_some_and(|quickest| quickest >= to_beat) {
@@ -105,7 +110,7 @@ mod tests {
                 unsafe { to.copy_from_nonoverlapping(from, len) };
                 std::thread::sleep(Duration::from_millis(if is_cold { 2 } else { 0 }));
             };
-            STREAMS.set(is_cold);
+            WINS.set(if is_cold { CONVICTION } else { 0 });
             // SAFETY: both have room for `len` bytes.
             unsafe { store_long(source.as_ptr(), buffer[offset..].as_mut_ptr(), len, offset, plain) };
             assert!(buffer[offset..][..len] == source[..len], "{len} bytes at {offset}");

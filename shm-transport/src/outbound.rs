@@ -25,6 +25,9 @@ const WRITE_AHEAD: u32 = 8;
 /// A message begins by reclaiming if more cells than this are lent, so that the same few serve and spare the cache.
 const FEW_CELLS: usize = 8;
 
+/// Going round all cells costs a page fault for each of their pages. It begins once so many bytes could have gained by it.
+const BYTES_BEFORE_ROTATING: usize = 64 << 20;
+
 pub struct Outbound {
     segment: Arc<Segment>,
     rank: usize,
@@ -39,6 +42,7 @@ pub struct Outbound {
     moved: bool,
     has_light_fences: bool,
     pub is_crowded: bool,
+    bytes_until_rotating: usize,
     prefetch: Prefetch,
     mail: Box<mail::Writer>,
 }
@@ -101,6 +105,7 @@ impl Outbound {
             stalled: Vec::new(),
             moved: false,
             is_crowded: false,
+            bytes_until_rotating: BYTES_BEFORE_ROTATING,
             prefetch: Prefetch::default(),
         }
     }
@@ -168,6 +173,9 @@ impl Outbound {
         sent: &mut usize,
     ) -> bool {
         let size = payload.size();
+        if *sent == 0 && size > SHORT_CELL {
+            self.bytes_until_rotating = self.bytes_until_rotating.saturating_sub(size);
+        }
         if *sent == 0 && self.targets[to].cells > FEW_CELLS {
             self.reclaim(to);
         }
@@ -198,6 +206,7 @@ impl Outbound {
     /// the sender need not take their lines away from it.
     fn rotates_cells(&self, to: usize, size: usize) -> bool {
         size > SHORT_CELL
+            && self.bytes_until_rotating == 0
             && !self.is_crowded
             && *LONG_COPY == LongCopy::FetchesAcrossChiplets
             && !self.targets[to].non_temporal.streams(size)

@@ -30,7 +30,7 @@ impl Prefetch {
     pub fn new(receiver: usize, size: usize) -> Self {
         let is_needless = match *LONG_COPY {
             LongCopy::Overwrites => size > LONGEST_LOOP,
-            // A longer message takes other cells than the last.
+            // A longer message gains nothing, and may take other cells than the last.
             LongCopy::FetchesAcrossChiplets => size > SHORT_CELL,
             LongCopy::Unknown => false,
         };
